@@ -1,0 +1,42 @@
+"""Bayesian calibration and selection of reaction models on ordinary lab data."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Loaded on first use, so that a command pays only for the libraries that it needs.
+_HOMES = {
+    "InputError": "errors",
+    "Simulator": "ode",
+    "Measurement": "measurement",
+    "Problem": "problem",
+    "load": "problem",
+    "build": "problem",
+    "evaluate": "problem",
+    "simulate": "problem",
+    "synthesize": "problem",
+    "calibrate": "run.calibration",
+    "select": "run.selection",
+    "submit": "run.submission",
+    "doctor": "run.doctor",
+    "init": "run.scaffold",
+    "check": "run.checking",
+    "open_run": "analysis",
+    "summary": "analysis",
+    "predict": "analysis",
+    "compare": "analysis",
+    "advise": "analysis",
+    "report": "analysis",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hpcmm' has no attribute {name!r}")
+    return getattr(import_module(f"hpcmm.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,55 @@
+"""A disk cache keyed by content, safe when many processes on many nodes share it."""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+_LOCK_WAIT_SECONDS = 300
+
+
+def cache_directory() -> Path:
+    """`HPCMM_CACHE`, or else the user's cache folder."""
+    return Path(os.environ.get("HPCMM_CACHE") or user_cache_path("hpcmm"))
+
+
+def source_digest(package_file: str) -> str:
+    """A digest of the package that holds `package_file`, so that a change of code outdates its entries."""
+    sources = sorted(Path(package_file).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+
+
+def cached(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
+    """The bytes stored under `key`, made and stored first if they are absent or damaged."""
+    path = cache_directory() / kind / hashlib.sha256(key.encode()).hexdigest()
+    if (content := _read(path)) is not None:
+        return content
+    with ExitStack() as stack:
+        # The lock only saves repeated work: the rename is what makes an entry safe. So a cache that is
+        # read-only, full or without locks slows a start, but does not stop it.
+        with suppress(OSError, NotImplementedError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(path.with_suffix(".lock"), timeout=_LOCK_WAIT_SECONDS))
+        if (content := _read(path)) is None:
+            content = make()
+            with suppress(OSError):
+                draft = path.with_suffix(f".{uuid.uuid4().hex}")
+                stack.callback(draft.unlink, missing_ok=True)
+                draft.write_bytes(hashlib.sha256(content).digest() + content)
+                draft.replace(path)
+    return content
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    content = stored[_CHECKSUM_BYTES:]
+    return content if hashlib.sha256(content).digest() == stored[:_CHECKSUM_BYTES] else None

@@ -1,0 +1,23 @@
+"""The errors that users see."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class HpcmmError(Exception):
+    """A fault with a known cause, such as a full disk. Commands print it and exit with status 1."""
+
+
+class InputError(HpcmmError, ValueError):
+    """Bad input. The message names the file, the place and the remedy. Commands exit with status 2."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else lists some."""
+    names = list(known)
+    by_lower_case = {other.lower(): other for other in names}
+    if close := get_close_matches(name.lower(), by_lower_case, n=1):
+        return f"Did you mean '{by_lower_case[close[0]]}'?"
+    if not names:
+        return "There are none."
+    return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else '.'}"

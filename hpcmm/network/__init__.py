@@ -1,0 +1,7 @@
+"""PySB, BNGL or SBML to one plain, serialisable reaction network."""
+
+from hpcmm.network.formula import Formula
+from hpcmm.network.model import Event, Network, Reaction
+from hpcmm.network.parser import parse
+
+__all__ = ["Event", "Formula", "Network", "Reaction", "parse"]

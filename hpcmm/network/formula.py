@@ -1,0 +1,95 @@
+"""Formulas as plain trees: a number, a name, or `(operation, *operands)`.
+
+Sums and products take any number of operands. Truth values are 0 and 1.
+"""
+
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from functools import reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Formula: TypeAlias = float | str | tuple[Any, ...]
+
+TIME = "time"
+
+
+def _truth(test: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *operands: test(*operands) * 1.0
+
+
+COMPARISONS = ("<", "<=", "==")
+UNARY = ("exp", "log", "abs", "floor", "sin", "cos", "asin", "acos", "atan", "tanh", "asinh")
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    "+": lambda *terms: reduce(operator.add, terms),
+    "*": lambda *factors: reduce(operator.mul, factors),
+    "/": np.divide,
+    "^": np.float_power,
+    "min": np.minimum,
+    "max": np.maximum,
+    "<": _truth(np.less),
+    "<=": _truth(np.less_equal),
+    "==": _truth(np.equal),
+    "if": np.where,
+    **{name: getattr(np, name) for name in UNARY},
+}
+
+
+def negative(formula: Formula) -> Formula:
+    return -formula if isinstance(formula, float) else ("*", -1.0, formula)
+
+
+def difference(first: Formula, second: Formula) -> Formula:
+    return ("+", first, negative(second))
+
+
+def total(terms: list[Formula]) -> Formula:
+    """The sum of any number of terms, none included."""
+    return ("+", *terms) if len(terms) > 1 else terms[0] if terms else 0.0
+
+
+def walk(formula: Formula) -> Iterator[Formula]:
+    """Every part of the formula, outermost first. A part that is shared comes once."""
+    pending, seen = [formula], set()
+    while pending:
+        part = pending.pop()
+        if id(part) not in seen:
+            seen.add(id(part))
+            yield part
+            if isinstance(part, tuple):
+                pending.extend(part[:0:-1])
+
+
+def names_in(formula: Formula) -> set[str]:
+    return {part for part in walk(formula) if isinstance(part, str)}
+
+
+def substitute(formula: Formula, replacements: Mapping[str, Formula]) -> Formula:
+    """The formula with names replaced, all at once."""
+    if isinstance(formula, tuple):
+        return (formula[0], *(substitute(operand, replacements) for operand in formula[1:]))
+    return replacements.get(formula, formula) if isinstance(formula, str) else formula
+
+
+def evaluate(formula: Formula, values: Mapping[str, Any]) -> Any:
+    """The formula's value, broadcast over arrays in `values`. Undefined results are NaN or infinite."""
+    if not isinstance(formula, tuple):
+        return values[formula] if isinstance(formula, str) else formula
+    with np.errstate(all="ignore"):
+        return _evaluate(formula, values)
+
+
+def _evaluate(formula: Formula, values: Mapping[str, Any]) -> Any:
+    if isinstance(formula, tuple):
+        return OPERATIONS[formula[0]](*[_evaluate(operand, values) for operand in formula[1:]])
+    return values[formula] if isinstance(formula, str) else formula
+
+
+def from_json(item: Any) -> Formula:
+    """A formula from what `json.loads` makes of one."""
+    if isinstance(item, list):
+        if item[0] not in OPERATIONS:
+            raise ValueError(f"unknown operation {item[0]!r}")
+        return (item[0], *map(from_json, item[1:]))
+    return item if isinstance(item, str) else float(item)

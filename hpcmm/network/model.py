@@ -1,0 +1,141 @@
+"""The plain reaction network that every model format becomes."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+
+from hpcmm.errors import InputError, suggest
+from hpcmm.network.formula import TIME, Formula, from_json, names_in, substitute
+
+MAX_SPECIES = 2_000
+MAX_REACTIONS = 50_000
+
+
+@dataclass(frozen=True)
+class Reaction:
+    """Adds `changes[s] * rate` to the time derivative of each species `s`."""
+
+    rate: Formula
+    changes: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Event:
+    """At `time`, a formula of parameters, sets species and parameters, all at once.
+
+    An output at that very time shows the state after the event.
+    """
+
+    time: Formula
+    assignments: dict[str, Formula]
+
+
+@dataclass(frozen=True)
+class Network:
+    """An ODE model. Species, parameters and expressions share one set of names, beside `time`.
+
+    Attributes:
+        species: each state variable's initial value. Species in it stand for their own initial values.
+        parameters: default values.
+        expressions: named formulas of species, parameters, other expressions and time.
+        observables: the species and expressions that a simulation gives unless others are asked for.
+        labels: readable descriptions of names, such as a species' pattern.
+    """
+
+    species: dict[str, Formula]
+    parameters: dict[str, float]
+    reactions: tuple[Reaction, ...]
+    expressions: dict[str, Formula] = field(default_factory=dict)
+    observables: tuple[str, ...] = ()
+    events: tuple[Event, ...] = ()
+    labels: dict[str, str] = field(default_factory=dict)
+    name: str = "model"
+
+    def __post_init__(self) -> None:
+        for what, count, limit in (
+            ("species", len(self.species), MAX_SPECIES),
+            ("reactions", len(self.reactions), MAX_REACTIONS),
+        ):
+            if count > limit:
+                raise InputError(f"{self.name} has {count:,} {what}; the limit is {limit:,}. Reduce the model.")
+        formulas = [*self.species.values(), *self.expressions.values()]
+        formulas += [reaction.rate for reaction in self.reactions]
+        formulas += [f for event in self.events for f in (event.time, *event.assignments.values())]
+        self.require(("+", *formulas), self.name)
+
+    @cached_property
+    def names(self) -> dict[str, None]:
+        """Every name that a formula may use, in order."""
+        return dict.fromkeys([*self.expressions, *self.parameters, *self.species, TIME])
+
+    def require(self, formula: Formula, where: str) -> None:
+        """Refuse a formula that uses an unknown name."""
+        for name in sorted(names_in(formula) - self.names.keys()):
+            raise InputError(
+                f"{where}: the model has no observable, species or parameter '{name}'. "
+                f"{suggest(name, self.names)}"
+            )
+
+    def expand(self, formula: Formula) -> Formula:
+        """The formula in terms of species, parameters and time alone."""
+        return substitute(formula, self._expanded_expressions)
+
+    @cached_property
+    def initial_values(self) -> dict[str, Formula]:
+        """Each species' initial value in terms of parameters and the starting time alone."""
+        return self._resolve({name: self.expand(formula) for name, formula in self.species.items()})
+
+    @cached_property
+    def _expanded_expressions(self) -> dict[str, Formula]:
+        return self._resolve(self.expressions)
+
+    def _resolve(self, definitions: dict[str, Formula]) -> dict[str, Formula]:
+        uses = {name: names_in(formula) & definitions.keys() for name, formula in definitions.items()}
+        resolved: dict[str, Formula] = {}
+        try:
+            for name in TopologicalSorter(uses).static_order():
+                resolved[name] = substitute(definitions[name], resolved)
+        except CycleError as cycle:
+            raise InputError(
+                f"{self.name}: {' -> '.join(cycle.args[1])} are defined by each other. Break the circle."
+            ) from None
+        return resolved
+
+    def influences(self, formulas: Iterable[Formula], events: Iterable[Event] = ()) -> set[str]:
+        """The species and parameters that the time courses of `formulas` can depend on."""
+        sources = {name: names_in(formula) for name, formula in self.initial_values.items()}
+        for reaction in self.reactions:
+            used = names_in(self.expand(reaction.rate))
+            for name in reaction.changes:
+                sources[name] |= used
+        for event in (*self.events, *events):
+            for name, formula in event.assignments.items():
+                sources.setdefault(name, set()).update(names_in(self.expand(("+", formula, event.time))))
+        found: set[str] = set()
+        pending = names_in(self.expand(("+", *formulas)))
+        while pending:
+            found |= pending
+            pending = set().union(*(sources.get(name, ()) for name in pending)) - found
+        return found - {TIME}
+
+    def to_json(self) -> str:
+        return json.dumps({item.name: getattr(self, item.name) for item in fields(self)}, default=vars)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Network":
+        def formulas(items: dict) -> dict[str, Formula]:
+            return {name: from_json(item) for name, item in items.items()}
+
+        stored = json.loads(text)
+        return cls(
+            species=formulas(stored["species"]),
+            parameters=stored["parameters"],
+            reactions=tuple(Reaction(from_json(r["rate"]), r["changes"]) for r in stored["reactions"]),
+            expressions=formulas(stored["expressions"]),
+            observables=tuple(stored["observables"]),
+            events=tuple(Event(from_json(e["time"]), formulas(e["assignments"])) for e in stored["events"]),
+            labels=stored["labels"],
+            name=stored["name"],
+        )

@@ -1,0 +1,86 @@
+"""Where independent blocks of work run: this process's threads, or workers that `run` hands in."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from itertools import pairwise
+from typing import Any, Protocol, TypeVar
+
+from hpcmm.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_allotment = threading.local()
+
+
+class Pool(Protocol):
+    """Runs `function(shared, *call)` for each call. Results never depend on where a call ran."""
+
+    def blocks(self, seconds: float) -> int:
+        """Into how many calls to cut work that takes `seconds` on one core; 1 if it is best kept here."""
+
+    def map(self, function: Callable[..., Result], shared: Any, calls: Sequence[tuple]) -> Iterator[Result]:
+        """Results in the order of `calls`. `shared` travels to each worker once and stays there."""
+
+
+class LocalPool:
+    """The pool of a process that has no workers: its own threads."""
+
+    def blocks(self, seconds: float) -> int:
+        return 1
+
+    def map(self, function: Callable[..., Result], shared: Any, calls: Sequence[tuple]) -> Iterator[Result]:
+        return thread_map(lambda call: function(shared, *call), calls)
+
+
+def allotted_threads() -> int:
+    """Threads that the caller may use: `HPCMM_THREADS`, or else its share of the allocation and affinity."""
+    if threads := getattr(_allotment, "threads", 0):
+        return threads
+    if requested := os.environ.get("HPCMM_THREADS"):
+        if not requested.isdecimal() or int(requested) < 1:
+            raise InputError(f"HPCMM_THREADS is '{requested}'. Set it to a whole number from 1, or unset it.")
+        return int(requested)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, int(os.environ.get("SLURM_CPUS_PER_TASK", cores)))
+
+
+@contextmanager
+def limit_threads(threads: int) -> Iterator[None]:
+    """Allot `threads` to the calling thread inside the block."""
+    before = getattr(_allotment, "threads", 0)
+    _allotment.threads = threads
+    try:
+        yield
+    finally:
+        _allotment.threads = before
+
+
+def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """`map` on the allotted threads. Threads that the items leave over go to calls nested in them."""
+    threads = allotted_threads()
+    if threads == 1 or len(items) <= 1:
+        return map(function, items)
+    share = max(1, threads // len(items))
+
+    def call(item: Item) -> Result:
+        with limit_threads(share):
+            return function(item)
+
+    return _executor(os.getpid(), threading.get_ident(), threads).map(call, items)
+
+
+def split(count: int, parts: int) -> Iterable[tuple[int, int]]:
+    """At most `parts` non-empty (start, stop) ranges of nearly equal length that cover `count` items."""
+    parts = max(1, min(parts, count))
+    return pairwise(count * part // parts for part in range(parts + 1))
+
+
+@cache
+def _executor(process: int, caller: int, threads: int) -> ThreadPoolExecutor:
+    """One executor for each calling thread, so nested maps cannot wait on each other, nor on a fork's."""
+    return ThreadPoolExecutor(threads, thread_name_prefix="hpcmm")

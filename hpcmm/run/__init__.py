@@ -1,0 +1,1 @@
+"""Wires the parts together: one module for each job that needs several packages."""
