@@ -49,6 +49,11 @@ def total(terms: list[Formula]) -> Formula:
     return ("+", *terms) if len(terms) > 1 else terms[0] if terms else 0.0
 
 
+def product(factors: list[Formula]) -> Formula:
+    """The product of any number of factors, none included."""
+    return ("*", *factors) if len(factors) > 1 else factors[0] if factors else 1.0
+
+
 def walk(formula: Formula) -> Iterator[Formula]:
     """Every part of the formula, outermost first. A part that is shared comes once."""
     pending, seen = [formula], set()

@@ -13,6 +13,13 @@ MAX_SPECIES = 2_000
 MAX_REACTIONS = 50_000
 
 
+def require_size(name: str, species: int, reactions: int) -> None:
+    """Refuse a model that is past the limits."""
+    for what, count, limit in (("species", species, MAX_SPECIES), ("reactions", reactions, MAX_REACTIONS)):
+        if count > limit:
+            raise InputError(f"{name} has {count:,} {what}; the limit is {limit:,}. Reduce the model.")
+
+
 @dataclass(frozen=True)
 class Reaction:
     """Adds `changes[s] * rate` to the time derivative of each species `s`."""
@@ -54,12 +61,7 @@ class Network:
     name: str = "model"
 
     def __post_init__(self) -> None:
-        for what, count, limit in (
-            ("species", len(self.species), MAX_SPECIES),
-            ("reactions", len(self.reactions), MAX_REACTIONS),
-        ):
-            if count > limit:
-                raise InputError(f"{self.name} has {count:,} {what}; the limit is {limit:,}. Reduce the model.")
+        require_size(self.name, len(self.species), len(self.reactions))
         formulas = [*self.species.values(), *self.expressions.values()]
         formulas += [reaction.rate for reaction in self.reactions]
         formulas += [f for event in self.events for f in (event.time, *event.assignments.values())]

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import reduce
 from inspect import signature
 
@@ -52,6 +52,8 @@ FUNCTIONS: dict[str, Callable[..., Formula]] = {
     "tan": lambda x: ("/", ("sin", x), ("cos", x)),
     "sinh": lambda x: ("*", 0.5, difference(("exp", x), ("exp", negative(x)))),
     "cosh": lambda x: ("*", 0.5, ("+", ("exp", x), ("exp", negative(x)))),
+    "acosh": lambda x: ("log", ("+", x, ("^", ("+", ("*", x, x), -1.0), 0.5))),
+    "atanh": lambda x: ("*", 0.5, ("log", ("/", ("+", 1.0, x), difference(1.0, x)))),
     "ceil": lambda x: negative(("floor", negative(x))),
     "sign": lambda x: difference(("<", 0.0, x), ("<", x, 0.0)),
     "mod": _floor_remainder,
@@ -84,19 +86,21 @@ OPERATORS: dict[str, tuple[int, Callable[..., Formula]]] = {
 _COMPARISON, _PREFIX, _POWER = 3, 6, 7
 
 
-def parse(text: str | float, where: str = "formula") -> Formula:
+def parse(
+    text: str | float, where: str = "formula", functions: Mapping[str, Callable[..., Formula]] = FUNCTIONS
+) -> Formula:
     """The formula in `text`. `where` starts any error message. Odd names go in `backticks`."""
     if not isinstance(text, str):
         return float(text)
-    parser = _Parser(text, where)
+    parser = _Parser(text, where, functions)
     formula = parser.expression(0, 0)
     parser.expect("")
     return formula
 
 
 class _Parser:
-    def __init__(self, text: str, where: str) -> None:
-        self.text, self.where = text, where
+    def __init__(self, text: str, where: str, functions: Mapping[str, Callable[..., Formula]]) -> None:
+        self.text, self.where, self.functions = text, where, functions
         found = [(str(match.lastgroup), match) for match in _TOKEN.finditer(text.rstrip())]
         self.tokens = [("sign", "")] + [(kind, match[kind]) for kind, match in reversed(found)]
 
@@ -145,15 +149,15 @@ class _Parser:
         raise self.error(f"found {repr(token) if token else 'the end'} where a number or a name should be.")
 
     def call(self, name: str, depth: int) -> Formula:
-        if name not in FUNCTIONS:
-            raise self.error(f"there is no function '{name}'. {suggest(name, FUNCTIONS)}")
+        if name not in self.functions:
+            raise self.error(f"there is no function '{name}'. {suggest(name, self.functions)}")
         arguments: list[Formula] = []
         while not arguments or self.next_sign() == ",":
             self.tokens.pop()
             arguments.append(self.expression(0, depth + 1))
         self.expect(")")
         try:
-            signature(FUNCTIONS[name]).bind(*arguments)
+            signature(self.functions[name]).bind(*arguments)
         except TypeError:
             raise self.error(f"'{name}' does not take {len(arguments)} arguments.") from None
-        return FUNCTIONS[name](*arguments)
+        return self.functions[name](*arguments)
