@@ -1,0 +1,106 @@
+"""Finding data files, and writing tables."""
+
+import hashlib
+import os
+import re
+import uuid
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+from hpcmm.cache import cache_directory
+from hpcmm.errors import HpcmmError, InputError
+from hpcmm.problem.tables.cells import protect
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+def locate(
+    file: str | Path,
+    folder: str | Path,
+    data_dir: str | Path | None = None,
+    url: str | None = None,
+    sha256: str | None = None,
+) -> Path:
+    """The data file in `data_dir`, or else in `folder`, or else downloaded from `url` into the cache.
+
+    In `data_dir` the file may have its relative path or its bare name. Any copy must match `sha256`.
+    """
+    file = Path(file).expanduser()
+    if sha256 is not None and not re.fullmatch(r"[0-9a-f]{64}", sha256 := sha256.lower()):
+        raise InputError(f"The sha256 of {file} is '{sha256}'. Give the 64 digits that `sha256sum` prints.")
+    places = [Path(folder) / file]
+    if data_dir is not None:
+        if not Path(data_dir).is_dir():
+            raise InputError(f"The data folder {data_dir} does not exist. Correct --data-dir.")
+        places[:0] = [Path(data_dir) / file, Path(data_dir) / file.name]
+    for path in places:
+        if path.is_file():
+            if sha256 is not None and _digest(path) != sha256:
+                raise InputError(
+                    f"{path} is not the file that the scenario names: its SHA-256 differs. "
+                    "Restore the file, or change `sha256` if you mean to use this one."
+                )
+            return path
+    if url is None:
+        tried = " or ".join(map(str, dict.fromkeys(places)))
+        raise InputError(f"There is no file {tried}. Correct its name, or give its folder with --data-dir.")
+    if sha256 is None:
+        raise InputError(f"{file} has a `url` but no `sha256`. Add it, so that the download can be checked.")
+    return _download(file.name, url, sha256)
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _download(name: str, url: str, sha256: str) -> Path:
+    import pooch
+
+    if not url.startswith(("http://", "https://")):
+        raise InputError(f"The url of {name} is '{url}'. Give one that starts with https://.")
+    folder = cache_directory() / "data" / sha256
+    try:
+        return Path(pooch.retrieve(url, f"sha256:{sha256}", fname=name, path=folder))
+    except ValueError:
+        raise InputError(f"{url} does not match the sha256 of {name}. Correct one of the two.") from None
+    except OSError as error:
+        raise HpcmmError(
+            f"{name} could not be downloaded from {url} ({type(error).__name__}). "
+            "Fetch it yourself and give its folder with --data-dir."
+        ) from None
+
+
+def write_csv(frame: "DataFrame", target: str | Path | TextIO) -> None:
+    """Write the columns as CSV, with floats in full. A file is replaced whole or not at all.
+
+    Text that a spreadsheet would run gets a leading apostrophe, which `read_table` takes off.
+    """
+
+    def guarded(value: Any) -> Any:
+        return protect(value) if isinstance(value, str) else value
+
+    safe = frame.set_axis(range(frame.shape[1]), axis=1)
+    safe = safe.apply(
+        lambda column: column.astype(object).map(guarded) if column.dtype.kind == "O" else column
+    )
+    safe = safe.set_axis([protect(str(name)) for name in frame.columns], axis=1)
+    options: dict[str, Any] = {"index": False, "na_rep": "NaN", "lineterminator": "\n"}
+    if not isinstance(target, str | Path) or (Path(target).exists() and not Path(target).is_file()):
+        safe.to_csv(target, **options)
+        return
+    path = Path(target).resolve()
+    if not path.parent.is_dir():
+        raise InputError(f"{target} cannot be written: its folder does not exist. Make the folder first.")
+    draft = path.with_name(f".{uuid.uuid4().hex}.csv")
+    try:
+        with draft.open("w", encoding="utf-8", newline="") as stream:
+            if path.exists():
+                draft.chmod(path.stat().st_mode)
+            safe.to_csv(stream, **options)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

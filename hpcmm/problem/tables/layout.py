@@ -1,0 +1,127 @@
+"""From rows of text to a table: which row is the header, and which rows and columns are mere padding."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from statistics import median_high
+
+import numpy as np
+
+from hpcmm.errors import InputError
+from hpcmm.problem.tables import cells
+from hpcmm.problem.tables.cells import MISSING, TEXT, key
+from hpcmm.problem.tables.table import Table
+
+Row = tuple[int, list[str]]  # the line number and the cells
+
+MAX_CELLS = 20_000_000
+HEAD_ROWS = 200
+_BLOCK_CELLS = 100_000
+
+
+def check_size(name: str, count: int, limit: int | None = None, what: str = "cells") -> None:
+    if count > (limit := limit or MAX_CELLS):
+        raise InputError(
+            f"{name} is over the limit of {limit:,} {what}. Keep only the rows and columns in use."
+        )
+
+
+def heading(cell: str) -> str:
+    """A column's name, without the comment sign that NumPy puts before a header."""
+    name = " ".join(cell.replace("\ufeff", "").split())
+    return cells.unprotect(name.removeprefix("# ").strip() if name != "#" else name)
+
+
+def expected_in(row: Sequence[str], expect: Sequence[str]) -> int:
+    """How many of the expected names the row has."""
+    names = [heading(cell).lstrip("#") for cell in row]
+    keys = {key(form) for name in names for form in (name, cells.split_unit(name)[0])}
+    return len(keys & {key(heading(name)) for name in expect})
+
+
+def take_head(rows: Iterator[Row]) -> list[Row]:
+    """The first rows that hold anything, stripped."""
+    stripped = ((line, [cell.strip() for cell in row]) for line, row in rows)
+    return list(islice((row for row in stripped if any(row[1])), HEAD_ROWS))
+
+
+def lay_out(name: str, rows: Iterator[Row], expect: Sequence[str], header: bool | None) -> Table:
+    """The table in `rows`. With `header` None, a first row of numbers is data."""
+    head = take_head(rows)
+    if not head:
+        raise InputError(f"{name} is empty. Put the table in it.")
+    first = _first_row([row for _, row in head], () if header is False else expect)
+    line, top = head[first]
+    if header is None:
+        header = not _is_data(top)
+    notes = [f"Skipped the text above line {line} as a title."] if first else []
+    notes.append(f"The header is on line {line}." if header else "There is no header.")
+    grid, lines, short = _grid(name, chain(head[first + header :], rows), len(top), line)
+
+    filled = grid != ""
+    keep = filled.any(axis=1)
+    if len(top) > 1:
+        keep &= ~(np.strings.startswith(grid[:, 0], "# ") & (short | (filled.sum(axis=1) == 1)))
+    if header:
+        keep &= ~(grid == np.array(top, dtype=TEXT)).all(axis=1)
+    if not keep.any():
+        raise InputError(f"{name} has no rows below its header on line {line}. Add the data.")
+    if not keep.all():
+        notes.append(f"Skipped {np.sum(~keep)} rows that are empty, comments or repeats of the header.")
+    if (short := short & keep).any():
+        notes.append(f"{short.sum()} rows stop early, first line {lines[short][0]}; the rest is missing.")
+    used = [index for index, cell in enumerate(top) if (header and cell) or filled[keep, index].any()]
+    names = [(header and heading(top[index])) or str(place + 1) for place, index in enumerate(used)]
+    data = [grid[keep, index] for index in used]
+    return Table(name, names, data, lines[keep], notes=notes, has_header=header)
+
+
+def _is_data(row: Sequence[str]) -> bool:
+    values = [cell for cell in row if cell.lower() not in MISSING]
+    return 2 * sum(map(cells.is_number, values)) > len(values)
+
+
+def _first_row(head: Sequence[list[str]], expect: Sequence[str]) -> int:
+    """Where the table starts: at the row with the expected names, or else the first that is full enough."""
+    counts = [sum(map(bool, row)) for row in head]
+    usual = median_high(counts[len(counts) // 2 :])
+    comment = [row[0].startswith("#") and count < usual for row, count in zip(head, counts, strict=True)]
+    # A header may leave its first cell empty, and a first row of data may have gaps.
+    by_shape = next(
+        index
+        for index, (row, count) in enumerate(zip(head, counts, strict=True))
+        if not comment[index]
+        and (count >= usual or (count > 1 and count + (not row[0]) >= usual) or _is_data(row))
+    )
+    found = [expected_in(row, expect) for row in head]
+    by_name = max(range(len(head)), key=lambda index: (found[index], counts[index] > 1, -index))
+    # In a long table the expected names may also be values, beside numbers.
+    is_value = by_name > by_shape and found[by_name] < 2 and any(map(cells.is_number, head[by_name]))
+    return by_name if found[by_name] and not is_value else by_shape
+
+
+def _grid(name: str, rows: Iterable[Row], width: int, top: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The stripped cells (row, column), each row's line, and whether it stopped early."""
+    blocks, lines, short = [np.empty((0, width), dtype=TEXT)], [], []
+    pending: list[str] = []
+
+    def flush() -> None:
+        blocks.append(np.strings.strip(np.array(pending, dtype=TEXT)).reshape(-1, width))
+        pending.clear()
+        check_size(name, len(lines) * width)
+
+    for line, row in rows:
+        short.append(len(row) < width)
+        if len(row) != width:
+            if any(map(str.strip, row[width:])) and not row[0].startswith("# "):
+                raise InputError(
+                    f"{name}, line {line} has {len(row)} cells, but line {top} has {width}. "
+                    "Name every column, and quote any cell that holds the separator, such as a decimal comma."
+                )
+            short[-1] = True if row and row[0].startswith("# ") else short[-1]
+            row = (row + [""] * width)[:width]
+        pending += row
+        lines.append(line)
+        if len(pending) >= _BLOCK_CELLS:
+            flush()
+    flush()
+    return np.concatenate(blocks), np.array(lines, dtype=int), np.array(short, dtype=bool)
