@@ -1,0 +1,49 @@
+"""Where a calibration stands, in few enough numbers to keep in the store's metadata."""
+
+import json
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+
+@dataclass
+class Status:
+    """The state at a commit. A number that is not finite is stored, and read back, as None.
+
+    Attributes:
+        converged: the stored draws meet `rule`, and the audit, if it is on, has passed.
+        stopped_by: "converged", "max-steps", "max-time" or a signal's name; None if running or killed.
+        evaluations: likelihood evaluations, at every temperature.
+        seconds: wall time of all the commands that wrote the store.
+        failures: rejected evaluations by cause.
+        first_draw: the posterior counts from this draw on; earlier ones had too loose a solver.
+        rtol: the solver's tolerance for the draws that count.
+        audits: the record of each solver audit, the latest last.
+        convergence: `max_gelman_rubin`, `max_rhat` and `min_ess` when last looked at.
+        sampler: the sampler's own counters, such as acceptance and swap rates.
+    """
+
+    rule: str = "default"
+    converged: bool = False
+    stopped_by: str | None = None
+    steps: int = 0
+    evaluations: int = 0
+    seconds: float = 0.0
+    failures: dict[str, int] = field(default_factory=dict)
+    first_draw: int = 0
+    rtol: float | None = None
+    audits: list[dict[str, Any]] = field(default_factory=list)
+    convergence: dict[str, Any] = field(default_factory=dict)
+    sampler: dict[str, Any] = field(default_factory=dict)
+    slurm_job: str | None = None
+
+    @property
+    def audit(self) -> dict[str, Any] | None:
+        return self.audits[-1] if self.audits else None
+
+    def to_attributes(self) -> dict[str, Any]:
+        text = json.dumps(asdict(self), default=lambda array: array.tolist())
+        return json.loads(text, parse_constant=lambda _: None)
+
+    @classmethod
+    def from_attributes(cls, stored: dict[str, Any]) -> "Status":
+        return cls(**{item.name: stored[item.name] for item in fields(cls) if item.name in stored})
