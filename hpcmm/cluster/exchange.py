@@ -1,0 +1,114 @@
+"""How ranks meet: over MPI under a launcher, and trivially without one. Only a launched job imports MPI."""
+
+import os
+import pickle
+import socket
+import sys
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+import numpy as np
+
+from hpcmm.errors import HpcmmError, InputError
+
+Item = TypeVar("Item")
+
+# In order of trust. SLURM_NTASKS is left out: a batch script has it without having launched anything.
+_SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+_SPIN_SECONDS = 5e-4
+_LONGEST_NAP_SECONDS = 2e-3
+
+
+class Exchange:
+    """A group of ranks; without a communicator, this process alone. Every rank must make the same calls."""
+
+    def __init__(self, communicator: Any = None) -> None:
+        self._communicator = communicator
+        self.rank: int = communicator.rank if communicator else 0
+        self.size: int = communicator.size if communicator else 1
+
+    def gather(self, item: Item) -> list[Item]:
+        """Every rank's item, in rank order, on every rank."""
+        if self.size == 1:
+            return [item]
+        mine = pickle.dumps(item, pickle.HIGHEST_PROTOCOL)
+        length, lengths = np.array([len(mine)]), np.empty(self.size, int)
+        _wait(self._communicator.Iallgather(length, lengths))
+        joined = np.empty(lengths.sum(), np.uint8)
+        _wait(self._communicator.Iallgatherv(np.frombuffer(mine, np.uint8), (joined, lengths)))
+        parts = np.split(joined, np.cumsum(lengths)[:-1])
+        return [pickle.loads(part.data) for part in parts]  # noqa: S301 (from this job's own ranks)
+
+    def broadcast(self, item: Item) -> Item:
+        """Rank 0's item, on every rank."""
+        return self.gather(item if self.rank == 0 else None)[0]  # type: ignore[return-value]
+
+    @contextmanager
+    def first(self, count: int) -> Iterator["Exchange | None"]:
+        """The group of the first `count` ranks; None on the others."""
+        if count >= self.size:
+            yield self
+            return
+        group = self._communicator.Split(int(self.rank >= count), self.rank)
+        yield Exchange(group) if self.rank < count else None
+        group.Free()
+
+
+def launched_size() -> tuple[int, str | None]:
+    """How many processes the launcher says it started, and the variable that says so."""
+    name = next((name for name in _SIZE_VARIABLES if name in os.environ), None)
+    return int(os.environ[name]) if name else 1, name
+
+
+def world() -> Exchange:
+    """All the ranks of this job."""
+    expected, variable = launched_size()
+    if expected == 1 and (variable or "PMIX_RANK" not in os.environ):
+        return Exchange()
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise InputError(
+            f"A launcher started several processes, but no MPI library loads ({str(error).splitlines()[0]}). "
+            "Load the site's MPI module, or install hpcmm[mpich]."
+        ) from error
+    if variable and MPI.COMM_WORLD.size != expected:
+        raise InputError(
+            f"The launcher started {expected} processes ({variable}), but MPI sees {MPI.COMM_WORLD.size}, so "
+            f"they would not work together. It does not match the library, {MPI.get_vendor()[0]}. Use that "
+            "library's mpiexec, or srun with --mpi=pmi2 (MPICH) or --mpi=pmix (Open MPI)."
+        )
+    return Exchange(MPI.COMM_WORLD)
+
+
+@contextmanager
+def fail_together() -> Iterator[None]:
+    """An exception on one rank prints its cause and ends every rank; the rest would wait for it for ever."""
+    try:
+        yield
+    except (Exception, KeyboardInterrupt) as error:
+        ranks = Exchange()
+        with suppress(InputError):
+            ranks = world()
+        if ranks.size == 1:
+            raise
+        cause = f"{error}\n" if isinstance(error, HpcmmError | OSError) else traceback.format_exc()
+        sys.stdout.flush()
+        sys.stderr.write(f"error on rank {ranks.rank} ({socket.gethostname()}): {cause}")
+        sys.stderr.flush()
+        time.sleep(0.3)  # The launcher drops output that is still on its way at an abort.
+        ranks._communicator.Abort(2 if isinstance(error, InputError) else 1)
+        raise
+
+
+def _wait(request: Any) -> None:
+    """MPI's own waiting spins, on a core that a pool worker or another rank may need."""
+    started = time.perf_counter()
+    while not request.Test():
+        if (waited := time.perf_counter() - started) < _SPIN_SECONDS:
+            os.sched_yield()
+        else:
+            time.sleep(min(waited / 50, _LONGEST_NAP_SECONDS))

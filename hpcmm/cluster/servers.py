@@ -1,0 +1,163 @@
+"""The Dask scheduler and workers that hpcmm starts: TLS with a throwaway key, and no HTTP.
+
+With Dask's defaults, any user of the machine could run code as the job's owner. The key lives in memory,
+and reaches the workers by MPI or by a pipe.
+"""
+
+import asyncio
+import logging
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+from distributed import Client, Scheduler, Security, Worker
+from distributed.utils import LoopRunner
+
+from hpcmm.cluster.remote import answer, pack, unpack
+from hpcmm.cluster.signals import STOP_SIGNALS
+from hpcmm.errors import HpcmmError
+
+_JOIN_SECONDS = 300
+_SERVER = {"protocol": "tls", "port": 0, "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+_CONFIGURATION = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    # Monitoring would take Python's lock from the work many times a second.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.tick.limit": "1h",
+}
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """What it takes to join a pool."""
+
+    address: str
+    security: Security
+
+
+@contextmanager
+def scheduler(host: str) -> Iterator[Ticket]:
+    """A scheduler on a thread of this process. It only keeps the list of workers, and ends them at last."""
+    security = Security.temporary()
+
+    async def start() -> Scheduler:
+        with dask.config.set(_CONFIGURATION):
+            server = await Scheduler(host=host, security=security, **_SERVER)
+        server.http_server.stop()
+        return server
+
+    runner = LoopRunner()
+    runner.start()
+    try:
+        with _quiet():
+            server = runner.run_sync(start)
+            try:
+                yield Ticket(server.address, security)
+            finally:
+                runner.run_sync(server.close)
+    finally:
+        runner.stop()
+
+
+def serve(ticket: Ticket, host: str, threads: int) -> None:
+    """Be a worker until the scheduler closes."""
+    compute = ThreadPoolExecutor(1, thread_name_prefix="hpcmm-work")
+
+    async def handle(key: str, shared: bytes | None, work: bytes) -> bytes:
+        return await asyncio.wrap_future(compute.submit(answer, key, shared, work, threads))
+
+    async def work() -> None:
+        options: dict[str, Any] = {"nthreads": threads, "memory_limit": 0, "death_timeout": _JOIN_SECONDS}
+        worker = Worker(ticket.address, host=host, security=ticket.security, **options, **_SERVER)
+        worker.handlers["hpcmm_answer"] = handle
+        async with worker:
+            worker.http_server.stop()
+            await worker.finished()
+
+    with dask.config.set(_CONFIGURATION), _quiet():
+        asyncio.run(work())
+
+
+@contextmanager
+def worker_processes(
+    ticket: Ticket, host: str, count: int, threads: int
+) -> Iterator[list[subprocess.Popen[bytes]]]:
+    """Workers on this machine. They end with this process, however it ends."""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    environment |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    command = [sys.executable, "-P", "-c", _WORKER_PROGRAM]
+    processes = []
+    try:
+        for _ in range(count):
+            process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, env=environment, start_new_session=True
+            )
+            processes.append(process)
+            assert process.stdin
+            process.stdin.write(pack((ticket, host, threads)).hex().encode() + b"\n")
+            process.stdin.flush()
+        yield processes
+    finally:
+        for process in processes:
+            process.kill()
+            process.communicate()
+
+
+@contextmanager
+def connect(ticket: Ticket, workers: int, processes: list[subprocess.Popen[bytes]]) -> Iterator[Client]:
+    """A client of the pool, once all its `workers` have joined."""
+    with _quiet(), Client(ticket.address, security=ticket.security, set_as_default=False) as client:
+        deadline = time.monotonic() + _JOIN_SECONDS
+        while (joined := len(client.nthreads())) < workers:
+            if time.monotonic() > deadline or any(process.poll() is not None for process in processes):
+                raise HpcmmError(
+                    f"Only {joined} of {workers} pool workers joined {ticket.address}. If the nodes cannot "
+                    "reach that address, set HPCMM_INTERFACE to the cluster's network interface."
+                )
+            time.sleep(0.05)
+        yield client
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Dask logs every arrival and departure, some as errors. The pool reports what matters itself."""
+    logger = logging.getLogger("distributed")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+def _serve_parent() -> None:
+    def end_with_parent() -> None:
+        while os.read(sys.stdin.fileno(), 1):
+            pass
+        os._exit(0)
+
+    if line := sys.stdin.readline():
+        threading.Thread(target=end_with_parent, daemon=True).start()
+        serve(*unpack(bytes.fromhex(line)))
+
+
+# Slurm signals every process of a job, and the run needs its workers until it has checkpointed.
+_WORKER_PROGRAM = f"""
+import signal
+for number in {[int(number) for number in STOP_SIGNALS]}:
+    signal.signal(number, signal.SIG_IGN)
+from {__name__} import _serve_parent
+_serve_parent()
+"""

@@ -1,0 +1,41 @@
+"""Signals that ask a job to checkpoint and stop."""
+
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+STOP_SIGNALS = (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT)
+
+
+@dataclass
+class StopRequest:
+    """`received` is the name of the latest signal, or None."""
+
+    received: str | None = None
+
+
+@contextmanager
+def stop_signals() -> Iterator[StopRequest]:
+    """Note SIGUSR1, SIGTERM and Ctrl-C instead of dying of them. A second Ctrl-C interrupts at once."""
+    request = StopRequest()
+
+    def note(number: int, frame: object) -> None:
+        if number == signal.SIGINT and request.received == "SIGINT":
+            raise KeyboardInterrupt
+        request.received = signal.Signals(number).name
+        # Slurm warns the tasks of its time limit. This file passes the word to the batch script.
+        if number == signal.SIGUSR1 and (flag := os.environ.get("HPCMM_REQUEUE_FLAG")):
+            with suppress(OSError):
+                Path(flag).touch()
+
+    is_main = threading.current_thread() is threading.main_thread()
+    before = {number: signal.signal(number, note) for number in STOP_SIGNALS if is_main}
+    try:
+        yield request
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
