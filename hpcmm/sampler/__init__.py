@@ -1,1 +1,8 @@
-"""."""
+"""DREAM(ZS), tempering and convergence, on arrays only."""
+
+from hpcmm.sampler.dream import Sampler
+from hpcmm.sampler.settings import Settings
+from hpcmm.sampler.state import Chains, Draws, Report
+from hpcmm.sampler.target import Target
+
+__all__ = ["Chains", "Draws", "Report", "Sampler", "Settings", "Target"]

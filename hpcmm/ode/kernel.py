@@ -1,0 +1,85 @@
+"""Machine code for a system: compiled once for each content and CPU type, then loaded from the cache."""
+
+import io
+import threading
+from functools import cache, lru_cache
+
+import llvmlite
+import llvmlite.binding as llvm
+import numpy as np
+
+from hpcmm.cache import cached, source_digest
+from hpcmm.ode.llvm_ir import DECLARATIONS
+from hpcmm.ode.step import write_step
+from hpcmm.ode.straight_line import write_straight_line
+from hpcmm.ode.system import System
+from hpcmm.ode.table_driven import write_table
+
+# Past this many instructions, straight-line code is slow to compile and outgrows the CPU's caches.
+STRAIGHT_LINE_LIMIT = 30_000
+
+_llvm_lock = threading.Lock()
+
+
+class Kernel:
+    """The `setup` and `step` routines of one system, loaded into this process."""
+
+    def __init__(self, archive: bytes) -> None:
+        with np.load(io.BytesIO(archive), allow_pickle=False) as stored:
+            self.table, self.constants, code = stored["table"], stored["constants"], stored["code"].tobytes()
+            self.slots, self.flops_per_step = map(int, stored["counts"])
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+        self.setup = self._engine.get_function_address("setup")
+        self.step = self._engine.get_function_address("step")
+
+
+def load_kernel(system: System, looped: bool | None = None) -> Kernel:
+    """`looped` forces or forbids the table-driven form; by default the program's size decides."""
+    with _llvm_lock:
+        return _load(system, looped)
+
+
+@cache
+def host_cpu() -> tuple[str, str]:
+    """LLVM's name for this CPU, and its features."""
+    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def vector_bits() -> int:
+    """The width of the vector registers that the generated code uses."""
+    features = host_cpu()[1].split(",")
+    return 512 if "+avx512f" in features else 256 if "+avx" in features else 128
+
+
+@lru_cache(maxsize=64)
+def _load(system: System, looped: bool | None) -> Kernel:
+    key = repr((system, looped, llvm.get_process_triple(), host_cpu(), llvmlite.__version__, source_digest(__file__)))
+    return Kernel(cached("kernels", key, lambda: _compile(system, looped)))
+
+
+def _compile(system: System, looped: bool | None) -> bytes:
+    program = write_step(system)
+    if looped is None:
+        looped = sum(map(len, program.routines.values())) > STRAIGHT_LINE_LIMIT
+    if looped:
+        table, constants, functions = write_table(program)
+    else:
+        table, constants, functions = np.zeros(1, np.int32), np.zeros(0), list(write_straight_line(program))
+    machine = _target_machine()
+    module = llvm.parse_assembly("\n".join([*DECLARATIONS, *functions]))
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    code = np.frombuffer(machine.emit_object(module), np.uint8)
+    archive = io.BytesIO()
+    np.savez(archive, table=table, constants=constants, code=code, counts=[program.slots, program.flops("step")])
+    return archive.getvalue()
+
+
+def _target_machine() -> llvm.TargetMachine:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    cpu, features = host_cpu()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(cpu, features, opt=2, reloc="pic", codemodel="small", jit=True)

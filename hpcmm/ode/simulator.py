@@ -1,0 +1,200 @@
+"""The batch integrator's public face."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hpcmm.errors import InputError, suggest
+from hpcmm.network import Event, Formula, Network, load_network, parse
+from hpcmm.network.formula import TIME, evaluate, names_in
+from hpcmm.ode.course import Course, Plan
+from hpcmm.ode.kernel import Kernel, load_kernel
+from hpcmm.ode.layout import LANES
+from hpcmm.ode.system import reduce_network
+from hpcmm.pool import allotted_threads, split, thread_map
+
+DEFAULT_RTOL = 1e-3
+MAX_CELLS = 10_000_000
+MAX_VALUES = 1_000_000_000
+
+# In an autocatalytic network an amount far below one copy can set the switching time, so by default even
+# tiny amounts are held to rtol. The floor is rtol times this share of the largest amount, in any units.
+_SMALLEST_SHARE = 1e-15
+_DEFAULT_STEPS = 10_000
+_BLOCK_CELLS = 4096
+_LEAST_CELLS_FOR_A_THREAD = 2 * LANES
+
+
+@dataclass(frozen=True)
+class Result:
+    """`values` is (cell, observable, time), and NaN for a cell whose `status` is not 0."""
+
+    values: np.ndarray
+    status: np.ndarray
+    steps: np.ndarray
+    times: np.ndarray
+    observables: tuple[str, ...]
+
+    def __getitem__(self, observable: str) -> np.ndarray:
+        """(cell, time)"""
+        return self.values[:, self.observables.index(observable)]
+
+
+class Simulator:
+    """Integrates many cells of one model at once, each with its own parameters.
+
+    Args:
+        model: a PySB model, the path of a model file, or a network.
+        observables: names or formulas; by default all the model's observables.
+        rtol: the relative tolerance of each step.
+        atol: an absolute tolerance. The default follows the largest amount, whatever the units.
+        max_steps: each cell's budget of steps between two stops.
+        events: timed changes beside the model's own, such as doses and wash-outs.
+        equilibrate: run to a steady state before the start, and so before any event.
+        looped: force or forbid the table-driven form, which large networks get by default.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        observables: Sequence[str] | None = None,
+        *,
+        rtol: float = DEFAULT_RTOL,
+        atol: float | None = None,
+        max_steps: int | None = None,
+        events: Sequence[Event] = (),
+        equilibrate: bool = False,
+        looped: bool | None = None,
+    ) -> None:
+        if not 1e-13 <= rtol <= 0.1 or not (atol is None or 0 <= atol < np.inf):
+            raise InputError(f"rtol is {rtol} and atol {atol}. Give rtol from 1e-13 to 0.1, and atol from 0.")
+        self.network = network = load_network(model)
+        wanted = [observables] if isinstance(observables, str) else observables
+        self.observables = tuple(wanted or network.observables or network.species)
+        outputs = [name if name in network.names else parse(name, "observables") for name in self.observables]
+        network.require(("+", *outputs), "observables")
+        events = [_expanded(event, network) for event in (*network.events, *events)]
+        system, formulas, switches = reduce_network(network, outputs, events)
+        self.parameters = system.parameters
+        self._looped = looped
+        self._plan = Plan(
+            system,
+            formulas,
+            switches,
+            _restricted(events, {*system.species, *system.parameters}),
+            equilibrate,
+            float(rtol),
+            float(atol or 0),
+            rtol * _SMALLEST_SHARE if atol is None else 0.0,
+            # A fourth-order method needs ten times the steps for four more digits.
+            max_steps or round(_DEFAULT_STEPS * max(1, DEFAULT_RTOL / rtol) ** 0.25),
+        )
+        self._initial_values: dict[tuple[str, ...], list[tuple[int, Formula]]] = {}
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        return load_kernel(self._plan.system, self._looped)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Machine code stays behind: a worker may have another CPU."""
+        return {name: value for name, value in vars(self).items() if name != "kernel"}
+
+    def run(
+        self, times: ArrayLike, parameters: Mapping[str, ArrayLike] | None = None, start: float | None = None
+    ) -> Result:
+        """Solve one cell for each entry of the arrays in `parameters`.
+
+        Args:
+            times: increasing output times. A last time of infinity reads the steady state.
+            parameters: a number, or one value a cell, for any parameter or any species' initial amount.
+            start: when the initial amounts hold; by default the first time.
+        """
+        times = np.array(times, dtype=float, ndmin=1)
+        if times.ndim != 1 or not times.size or not (np.diff(times, prepend=-np.inf) > 0).all():
+            raise InputError("times must be a list of numbers that increase. Sort them and drop repeats.")
+        start = float(start if start is not None else times[0] if times[0] < np.inf else 0)
+        if not -np.inf < start <= times[0]:
+            raise InputError(f"The first time, {times[0]:g}, is before the start, {start:g}. Start earlier.")
+        given = {name: np.asarray(value, dtype=float) for name, value in (parameters or {}).items()}
+        known = {**self.network.parameters, **self.network.species}
+        for name in sorted(given.keys() - known.keys()):
+            raise InputError(f"The model has no parameter or species '{name}'. {suggest(name, known)}")
+        shapes = {value.shape for value in given.values()} - {(), (1,)} or {(1,)}
+        if len(shapes) > 1 or len(shape := shapes.pop()) > 1:
+            sizes = ", ".join(f"{name} {value.shape}" for name, value in given.items() if value.ndim)
+            raise InputError(f"Give each parameter one number, or one for each cell. The shapes are: {sizes}.")
+        (cells,) = shape
+        if cells > MAX_CELLS or cells * len(self.observables) * len(times) > MAX_VALUES:
+            raise InputError(
+                f"{cells:,} cells at {len(times):,} times are past the limit of {MAX_CELLS:,} cells or "
+                f"{MAX_VALUES:,} values in one call. Solve them in parts."
+            )
+        matrix = np.empty((cells, len(self.parameters)))
+        matrix[:] = [self.network.parameters[name] for name in self.parameters]
+        for index, name in enumerate(self.parameters):
+            if name in given:
+                matrix[:, index] = given[name]
+        return self.solve(times, matrix, {s: given[s] for s in given if s in self.network.species}, start)
+
+    def solve(self, times: np.ndarray, matrix: np.ndarray, amounts: Mapping[str, Any], start: float) -> Result:
+        """`run` without its checks. `matrix` is (cell, `self.parameters`), and events write into it."""
+        cells = len(matrix)
+        values = np.empty((cells, len(self.observables), len(times)))
+        status, steps = np.zeros(cells, np.int8), np.zeros(cells, np.int64)
+        state = self._initial_state(matrix, amounts, start)
+        plan, kernel = self._plan, self.kernel
+
+        def follow(block: tuple[int, int]) -> None:
+            parts = (array[block[0] : block[1]] for array in (matrix, state, values, status, steps))
+            Course(plan, kernel, times, *parts).follow(start)
+
+        threads = min(allotted_threads(), max(1, cells // _LEAST_CELLS_FOR_A_THREAD))
+        if cells:
+            list(thread_map(follow, list(split(cells, threads * -(-cells // (threads * _BLOCK_CELLS))))))
+        return Result(values, status, steps, times, self.observables)
+
+    def _initial_state(self, matrix: np.ndarray, amounts: Mapping[str, Any], start: float) -> np.ndarray:
+        species, given = self._plan.system.species, tuple(amounts)
+        if given not in self._initial_values:
+            # Another species' initial value may be written in terms of a given one.
+            network = replace(
+                self.network,
+                species=self.network.species | {name: f"{name}(0)" for name in given},
+                parameters=self.network.parameters | {f"{name}(0)": 0.0 for name in given},
+            )
+            formulas = (network.initial_values[name] for name in species)
+            self._initial_values[given] = [(i, formula) for i, formula in enumerate(formulas) if formula != 0.0]
+        known = dict(zip(self.parameters, matrix.T, strict=True))
+        known |= {TIME: start, **{f"{name}(0)": amount for name, amount in amounts.items()}}
+        state = np.zeros((len(matrix), len(species)))
+        for index, formula in self._initial_values[given]:
+            state[:, index] = evaluate(formula, known)
+        return state
+
+
+def _expanded(event: Event, network: Network) -> Event:
+    """The event in terms of species and parameters; its formulas may still be numbers or text."""
+
+    def expand(formula: Formula) -> Formula:
+        if not isinstance(formula, tuple) and formula not in network.names:
+            formula = parse(formula, "events")
+        network.require(formula, "events")
+        return network.expand(formula)
+
+    settable = {**network.parameters, **network.species}
+    for name in sorted(event.assignments.keys() - settable.keys()):
+        raise InputError(f"events: '{name}' is no parameter or species. {suggest(name, settable)}")
+    time = expand(event.time)
+    if names_in(time) - network.parameters.keys():
+        raise InputError("events: an event's time may depend on parameters only.")
+    return Event(time, {name: expand(formula) for name, formula in event.assignments.items()})
+
+
+def _restricted(events: Sequence[Event], kept: set[str]) -> list[Event]:
+    """The events without their changes to what the outputs do not depend on."""
+    changes = ({name: f for name, f in event.assignments.items() if name in kept} for event in events)
+    return [Event(event.time, some) for event, some in zip(events, changes, strict=True) if some]

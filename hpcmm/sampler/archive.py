@@ -1,0 +1,50 @@
+"""The past states that proposals are made from: one archive for each rung, shared by all chains."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+_CAPACITY = 4096
+_LEAST_MEETINGS = 8
+
+
+@dataclass
+class Archive:
+    """The older half is ignored, so the start is forgotten. When full, it keeps every second meeting."""
+
+    rows: np.ndarray  # (rung, capacity, d)
+    size: int
+    stride: int  # meetings between two entries
+    spread: np.ndarray  # (rung, d) standard deviations of the rows in use
+
+    @classmethod
+    def seeded(cls, draws: np.ndarray, rungs: int, chains: int) -> "Archive":
+        """`draws` is (a multiple of chains, d)."""
+        meetings = max(_CAPACITY // chains, 2 * len(draws) // chains, _LEAST_MEETINGS)
+        rows = np.zeros((rungs, 2 * (meetings // 2) * chains, draws.shape[1]))
+        rows[:, : len(draws)] = draws
+        archive = cls(rows, len(draws), 1, np.empty(0))
+        archive.measure()
+        return archive
+
+    @property
+    def window(self) -> tuple[int, int]:
+        """The range of rows in use."""
+        return self.size // 2, self.size
+
+    def extend(self, points: np.ndarray, meeting: int) -> None:
+        """`points` is (chain, rung, d)."""
+        if meeting % self.stride:
+            return
+        chains, rungs, dimension = points.shape
+        if self.size == self.rows.shape[1]:
+            kept = self.rows.reshape(rungs, -1, chains, dimension)[:, 1::2].reshape(rungs, -1, dimension)
+            self.size, self.stride = self.size // 2, self.stride * 2
+            self.rows[:, : self.size] = kept
+        self.rows[:, self.size : self.size + chains] = points.swapaxes(0, 1)
+        self.size += chains
+
+    def measure(self) -> None:
+        start, stop = self.window
+        sample = self.rows[:, start : stop : 1 + (stop - start) // 100]
+        self.spread = np.maximum(sample.std(axis=1), 1e-150)

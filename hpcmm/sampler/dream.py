@@ -1,0 +1,205 @@
+"""Tempered DREAM(ZS): chains walk apart, and meet every so many steps to share what they have found.
+
+A chain's random numbers follow from the seed, its index and the round alone, and what chains share changes
+only at a meeting. So the draws do not depend on who advances which chain, nor on where a run is interrupted.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hpcmm.errors import InputError
+from hpcmm.pool import allotted_threads, split, thread_map
+from hpcmm.sampler import kernel
+from hpcmm.sampler.archive import Archive
+from hpcmm.sampler.settings import Settings
+from hpcmm.sampler.state import ACCEPTED, TRIED, Chains, Draws, Report, join
+from hpcmm.sampler.target import Target
+from hpcmm.sampler.tuning import Tuning
+from hpcmm.sampler.walk import Round, Walk, evaluate, start
+from hpcmm.sampler.warmup import Warmup
+
+_FIRST_RUNGS, _MOST_RUNGS = 12, 40
+_RUNGS_PER_BARRIER = 1.7
+_COSTLY_CELLS = 20  # from here on, a solve dwarfs a meeting or a score
+_ARCHIVE, _START, _ROUND = range(3)
+
+
+class Sampler:
+    """Holds the whole state of a run. Any process may `advance` any chains; all must then `merge`."""
+
+    def __init__(self, target: Target, settings: Settings, seed: int) -> None:
+        self.target, self.settings, self.seed = target, settings, seed
+        if not (dimension := len(target.solved)):
+            raise InputError("No parameter has a prior, so there is nothing to sample. Give one a prior.")
+        costly = target.cells >= _COSTLY_CELLS
+        self.meeting_steps = settings.history_thin or (10 if costly or not settings.tempered else 50)
+        self.thin = settings.thin or (1 if costly else 10)
+        self._cheap_moves = 0 if target.solved.all() or not target.solved.any() else 5 if costly else 1
+        self._crossovers = np.concatenate([np.full(kernel.FIRST_CROSSOVER, np.nan), _crossovers(settings, dimension)])
+
+        rungs = (settings.temperatures or _FIRST_RUNGS) if settings.tempered else 1
+        seeds = -(-max(settings.archive_seeds or 10 * dimension, 20) // settings.chains) * settings.chains
+        draws = target.draw_prior(self._stream(_ARCHIVE).random((seeds, dimension)))
+        self.step = 0
+        self.archive = Archive.seeded(draws, rungs, settings.chains)
+        self.tuning = Tuning.untuned(rungs, len(self._crossovers), settings.gamma_levels, dimension)
+        self.warmup = Warmup.plan(settings.warmup, dimension, self.meeting_steps)
+        self.chains = self._blank_chains()
+        # The last solution at each chain's points. It can be made again, so it is no part of the state.
+        self._readings: dict[int, np.ndarray] = {}
+
+    @property
+    def steps_to_meeting(self) -> int:
+        return self.meeting_steps - self.step % self.meeting_steps
+
+    @property
+    def warming(self) -> bool:
+        """Whether the next draws belong to warm-up."""
+        return self.step < self.warmup.end
+
+    def advance(self, chains: range, steps: int) -> list[Report]:
+        """Take at most `steps_to_meeting` steps with these chains, on the allotted threads."""
+        if not 0 < steps <= self.steps_to_meeting:
+            raise ValueError(f"cannot take {steps} steps with a meeting in {self.steps_to_meeting}")
+        if not chains:
+            return []
+        settings, tuning = self.settings, self.tuning
+        began = self.step - self.step % self.meeting_steps
+        shared = Round(
+            *(self.target, settings, self.archive, tuning, tuning.cooled_betas(self.warmup.cooling(began))),
+            *(self._crossovers, tuning.kind_choice(settings), tuning.level_choice(settings)),
+            *(self._cheap_moves, self.thin),
+        )
+        # A costly solve spreads itself over threads or workers, and does best with all replicas at once.
+        groups = split(len(chains), 1 if self.target.cells >= _COSTLY_CELLS else allotted_threads())
+        self._readings = {chain: self._readings[chain] for chain in chains if chain in self._readings}
+        return list(thread_map(lambda group: self._walk(shared, chains[group[0] : group[1]], steps), list(groups)))
+
+    def merge(self, reports: Sequence[Report]) -> Draws:
+        """Take in the reports of all chains, in chain order. Gives the new draws."""
+        self.step, self.chains = reports[0].step, join([report.chains for report in reports])
+        if self.step % self.meeting_steps == 0:
+            self.archive.extend(self.chains.points, self.step // self.meeting_steps)
+            if self.step <= self.warmup.end:
+                self._adapt()
+        return join([report.draws for report in reports])
+
+    def retarget(self, target: Target) -> None:
+        """Go on with a more accurate version of the target. A replica that now fails starts afresh."""
+        self.target, self._readings = target, {}
+        log_likelihood, _, status = evaluate(target, self.chains.points.reshape(-1, len(target.solved)))
+        self.chains.log_likelihood.flat = np.where(status, np.nan, log_likelihood)
+
+    def statistics(self) -> dict[str, Any]:
+        """Counts for the whole run; and rates for each rung since warm-up, or lately while in it."""
+        moves, swaps = self.chains.moves.sum(axis=0), self.chains.swaps.sum(axis=0)
+        if self.warming:
+            moves, swaps = self.tuning.moves, self.tuning.swaps[:-1]
+        moves = np.delete(moves, kernel.CHEAP, axis=1).sum(axis=1)
+        outcomes = self.chains.outcomes.sum(axis=0).tolist()
+        return {
+            "evaluations": sum(outcomes),
+            "failures": {cause: n for cause, n in zip(self.target.causes[1:], outcomes[1:], strict=True) if n},
+            "betas": self.tuning.betas.tolist(),
+            "acceptance": (moves[:, ACCEPTED] / np.maximum(moves[:, TRIED], 1)).tolist(),
+            "swap_rates": (swaps[:, ACCEPTED] / np.maximum(swaps[:, TRIED], 1)).tolist(),
+            "round_trips": int(self.chains.round_trips.sum()),
+        }
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        """Copies of all that `restore` needs."""
+        parts = {"chains": self.chains._asdict(), **{name: vars(getattr(self, name)) for name in _PARTS}}
+        arrays = {f"{part}.{name}": value for part, items in parts.items() for name, value in items.items()}
+        return {name: np.array(value) for name, value in {**arrays, "step": self.step}.items()}
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        def read(part: str, names: Any) -> dict[str, Any]:
+            found = {name: np.array(arrays[f"{part}.{name}"], order="C") for name in names}
+            return {name: array if array.ndim else array.item() for name, array in found.items()}
+
+        self.step, self.chains = int(arrays["step"]), Chains(**read("chains", Chains._fields))
+        for part in _PARTS:
+            setattr(self, part, replace(getattr(self, part), **read(part, vars(getattr(self, part)))))
+        self._readings = {}
+
+    def _stream(self, *key: int) -> np.random.Generator:
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
+
+    def _walk(self, shared: Round, indices: range, steps: int) -> Report:
+        target, first = self.target, self.step % self.meeting_steps
+        chains = Chains(*(array[indices.start : indices.stop].copy() for array in self.chains))
+        _, rungs, dimension = chains.points.shape
+        if np.isnan(chains.log_likelihood).any():
+            start(target, chains, [self._stream(_START, chain, self.step) for chain in indices])
+
+        if not self._cheap_moves and target.solved.any():
+            readings = np.empty((len(indices) * rungs, 0))
+        elif all(chain in self._readings for chain in indices):
+            readings = np.concatenate([self._readings[chain] for chain in indices])
+        else:
+            readings = target.solve(chains.points.reshape(-1, dimension))[0]
+
+        shape = (first + steps, 1 + self._cheap_moves, rungs, kernel.uniforms_needed(dimension, shared.settings.pairs))
+        streams = [self._stream(_ROUND, chain, self.step // self.meeting_steps) for chain in indices]
+        for_prior = np.stack([s.random((self.meeting_steps, dimension))[first : first + steps] for s in streams], 1)
+        uniforms = np.stack([stream.random(shape)[first:] for stream in streams], axis=2)
+        prior_draws = target.draw_prior(for_prior.reshape(-1, dimension)).reshape(for_prior.shape)
+
+        walk = Walk(shared, chains, readings)
+        draws = walk.take(range(self.step, self.step + steps), uniforms, prior_draws)
+        self._readings.update(zip(indices, np.split(walk.readings, len(indices)), strict=True))
+        return Report(self.step + steps, chains, draws)
+
+    def _adapt(self) -> None:
+        settings, chains, warmup = self.settings, self.chains, self.warmup
+        self.archive.measure()
+        self.tuning.learn(chains, settings)
+        if warmup.cooling(self.step) > 1:
+            self.tuning.space_ladder(chains)
+        else:
+            self.tuning.swaps[:] = 0
+        for tally in (chains.moves, chains.levels, chains.coordinates, chains.swaps, chains.round_trips):
+            tally[:] = 0
+        if settings.warmup is None:
+            warmup.watch(self.step, chains.log_prior[:, 0] + chains.log_likelihood[:, 0])
+        halfway = self.step == warmup.planned // (2 * self.meeting_steps) * self.meeting_steps
+        if halfway and settings.tempered and settings.temperatures is None and self.tuning.swaps.any():
+            self._resize(int(np.clip(1 + np.ceil(_RUNGS_PER_BARRIER * self.tuning.barrier), 4, _MOST_RUNGS)))
+
+    def _resize(self, rungs: int) -> None:
+        self.tuning, nearest = self.tuning.resized(rungs)
+        self.archive.rows, self.archive.spread = self.archive.rows[nearest], self.archive.spread[nearest]
+        old, self.chains, self._readings = self.chains, self._blank_chains(), {}
+        for name in ("points", "log_prior", "log_likelihood"):
+            getattr(self.chains, name)[:] = getattr(old, name)[:, nearest]
+        self.chains.recent[:], self.chains.outcomes[:] = old.recent, old.outcomes
+
+    def _blank_chains(self) -> Chains:
+        count, (rungs, dimension) = self.settings.chains, self.tuning.widths.shape
+        return Chains(
+            points=np.zeros((count, rungs, dimension)),
+            log_prior=np.zeros((count, rungs)),
+            log_likelihood=np.full((count, rungs), np.nan),
+            heading=np.zeros((count, rungs), np.int64),
+            moves=np.zeros((count, *self.tuning.moves.shape)),
+            levels=np.zeros((count, *self.tuning.levels.shape)),
+            coordinates=np.zeros((count, rungs, dimension, 3)),
+            swaps=np.zeros((count, rungs - 1, 2)),
+            round_trips=np.zeros(count, np.int64),
+            recent=np.zeros(count),
+            outcomes=np.zeros((count, len(self.target.causes)), np.int64),
+        )
+
+
+_PARTS = ("archive", "tuning", "warmup")
+
+
+def _crossovers(settings: Settings, dimension: int) -> np.ndarray:
+    """nCR evenly spaced values if it is given; else moves of 1, about 2, 4, 8, ... and all coordinates."""
+    if settings.crossovers:
+        return np.arange(1, settings.crossovers + 1) / settings.crossovers
+    counts = [0, *(2**power for power in range(1, (dimension - 1).bit_length())), dimension]
+    return np.array(counts) / dimension

@@ -1,0 +1,54 @@
+"""The sampler's records, as arrays whose first axis is the chain. Rung 0 is the posterior itself."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+TRIED, ACCEPTED, JUMP = range(3)
+
+
+class Chains(NamedTuple):
+    """Where each chain's replicas are, and what has happened to them.
+
+    The tallies end in an axis of (TRIED, ACCEPTED, JUMP): moves tried, moves accepted, and their summed
+    squared jumps in units of the archive's spread. They restart whenever warm-up has used them.
+    """
+
+    points: np.ndarray  # (chain, rung, d)
+    log_prior: np.ndarray  # (chain, rung)
+    log_likelihood: np.ndarray  # (chain, rung)
+    heading: np.ndarray  # (chain, rung) 1 if last at the prior, -1 if at the posterior since, else 0
+    moves: np.ndarray  # (chain, rung, kind of move, 3)
+    levels: np.ndarray  # (chain, rung, gamma level, 3)
+    coordinates: np.ndarray  # (chain, rung, d, 3) moves of one coordinate alone
+    swaps: np.ndarray  # (chain, rung - 1, 2) tries, and summed acceptance probabilities
+    round_trips: np.ndarray  # (chain,) arrivals at the prior from the posterior from the prior
+    recent: np.ndarray  # (chain,) moves that rung 0 accepted since the last stored draw
+    outcomes: np.ndarray  # (chain, cause) solves by status, over the whole run; column 0 is success
+
+
+class Draws(NamedTuple):
+    """Every `thin`-th state of rung 0, in the sampler's coordinates."""
+
+    points: np.ndarray  # (chain, draw, d)
+    log_prior: np.ndarray  # (chain, draw)
+    log_likelihood: np.ndarray  # (chain, draw, rung)
+    acceptance: np.ndarray  # (chain, draw) the share of moves accepted since the draw before
+    step: np.ndarray  # (chain, draw)
+
+
+class Report(NamedTuple):
+    """What some neighbouring chains did on their way to `step`."""
+
+    step: int
+    chains: Chains
+    draws: Draws
+
+
+Record = TypeVar("Record", Chains, Draws)
+
+
+def join(records: Sequence[Record]) -> Record:
+    """One record of all the records' chains."""
+    return type(records[0])(*map(np.concatenate, zip(*records, strict=True)))

@@ -1,0 +1,34 @@
+"""What the sampler needs to know of a posterior."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+
+class Target(Protocol):
+    """Points are (n, d) arrays. Each row's results must not depend on the other rows.
+
+    The likelihood has a costly part, `solve`, and a cheap part, `score`. A status is 0, or else an index into
+    `causes`, and the point is then rejected.
+
+    Attributes:
+        solved: (d,) which coordinates `solve` reads. A move in the others reuses the last solution.
+        cells: trajectories in one solve, as a measure of cost that is the same on every machine.
+    """
+
+    solved: np.ndarray
+    cells: int
+    causes: Sequence[str]
+
+    def draw_prior(self, uniforms: np.ndarray) -> np.ndarray:
+        """Points from the prior, one for each row of uniform numbers."""
+
+    def log_prior(self, points: np.ndarray) -> np.ndarray:
+        """(n,) log densities, -inf outside the support."""
+
+    def solve(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(n, any) readings and (n,) status."""
+
+    def score(self, points: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(n,) log-likelihoods and (n,) status."""

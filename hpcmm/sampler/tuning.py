@@ -1,0 +1,100 @@
+"""What warm-up adapts: how often each move is chosen, how far it goes, and the ladder of temperatures."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpcmm.sampler.kernel import CHEAP, FIRST_CROSSOVER, LEAP, PRIOR, SNOOKER
+from hpcmm.sampler.settings import Settings
+from hpcmm.sampler.state import ACCEPTED, JUMP, TRIED, Chains
+
+_ACCEPTANCE, _LONE_ACCEPTANCE = 0.2, 0.35
+_FLOOR = 0.3  # the share of probability that is spread evenly, so that no choice dies out
+_MEMORY = 0.98  # of jump tallies, from one meeting to the next
+_FIRST_HOTTEST = 1e-4
+_SCALE_LIMITS = (1e-6, 3.0)
+
+
+@dataclass
+class Tuning:
+    """Every array's first axis is the rung."""
+
+    betas: np.ndarray  # inverse temperatures, from 1 down to 0
+    scales: np.ndarray  # (rung, kind of move)
+    widths: np.ndarray  # (rung, d) the scale of each coordinate when few move
+    moves: np.ndarray  # (rung, kind of move, 3) fading tallies
+    levels: np.ndarray  # (rung, gamma level, 3)
+    swaps: np.ndarray  # (rung, 2), between each rung and the next
+
+    @classmethod
+    def untuned(cls, rungs: int, kinds: int, levels: int, dimension: int) -> "Tuning":
+        betas = np.append(np.geomspace(1, _FIRST_HOTTEST, rungs - 1), 0) if rungs > 1 else np.ones(1)
+        tallies = (np.zeros((rungs, *shape)) for shape in ((kinds, 3), (levels, 3), (2,)))
+        return cls(betas, np.ones((rungs, kinds)), np.ones((rungs, dimension)), *tallies)
+
+    def cooled_betas(self, progress: float) -> np.ndarray:
+        """The ladder on its way from near the prior, at progress 0, to its place, at 1."""
+        if progress >= 1 or len(self.betas) == 1:
+            return self.betas
+        return np.append(self.betas[:-1] ** progress * self.betas[-2] ** (1 - progress), 0)
+
+    def kind_choice(self, settings: Settings) -> np.ndarray:
+        """(rung, kind) cumulative probabilities. The rung at the prior draws from the prior itself."""
+        shares = np.zeros(self.scales.shape)
+        differential = 1 - settings.snooker
+        shares[:, SNOOKER], shares[:, LEAP] = settings.snooker, differential * settings.p_gamma_unity
+        by_crossover = _shares(self.moves[:, FIRST_CROSSOVER:], settings.adapt_crossover)
+        shares[:, FIRST_CROSSOVER:] = differential * (1 - settings.p_gamma_unity) * by_crossover
+        shares[self.betas == 0, PRIOR] = 1
+        return shares.cumsum(axis=1)
+
+    def level_choice(self, settings: Settings) -> np.ndarray:
+        return _shares(self.levels, settings.adapt_gamma).cumsum(axis=1)
+
+    def learn(self, chains: Chains, settings: Settings) -> None:
+        """Take in one round's tallies."""
+        moves = chains.moves.sum(axis=0)
+        self.moves = _MEMORY * self.moves + moves
+        self.levels = _MEMORY * self.levels + chains.levels.sum(axis=0)
+        self.swaps[:-1] = _MEMORY * self.swaps[:-1] + chains.swaps.sum(axis=0)
+        if settings.tempered:
+            self.scales = _rescaled(self.scales, moves, _ACCEPTANCE)
+            self.widths = _rescaled(self.widths, chains.coordinates.sum(axis=0), _LONE_ACCEPTANCE)
+            self.scales[:, CHEAP] = np.minimum(self.scales[:, CHEAP], 1)
+
+    def space_ladder(self, chains: Chains) -> None:
+        """Move the rungs towards equal rejection rates, which gives the most round trips (Syed et al. 2022)."""
+        swaps = chains.swaps.sum(axis=0)
+        if not len(swaps) or not swaps[:, TRIED].all():
+            return
+        rates = swaps[:, ACCEPTED] / swaps[:, TRIED]
+        gain = min(0.3, swaps[:, TRIED].mean() / 300)
+        gaps = -np.diff(np.log(self.betas[:-1])) * np.exp(gain * (rates[:-1] - rates.mean()))
+        self.betas[1:-1] = np.exp(-np.cumsum(np.clip(gaps, 1e-3, 3.0)))
+
+    @property
+    def barrier(self) -> float:
+        """The summed rejection rates of swaps, which hardly depends on the number of rungs."""
+        return float((1 - self.swaps[:-1, ACCEPTED] / np.maximum(self.swaps[:-1, TRIED], 1e-9)).sum())
+
+    def resized(self, rungs: int) -> tuple["Tuning", np.ndarray]:
+        """The same ladder with another number of rungs, and the old rung nearest to each new one."""
+        old = len(self.betas)
+        places = np.linspace(0, old - 1, rungs)[:-1]
+        logs = np.log(self.betas[:-1])
+        logs = np.append(logs, logs[-1] + (logs[-1] - logs[-2]))
+        nearest = np.append(np.minimum(np.round(places).astype(int), old - 2), old - 1)
+        betas = np.append(np.exp(np.interp(places, np.arange(old), logs)), 0)
+        kept = (array[nearest] for array in (self.scales, self.widths, self.moves, self.levels))
+        return Tuning(betas, *kept, np.zeros((rungs, 2))), nearest  # type: ignore[call-arg]
+
+
+def _shares(tallies: np.ndarray, adapt: bool) -> np.ndarray:
+    """Probabilities in proportion to the mean squared jump, with a floor."""
+    jumps = adapt * tallies[..., JUMP] / np.maximum(tallies[..., TRIED], 1) + 1e-300
+    return (1 - _FLOOR) * jumps / jumps.sum(axis=1, keepdims=True) + _FLOOR / tallies.shape[1]
+
+
+def _rescaled(scales: np.ndarray, tallies: np.ndarray, wanted: float) -> np.ndarray:
+    surplus = (tallies[..., ACCEPTED] - wanted * tallies[..., TRIED]) / (tallies[..., TRIED] + 10)
+    return np.clip(scales * np.exp(surplus), *_SCALE_LIMITS)

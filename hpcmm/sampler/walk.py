@@ -1,0 +1,123 @@
+"""Some chains' steps between two meetings, when all that they share stands still."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hpcmm.errors import InputError
+from hpcmm.sampler import kernel
+from hpcmm.sampler.archive import Archive
+from hpcmm.sampler.settings import Settings
+from hpcmm.sampler.state import Chains, Draws
+from hpcmm.sampler.target import Target
+from hpcmm.sampler.tuning import Tuning
+
+_START_TRIES = 200
+
+
+class Round(NamedTuple):
+    """What all chains share between two meetings."""
+
+    target: Target
+    settings: Settings
+    archive: Archive
+    tuning: Tuning
+    betas: np.ndarray
+    crossovers: np.ndarray
+    kind_choice: np.ndarray
+    level_choice: np.ndarray
+    cheap_moves: int
+    thin: int
+
+
+def evaluate(target: Target, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Log-likelihoods, readings and status."""
+    readings, status = target.solve(points)
+    log_likelihood, scored = target.score(points, readings)
+    return log_likelihood, readings, np.where(status, status, scored)
+
+
+def start(target: Target, chains: Chains, streams: list[np.random.Generator]) -> None:
+    """Put every replica that has no finite likelihood at a draw from the prior that has one."""
+    for _ in range(_START_TRIES):
+        if not (lacking := ~np.isfinite(chains.log_likelihood)).any():
+            return
+        shapes = [(count, len(target.solved)) for count in lacking.sum(axis=1)]
+        points = target.draw_prior(np.concatenate([s.random(n) for s, n in zip(streams, shapes, strict=True)]))
+        log_likelihood, _, status = evaluate(target, points)
+        np.add.at(chains.outcomes, (np.nonzero(lacking)[0], status), 1)
+        chains.points[lacking], chains.log_prior[lacking] = points, target.log_prior(points)
+        usable = (status == 0) & np.isfinite(chains.log_prior[lacking])
+        chains.log_likelihood[lacking] = np.where(usable, log_likelihood, np.nan)
+    counts = chains.outcomes.sum(axis=0)
+    causes = ", ".join(f"{target.causes[i]} ({n} times)" for i, n in enumerate(counts) if i and n)
+    raise InputError(
+        f"{_START_TRIES} draws from the prior gave a chain no start with a finite likelihood: "
+        f"{causes or 'the data were impossible at each'}. Narrow the priors, or check the model and the data."
+    )
+
+
+class Walk:
+    """Steps `chains` in place. `readings` has a row for each replica, or no columns if none are reused."""
+
+    def __init__(self, shared: Round, chains: Chains, readings: np.ndarray) -> None:
+        self.shared, self.chains, self._readings = shared, chains, readings
+        replicas, dimension = len(readings), len(shared.target.solved)
+        # Swaps exchange these indices, which is cheaper than moving the readings.
+        self._holders = np.arange(replicas)
+        self._proposal = np.empty((replicas, dimension)), np.empty(replicas), np.empty((replicas, 3), np.int64)
+        self._tallies = chains.moves, chains.levels, chains.coordinates, chains.recent, chains.outcomes
+        only_cheap = np.tile(np.arange(len(shared.crossovers)) >= kernel.CHEAP, (len(shared.betas), 1))
+        self._sweeps = [(shared.kind_choice, np.arange(dimension))]
+        self._sweeps += [(only_cheap.astype(float), np.flatnonzero(~shared.target.solved))] * shared.cheap_moves
+
+    @property
+    def readings(self) -> np.ndarray:
+        return self._readings[self._holders]
+
+    def take(self, steps: range, uniforms: np.ndarray, prior_draws: np.ndarray) -> Draws:
+        """`uniforms` is (step, sweep, chain, rung, any) and `prior_draws` (step, chain, d)."""
+        chains, thin = self.chains, self.shared.thin
+        stored = np.array([step + 1 for step in steps if (step + 1) % thin == 0], dtype=np.int64)
+        count, rungs, dimension = chains.points.shape
+        shapes = ((dimension,), (), (rungs,), ())
+        points, log_prior, log_likelihood, acceptance = (np.empty((count, len(stored), *s)) for s in shapes)
+        draw = 0
+        for step, step_uniforms, prior_draw in zip(steps, uniforms, prior_draws, strict=True):
+            for (kind_choice, allowed), sweep_uniforms in zip(self._sweeps, step_uniforms, strict=True):
+                self._move(kind_choice, allowed, sweep_uniforms, prior_draw)
+            kernel.swap(
+                *(chains.points, chains.log_prior, chains.log_likelihood, self._holders, chains.heading),
+                *(chains.swaps, chains.round_trips, self.shared.betas, step_uniforms[0], step % 2),
+            )
+            if (step + 1) % thin == 0:
+                points[:, draw], log_prior[:, draw] = chains.points[:, 0], chains.log_prior[:, 0]
+                log_likelihood[:, draw], acceptance[:, draw] = chains.log_likelihood, chains.recent / thin
+                chains.recent[:] = 0
+                draw += 1
+        return Draws(points, log_prior, log_likelihood, acceptance, np.tile(stored, (count, 1)))
+
+    def _move(self, kind_choice: np.ndarray, allowed: np.ndarray, uniforms: np.ndarray, prior_draw: np.ndarray) -> None:
+        shared, chains = self.shared, self.chains
+        target, settings, archive, tuning = shared[:4]
+        kernel.propose(
+            *(chains.points, uniforms, prior_draw, archive.rows, archive.window, archive.spread),
+            *(kind_choice, shared.level_choice, tuning.scales, tuning.widths, shared.crossovers, allowed),
+            (settings.pairs, settings.jitter, settings.noise),
+            *self._proposal,
+        )
+        candidates = self._proposal[0]
+        log_prior = target.log_prior(candidates)
+        fresh, reused = kernel.screen(chains.points, candidates, log_prior, target.solved)
+        rows = np.concatenate([fresh, reused]) if self._readings.shape[1] else fresh
+        points = candidates[rows]
+        readings, status = self._readings[self._holders[rows[len(fresh) :]]], np.zeros(len(rows), np.int64)
+        if len(fresh):
+            solved, status[: len(fresh)] = target.solve(points[: len(fresh)])
+            readings = np.concatenate([solved, readings]) if len(readings) else solved
+        log_likelihood, scored = target.score(points, readings) if len(rows) else (np.empty(0), status)
+        kernel.accept(
+            *(chains.points, chains.log_prior, chains.log_likelihood, self._readings, self._holders),
+            *(self._tallies, shared.betas, archive.spread, uniforms, *self._proposal, log_prior),
+            *(rows, len(fresh), log_likelihood, readings, np.where(status, status, scored)),
+        )
