@@ -1,0 +1,141 @@
+"""What every measurement model is: parameters, a log-likelihood, and a way to simulate its data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Protocol, TypeAlias
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from hpcmm.errors import InputError
+
+# Each parameter's values in natural units: (batch, 1), or (batch, length) for a vector.
+Values: TypeAlias = Mapping[str, np.ndarray]
+
+
+class Rows(Protocol):
+    """A table's rows. Missing cells are NaN or empty."""
+
+    def __len__(self) -> int: ...
+    def has(self, column: str) -> bool: ...
+    def numbers(self, column: str, unit: str | None = None) -> np.ndarray: ...
+    def texts(self, column: str) -> np.ndarray: ...
+    def where(self, row: int, column: str | None = None) -> str: ...
+
+
+@dataclass(frozen=True)
+class Data:
+    """One data set, as its measurement model sees it.
+
+    Attributes:
+        place: where the scenario declares it, for messages.
+        fitted: (row,) which rows count as known. While sampling, all do; in predictions, some may not.
+        features: the names along the readings' last axis.
+        group: (row,) for a population's measurement, each row's index along the readings' group axis.
+        declared: the keys that the scenario gives for this data set.
+    """
+
+    rows: Rows
+    place: str
+    fitted: np.ndarray
+    features: Sequence[str]
+    group: np.ndarray
+    declared: frozenset[str] = frozenset()
+
+    def require(self, good: np.ndarray, column: str, remedy: str) -> None:
+        """Refuse the first row that is not `good`."""
+        for row in np.flatnonzero(~good)[:1]:
+            text = str(self.rows.texts(column)[row])
+            raise InputError(f"{self.rows.where(row, column)}: found {repr(text) if text else 'nothing'}. {remedy}")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A measurement parameter's default, which a scenario may replace by a number or by any prior.
+
+    Attributes:
+        prior: as a scenario would write it; None leaves the parameter fixed at `value`.
+        elements: for a vector, the name of each element.
+        positive: whether values below zero make no sense, so that any prior is cut there.
+    """
+
+    value: float | Sequence[float] | None = None
+    prior: Mapping[str, Any] | None = None
+    elements: Sequence[str] | None = None
+    positive: bool = False
+
+
+class Options(BaseModel):
+    """A kind's own keys in the scenario. `value` names the column of observations."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    value: str = "value"
+
+    def outcomes(self) -> list[str]:
+        """The columns that hold what was observed. A row with none of them is missing."""
+        return [self.value]
+
+    def columns(self) -> list[str]:
+        """Every column that must exist."""
+        return [*self.outcomes(), *(name for key, name in self if key.endswith("_column") and name)]
+
+
+@dataclass
+class Measurement:
+    """The base of measurement models. Write `parameters`, `pointwise` and `simulate`.
+
+    Readings `x` are (batch, row, feature), or (batch, group, cell, feature) if `population` is true. No result
+    for one member of the batch may depend on the others.
+    """
+
+    Options: ClassVar[type[Options]] = Options
+    population: ClassVar[bool] = False
+    feature_count: ClassVar[int | None] = None  # None for any number
+    accepts_never: ClassVar[bool] = False  # whether an infinite time, for "never", is a valid reading
+    factorises: ClassVar[bool] = True  # whether `pointwise` exists
+    failure: ClassVar[str] = "likelihood not finite"  # the name of a rejection
+
+    data: Data
+    options: Any
+    observed: np.ndarray = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.observed = self.read()
+
+    def read(self) -> np.ndarray:
+        """(row,) the observations as numbers, NaN where missing."""
+        observed = self.data.rows.numbers(self.options.value)
+        self.data.require(~np.isinf(observed), self.options.value, "Give a finite number, or leave it empty.")
+        return observed
+
+    def default_steps(self) -> list[str]:
+        """The steps applied to the readings unless the scenario gives `steps` or `normalize`."""
+        return []
+
+    def parameters(self) -> dict[str, Parameter]:
+        return {}
+
+    def pointwise(self, x: np.ndarray, p: Values) -> np.ndarray:
+        """(batch, row) log-likelihoods."""
+        raise NotImplementedError
+
+    def log_likelihood(self, x: np.ndarray, p: Values) -> np.ndarray:
+        """(batch,); anything that is not finite is a counted rejection."""
+        return np.ascontiguousarray(self.pointwise(x, p)).sum(axis=1)
+
+    def simulate(self, x: np.ndarray, p: Values, rng: np.random.Generator) -> np.ndarray:
+        """(batch, row) new observations, coded as `observed` is."""
+        raise NotImplementedError
+
+    def write(self, simulated: np.ndarray) -> dict[str, np.ndarray]:
+        """One simulated data set as the table's columns."""
+        return {self.options.value: simulated}
+
+    def derived(self, p: Values) -> dict[str, np.ndarray]:
+        """(batch,) quantities that say more than the parameters that they are made of."""
+        return {}
+
+    def fit(self, x: np.ndarray) -> dict[str, Any]:
+        """A classical fit of the parameters to fixed readings (row, feature), where the kind has one."""
+        return {}

@@ -1,0 +1,52 @@
+"""Symmetric noise distributions, standardised. `degrees` matters to Student's t alone."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import gammaln, log_ndtr, stdtr
+
+
+class Noise(NamedTuple):
+    log_density: Callable[[np.ndarray, Any], np.ndarray]
+    log_cdf: Callable[[np.ndarray, Any], np.ndarray]
+    draw: Callable[[np.random.Generator, tuple[int, ...], Any], np.ndarray]
+    on_logarithms: bool = False
+
+    def log_between(self, lower: np.ndarray, upper: np.ndarray, degrees: Any) -> np.ndarray:
+        """log P(lower < z < upper), worked out in the left tail, where no digits cancel."""
+        mirror = lower > -upper
+        low = self.log_cdf(np.where(mirror, -upper, lower), degrees)
+        high = self.log_cdf(np.where(mirror, -lower, upper), degrees)
+        return high + np.log(-np.expm1(low - high))
+
+
+_LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
+
+
+def _student_log_density(z: np.ndarray, degrees: Any) -> np.ndarray:
+    constant = gammaln((degrees + 1) / 2) - gammaln(degrees / 2) - np.log(degrees * np.pi) / 2
+    return constant - (degrees + 1) / 2 * np.log1p(z * z / degrees)
+
+
+NORMAL = Noise(
+    lambda z, _: -0.5 * z * z - _LOG_ROOT_TWO_PI,
+    lambda z, _: log_ndtr(z),
+    lambda rng, shape, _: rng.standard_normal(shape),
+)
+_LAPLACE = Noise(
+    lambda z, _: -np.abs(z) - np.log(2),
+    lambda z, _: np.where(z < 0, z - np.log(2), np.log1p(-np.exp(-np.abs(z)) / 2)),
+    lambda rng, shape, _: rng.laplace(size=shape),
+)
+NOISES = {
+    "normal": NORMAL,
+    "log-normal": NORMAL._replace(on_logarithms=True),
+    "laplace": _LAPLACE,
+    "log-laplace": _LAPLACE._replace(on_logarithms=True),
+    "student-t": Noise(
+        _student_log_density,
+        lambda z, degrees: np.log(stdtr(degrees, z)),
+        lambda rng, shape, degrees: rng.standard_t(degrees, shape),
+    ),
+}
