@@ -76,7 +76,12 @@ def _run(script: str, name: str) -> bytes:
 
 def _watch(command: list[str], folder: str, name: str) -> str | None:
     """Runs BioNetGen until it ends or passes a limit. Gives its output if it failed."""
-    deadline = threading.Timer(generation_seconds(), lambda: (late.set(), process.kill()))
+
+    def give_up() -> None:
+        late.set()
+        process.kill()
+
+    deadline = threading.Timer(generation_seconds(), give_up)
     late, lines = threading.Event(), []
     with subprocess.Popen(
         command,

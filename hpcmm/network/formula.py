@@ -70,6 +70,16 @@ def names_in(formula: Formula) -> set[str]:
     return {part for part in walk(formula) if isinstance(part, str)}
 
 
+def reachable(name: str, definitions: Mapping[str, Formula]) -> set[str]:
+    """The name, the names in its definition, those in theirs, and so on."""
+    found: set[str] = set()
+    pending = {name}
+    while pending:
+        found |= pending
+        pending = names_in(("+", *(definitions.get(other, 0.0) for other in pending))) - found
+    return found
+
+
 def substitute(formula: Formula, replacements: Mapping[str, Formula]) -> Formula:
     """The formula with names replaced, all at once."""
     if isinstance(formula, tuple):

@@ -14,10 +14,10 @@ from hpcmm.network.formula import Formula, difference, evaluate, names_in, produ
 from hpcmm.network.model import Network, Reaction, require_size
 from hpcmm.network.parser import FUNCTIONS, parse
 
-# Blocks after `groups` only describe the rules that the reactions came from.
 _BLOCKS = ("parameters", "functions", "species", "reactions", "groups")
-_BLOCKS += ("molecule types", "compartments", "observables", "reaction rules", "energy patterns")
-_DECLARATIONS = ("substanceUnits", "version", "setOption", "setModelName")
+# These only describe the rules that the reactions came from.
+_DESCRIPTIONS = ("molecule types", "compartments", "observables", "reaction rules", "energy patterns")
+DECLARATIONS = ("substanceUnits", "version", "setOption", "setModelName")
 _CONSTANTS = {"_pi": math.pi, "_e": math.e}
 _FUNCTIONS = {
     **FUNCTIONS,
@@ -48,7 +48,7 @@ def read_net(
         raise InputError(f"{name} has no reactions. Check that its rules match its initial species.")
     require_size(name, len(blocks["species"]), len(blocks["reactions"]))
     reader = _Reader()
-    for block in _BLOCKS[:5]:
+    for block in _BLOCKS:
         for number, line in blocks[block]:
             reader.where = f"{name}, line {number}"
             try:
@@ -81,7 +81,7 @@ def _blocks(text: str, name: str) -> dict[str, list[tuple[int, str]]]:
                 pass
             case ["begin", *words]:
                 block = " ".join(words).replace("_", " ").removeprefix("seed ")
-                if block not in (*_BLOCKS, "reactions text"):
+                if block not in (*_BLOCKS, *_DESCRIPTIONS, "reactions text"):
                     raise InputError(
                         f"{name}, line {number}: the '{block}' block is not supported. Remove it."
                     )
@@ -89,7 +89,7 @@ def _blocks(text: str, name: str) -> dict[str, list[tuple[int, str]]]:
                 block = None
             case _ if block:
                 blocks[block].append((number, line.strip()))
-            case [word, *_] if not word.startswith(_DECLARATIONS):
+            case [word, *_] if not word.startswith(DECLARATIONS):
                 raise InputError(f"{name}, line {number}: '{word[:60]}' is outside any block. Remove it.")
     if block:
         raise InputError(f"{name} ends inside its {block} block. Generate the file again with BioNetGen.")

@@ -62,9 +62,22 @@ FUNCTIONS: dict[str, Callable[..., Formula]] = {
     "if": lambda condition, yes, no: ("if", condition, yes, no),
     "piecewise": _piecewise,
     "not": _not,
-    "and": lambda *tests: _not(reduce(lambda x, y: ("max", x, y), map(_not, tests), 0.0)),
-    "or": lambda *tests: _not(reduce(lambda x, y: ("min", x, y), map(_not, tests), 1.0)),
+    "and": lambda *tests: _not(FUNCTIONS["max"](0.0, *map(_not, tests))),
+    "or": lambda *tests: _not(FUNCTIONS["min"](1.0, *map(_not, tests))),
 }
+
+
+def _reciprocal_functions(name: str, base: str) -> dict[str, Callable[[Formula], Formula]]:
+    return {
+        name: lambda x: ("/", 1.0, FUNCTIONS[base](x)),
+        f"a{name}": lambda x: FUNCTIONS[f"a{base}"](("/", 1.0, x)),
+    }
+
+
+for _name, _base in (("sec", "cos"), ("csc", "sin"), ("cot", "tan")):
+    FUNCTIONS |= _reciprocal_functions(_name, _base) | _reciprocal_functions(f"{_name}h", f"{_base}h")
+    # MathML and PEtab spell the inverses out.
+    FUNCTIONS |= {f"arc{f}{h}": FUNCTIONS[f"a{f}{h}"] for f in (_name, _base) for h in ("", "h")}
 
 # Sign to (precedence, builder).
 OPERATORS: dict[str, tuple[int, Callable[..., Formula]]] = {

@@ -62,6 +62,8 @@ def _bngl(formula: Formula) -> str:
     if not isinstance(formula, tuple):
         return "time()" if formula == TIME else formula if isinstance(formula, str) else f"({formula!r})"
     operation, *operands = formula[0], *map(_bngl, formula[1:])
+    if operation == "floor":
+        return f"rint({operands[0]}-0.5)"
     if operation.isalpha():
         return f"{'ln' if operation == 'log' else operation}({','.join(operands)})"
     return f"({operation.join(operands)})"
@@ -84,7 +86,8 @@ def _write(model: Any, rules: list[Any], placeholders: list[str], functions: lis
     view = object.__new__(type(model))
     vars(view).update(vars(model), rules=rules)
     text = Generator(view).get_content()
-    values = "".join(f"{name} 1\n" for name in placeholders)
+    # Distinct values, so that BioNetGen does not trip over a rate such as 1 / (a - b).
+    values = "".join(f"{name} {1 + 1 / index}\n" for index, name in enumerate(placeholders, 2))
     text = text.replace("begin model\n", f"begin model\nbegin parameters\n{values}end parameters\n", 1)
     block = "\n".join(["begin functions", *functions, "end functions", ""]) if functions else ""
     return re.sub(r"(?m)^(?=begin (species|energy patterns|reaction rules))", lambda _: block, text, count=1)
