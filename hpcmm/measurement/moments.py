@@ -63,7 +63,9 @@ def pairs(columns: int) -> tuple[np.ndarray, ...]:
 
 def moment_names(columns: list[str]) -> list[str]:
     second = ((columns[i], columns[j]) for i, j in zip(*pairs(len(columns)), strict=True))
-    return [f"mean({name})" for name in columns] + [f"var({a})" if a == b else f"cov({a}, {b})" for a, b in second]
+    return [f"mean({name})" for name in columns] + [
+        f"var({a})" if a == b else f"cov({a}, {b})" for a, b in second
+    ]
 
 
 def mean_and_covariance(cells: np.ndarray, counts: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -74,8 +76,10 @@ def mean_and_covariance(cells: np.ndarray, counts: np.ndarray | None = None) -> 
     return mean, (centred.swapaxes(-1, -2) * counts) @ centred / (counts.sum() - 1)
 
 
-def moments(cells: np.ndarray, counts: np.ndarray | None = None, noise: np.ndarray | None = None) -> np.ndarray:
-    """(..., moment): the means, then the second moments, with `noise` (..., column) added to the variances."""
+def moments(
+    cells: np.ndarray, counts: np.ndarray | None = None, noise: np.ndarray | None = None
+) -> np.ndarray:
+    """(..., moment): the means, then the second moments, with `noise` (..., column) added to variances."""
     mean, covariance = mean_and_covariance(cells, counts)
     first, second = pairs(cells.shape[-1])
     flat = covariance[..., first, second]
@@ -129,6 +133,6 @@ def check_cells(cells: np.ndarray, columns: list[str], where: str) -> None:
     correlation = np.corrcoef(cells.T).reshape(len(columns), -1)
     for first, second in np.argwhere(np.triu(np.abs(correlation), 1) > 1 - 1e-12):
         raise InputError(
-            f"{where}: column '{columns[second]}' duplicates column '{columns[first]}', or is a multiple of it. "
-            "Leave one out of `columns`."
+            f"{where}: column '{columns[second]}' duplicates column '{columns[first]}', "
+            "or is a multiple of it. Leave one out of `columns`."
         )

@@ -101,7 +101,9 @@ def _first_row(head: Sequence[list[str]], expect: Sequence[str]) -> int:
 
 def _grid(name: str, rows: Iterable[Row], width: int, top: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The stripped cells (row, column), each row's line, and whether it stopped early."""
-    blocks, lines, short = [np.empty((0, width), dtype=TEXT)], [], []
+    blocks = [np.empty((0, width), dtype=TEXT)]
+    lines: list[int] = []
+    short: list[bool] = []
     pending: list[str] = []
 
     def flush() -> None:
@@ -112,12 +114,13 @@ def _grid(name: str, rows: Iterable[Row], width: int, top: int) -> tuple[np.ndar
     for line, row in rows:
         short.append(len(row) < width)
         if len(row) != width:
-            if any(map(str.strip, row[width:])) and not row[0].startswith("# "):
+            if row and row[0].startswith("# "):
+                short[-1] = True
+            elif any(map(str.strip, row[width:])):
                 raise InputError(
                     f"{name}, line {line} has {len(row)} cells, but line {top} has {width}. "
                     "Name every column, and quote any cell that holds the separator, such as a decimal comma."
                 )
-            short[-1] = True if row and row[0].startswith("# ") else short[-1]
             row = (row + [""] * width)[:width]
         pending += row
         lines.append(line)

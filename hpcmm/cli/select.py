@@ -1,0 +1,40 @@
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hpcmm.cli.options import DataDir, Json, SchedulerFile, Seed, Workers
+
+
+def command(
+    scenario: Annotated[Path, typer.Argument(help="The selection scenario.")],
+    out: Annotated[Path, typer.Option(help="The result store. If it exists, the bootstrap is resumed.")],
+    resamples: Annotated[int | None, typer.Option(min=0, help="The number of bootstrap resamples.")] = None,
+    seed: Seed = None,
+    method: Annotated[str | None, typer.Option(help="default, or paper.")] = None,
+    workers: Workers = 0,
+    scheduler_file: SchedulerFile = None,
+    data_dir: DataDir = None,
+    as_json: Json = False,
+) -> None:
+    """Rank candidate models on single-cell snapshots."""
+    from hpcmm.cluster import world
+    from hpcmm.run.selection import select
+
+    result = select(
+        scenario,
+        out,
+        resamples=resamples,
+        seed=seed,
+        method=method,
+        data_dir=data_dir,
+        workers=workers,
+        scheduler_file=scheduler_file,
+    )
+    if world().rank == 0:
+        print(json.dumps(result.to_dict(), indent=2) if as_json else result)
+        if not result.complete:
+            print(f"Stopped after {result.resamples:,} resamples. The same command resumes.", file=sys.stderr)
+            raise typer.Exit(3)

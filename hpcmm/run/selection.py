@@ -1,0 +1,168 @@
+"""`select`: from a selection scenario to a stored ranking of its candidates."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hpcmm.cluster import fail_together, stop_signals, world
+from hpcmm.cluster.signals import StopRequest
+from hpcmm.errors import InputError
+from hpcmm.pool import Pool
+from hpcmm.run.resources import resources
+from hpcmm.selection import Contest, Round, Selection, Study, bootstrap, conclude, first_fits, load_study
+from hpcmm.selection.comparison import Arrays, marginals, moment_table
+from hpcmm.selection.criteria import CRITERIA
+from hpcmm.store import Tree, is_vacant
+from hpcmm.store.selection import KIND, SelectionWriter, read_resamples
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_CHECKPOINT_SECONDS = 2.0
+_PLAIN_LINES = 10
+
+
+def select(
+    scenario: str | os.PathLike | Mapping[str, Any],
+    out: str | os.PathLike | None = None,
+    *,
+    resamples: int | None = None,
+    seed: int | None = None,
+    method: str | None = None,
+    data_dir: str | Path | None = None,
+    workers: int = 0,
+    client: "Client | None" = None,
+    scheduler_file: str | os.PathLike | None = None,
+    progress: bool = True,
+) -> Selection:
+    """Rank the candidates of a scenario file, or of a dictionary with its keys.
+
+    Under an MPI launcher every rank makes this call, and gets the same result. SIGUSR1, SIGTERM and Ctrl-C
+    checkpoint and return a result that is not `complete`.
+
+    Args:
+        out: the store. If it exists, the bootstrap goes on from it. Without one, nothing is kept.
+        resamples, seed, method: override the scenario's. A store remembers them.
+        workers, client, scheduler_file: a Dask pool for the resamples; see `resources`.
+    """
+    options = {"resamples": resamples, "seed": seed, "method": method}
+    options = {name: value for name, value in options.items() if value is not None}
+    path = None if out is None else Path(out)
+    with ExitStack() as stack, fail_together():
+        signals, everyone = stack.enter_context(stop_signals()), world()
+        job = result = None
+        if everyone.rank == 0:
+            writer = stored = None
+            if path and not is_vacant(path):
+                writer = stack.enter_context(SelectionWriter.resume(path, KIND))
+                stored = Tree(path, KIND)
+                options = stored.attributes["options"] | options
+            job = _Job(load_study(scenario, data_dir, **options), path, options, writer, stack)
+            result = job.resume(stored) if stored else None
+        if not everyone.broadcast(result):
+            with resources(workers, client, scheduler_file) as given:
+                if given and job:
+                    result = job.run(given.pool, signals, progress)
+        result = everyone.broadcast(result)
+    assert result
+    return result
+
+
+class _Job:
+    def __init__(
+        self, study: Study, path: Path | None, options: dict, writer: SelectionWriter | None, stack: ExitStack
+    ) -> None:
+        self.study, self.path, self.options, self.writer, self._stack = study, path, options, writer, stack
+        self.done: list[Round] = []
+
+    def resume(self, stored: Tree) -> Selection | None:
+        """Take up the stored resamples. Returns the stored result if they are all that is wanted."""
+        before, settings = stored.bundle(), self.study.settings
+        changed = [name for name, content in self.study.description.items() if before.get(name) != content]
+        if changed := changed + ["seed"] * (stored.attributes["settings"]["seed"] != settings.seed):
+            raise InputError(
+                f"{self.path} holds a selection that differs in its {' and '.join(changed)}. "
+                "Undo the change, or choose another --out."
+            )
+        self.done = [Round(**fields) for fields in read_resamples(stored)]
+        result = Selection(**stored.attributes["result"])
+        return result if result.complete and result.resamples >= settings.resamples else None
+
+    def run(self, pool: Pool, signals: StopRequest, progress: bool) -> Selection:
+        total = self.study.settings.resamples
+        with _display(total, progress) as show:
+            contest = first_fits(self.study, pool)
+            if self.path and not self.writer:
+                self.writer = self._stack.enter_context(self._start_store(self.path, contest))
+            show(len(self.done))
+            saved = time.monotonic()
+            with closing(bootstrap(contest, pool, range(len(self.done), total))) as rounds:
+                for item in rounds:
+                    self.done.append(item)
+                    if self.writer:
+                        self.writer.add_resample(vars(item))
+                    show(len(self.done))
+                    if signals.received:
+                        break
+                    # Summing up takes longer as the resamples grow in number.
+                    if self.writer and time.monotonic() > saved + _CHECKPOINT_SECONDS * (
+                        1 + len(self.done) / 2000
+                    ):
+                        self._checkpoint(contest)
+                        saved = time.monotonic()
+        return self._checkpoint(contest)
+
+    def _checkpoint(self, contest: Contest) -> Selection:
+        result = conclude(contest, self.done)
+        if self.writer:
+            self.writer.attributes |= {"options": self.options, "settings": self.study.settings.model_dump()}
+            self.writer.checkpoint(result.to_dict(), contest.parameters)
+        return result
+
+    def _start_store(self, path: Path, contest: Contest) -> SelectionWriter:
+        study = self.study
+        coordinates: dict[str, Any] = {
+            "candidate": [candidate.name for candidate in study.candidates],
+            "criterion": CRITERIA,
+            "parameter": contest.parameters,
+            "column": study.columns,
+            "time": study.times[1:],
+        }
+        root: Arrays = {name: ((name,), values) for name, values in coordinates.items()}
+        attributes = {
+            "result": conclude(contest, []).to_dict(),
+            "options": self.options,
+            "settings": study.settings.model_dump(),
+            "start_time": float(study.times[0]),
+            "cells": [len(cells) for cells in study.cells],
+        }
+        groups = {"": root, "marginals": marginals(contest), "moments": moment_table(contest)}
+        return SelectionWriter.start(path, study.description, attributes, vars(contest.outcome()), groups)
+
+
+@contextmanager
+def _display(total: int, wanted: bool) -> Iterator[Callable[[int], None]]:
+    """Shows the count of resamples on standard error: a bar on a terminal, and a few lines elsewhere."""
+    if wanted and sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import Progress
+
+        with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task("fitting", total=None)
+            yield lambda done: bar.update(task, description=f"resample {done:,}", total=total, completed=done)
+        return
+    began = time.monotonic()
+
+    def write(done: int) -> None:
+        if wanted and (done == total or done % max(1, total // _PLAIN_LINES) == 0):
+            print(
+                f"{time.monotonic() - began:4.0f} s  {done:,} of {total:,} resamples",
+                file=sys.stderr,
+                flush=True,
+            )
+
+    yield write

@@ -1,0 +1,55 @@
+"""A candidate: a model, the parameters to estimate, and their ranges."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpcmm.errors import InputError
+from hpcmm.selection.dynamics import Dynamics
+from hpcmm.selection.scenario import CandidateEntry
+
+# Without bounds, a parameter may lie this factor from the model's value; starts are drawn closer in.
+_RANGE = 1e4
+_START_RANGE = 30.0
+
+
+class CandidateError(Exception):
+    """A candidate cannot be fitted. The others go on."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """`guess` is (parameter,); `bounds` and `start_box` are (2, parameter). All are natural logarithms."""
+
+    name: str
+    dynamics: Dynamics
+    parameters: list[str]
+    guess: np.ndarray
+    bounds: np.ndarray
+    start_box: np.ndarray
+
+    @classmethod
+    def build(cls, name: str, entry: CandidateEntry, dynamics: Dynamics, where: str) -> "Candidate":
+        names = list(dict.fromkeys(entry.fit))
+        for parameter in names:
+            dynamics.require_parameter(parameter, "fit")
+            if parameter in dynamics.ties or parameter in dynamics.start:
+                raise InputError(f"{where}: '{parameter}' is both fitted and set. Keep one of the two.")
+            if not dynamics.depends_on(parameter):
+                raise InputError(f"{where}: no column depends on '{parameter}'. Take it out of `fit`.")
+        values = np.array([dynamics.network.parameters[parameter] for parameter in names])
+        if isinstance(entry.fit, dict):
+            bounds = box = np.log(np.reshape(list(entry.fit.values()), (-1, 2))).T
+            for parameter in np.array(names)[bounds[0] >= bounds[1]]:
+                raise InputError(
+                    f"{where}: the bounds of '{parameter}' do not increase. Give [lower, upper]."
+                )
+            values = np.clip(values, *np.exp(bounds))
+        else:
+            for parameter in np.array(names)[values <= 0]:
+                raise InputError(
+                    f"{where}: '{parameter}' is not positive in the model, so it has no default range. "
+                    f"Give bounds: fit = {{ {parameter} = [0.001, 10] }}."
+                )
+            bounds, box = (np.log([values / factor, values * factor]) for factor in (_RANGE, _START_RANGE))
+        return cls(name, dynamics, names, np.clip(np.log(values), *bounds), bounds, box)

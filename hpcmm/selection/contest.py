@@ -1,0 +1,196 @@
+"""Fits and scores every candidate: once on the data, and again on each bootstrap resample."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpcmm.selection.candidate import Candidate, CandidateError
+from hpcmm.selection.criteria import HeldOut, gmm_bic, lowest, score_held_out, simplest_adequate
+from hpcmm.selection.gmm import PILOT_CELLS, Fit, chi_square, minimise, polish, search, undetermined
+from hpcmm.selection.noise import Noise
+from hpcmm.selection.objective import Objective
+from hpcmm.selection.sample import Sample, split
+from hpcmm.selection.study import Study
+from hpcmm.selection.weights import Weights, weigh
+
+# Each use of chance has a stream of its own, so that no result depends on the order of the work.
+_SPLIT, _STARTS, _RESAMPLE, _RESTARTS = range(4)
+_CORRELATION_CELLS = 10_000
+_SAME_COST = 0.1
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A fitted candidate. `main` gives its estimates and BIC; `part` is the fit that held-out cells score."""
+
+    main: Fit
+    part: Fit
+    held_out: HeldOut
+
+
+@dataclass(frozen=True)
+class Round:
+    """The outcome on one set of cells. Values are NaN for a candidate that failed.
+
+    Attributes:
+        scores, wins: (criterion, candidate).
+        estimates: (candidate, parameter), over `Contest.parameters`; tied ones are NaN.
+        chi_squares: (candidate,).
+    """
+
+    scores: np.ndarray
+    wins: np.ndarray
+    estimates: np.ndarray
+    chi_squares: np.ndarray
+
+
+class Contest:
+    """The split, the noise model and the weights that all candidates share, and the first fits."""
+
+    def __init__(self, study: Study) -> None:
+        self.study, self.settings = study, study.settings
+        self.part, self.held_out = split(study.cells, self.settings.fit_share, self._random(_SPLIT))
+        self.main = self._main(self.part, self.held_out)
+        self.noise = Noise.of(study.cells, study.inputs) if self.settings.noise == "estimate" else None
+        self.parameters = list(dict.fromkeys(name for item in study.candidates for name in item.parameters))
+        self.sizes = np.array([len(candidate.parameters) for candidate in study.candidates])
+        self.freedom = (
+            len(self.main.observed_moments) - self.sizes - (len(study.columns) if self.noise else 0)
+        )
+        self._weigh()
+        self.entries: list[Entry | None] = []
+        self.failures: list[str] = []
+
+    def fit_from_many_starts(self, index: int) -> Entry | str:
+        """A candidate's first fit, or why it has none."""
+        candidate, settings = self.study.candidates[index], self.settings
+        if self.freedom[index] < 0:
+            return "it has more parameters than there are moments. Fit fewer, or add columns or times."
+        pilot = Objective(candidate, self.main, self.study.scale, None, PILOT_CELLS)
+        objective, fits = self.objective(candidate, self.main), []
+        try:
+            rough = search(pilot, self.weights.fitting, settings.starts, settings.rtol, self._random(_STARTS))
+        except CandidateError as error:
+            return str(error)
+        for start in rough:
+            point = np.append(start.point, self.noise.guess if self.noise else [])
+            try:
+                fits.append(polish(objective, self.weights.fitting, point, settings.rtol))
+            except CandidateError as error:
+                failure = str(error)
+        if not fits:
+            return failure
+        best, random = min(fits, key=lambda fit: fit.cost), self._random(_RESTARTS)
+        for _ in range(2 * settings.starts):
+            # Near zero, a rate's logarithm has no slope to climb back by.
+            best = min(best, self._restart(objective, best, best, random), key=lambda fit: fit.cost)
+        return self._refit(candidate, best, best, self.main, self.part, self.held_out)
+
+    def enter(self, first_fits: Sequence[Entry | str]) -> None:
+        """Take each candidate's first fit, or why it has none."""
+        fitted = [
+            (entry.main.cost, i, entry) for i, entry in enumerate(first_fits) if isinstance(entry, Entry)
+        ]
+        if fitted and len(self.study.times) > 2:
+            # Two-step GMM: the best fit shows how the errors at several times go together.
+            _, index, best = min(fitted)
+            objective = self.objective(self.study.candidates[index], self.main)
+            self._weigh(objective.predict(best.main.point[None], _CORRELATION_CELLS)[0])
+            first_fits = [
+                self._refit(candidate, entry.main, entry.part, self.main, self.part, self.held_out)
+                if isinstance(entry, Entry)
+                else entry
+                for candidate, entry in zip(self.study.candidates, first_fits, strict=True)
+            ]
+        self.entries = [entry if isinstance(entry, Entry) else None for entry in first_fits]
+        self.failures = [entry if isinstance(entry, str) else "" for entry in first_fits]
+
+    def outcome(self) -> Round:
+        return self._judge(self.entries, self.main, self.held_out)
+
+    def resample(self, number: int) -> Round:
+        """Refit and score on one resample. Each part is resampled alone, so no fitted cell is ever scored."""
+        random = self._random(_RESAMPLE, number)
+        part, held_out = self.part.resample(random), self.held_out.resample(random)
+        main = self._main(part, held_out)
+        refits = [
+            entry and self._refit(candidate, entry.main, entry.part, main, part, held_out, random)
+            for candidate, entry in zip(self.study.candidates, self.entries, strict=True)
+        ]
+        return self._judge([entry if isinstance(entry, Entry) else None for entry in refits], main, held_out)
+
+    def objective(self, candidate: Candidate, sample: Sample) -> Objective:
+        return Objective(candidate, sample, self.study.scale, self.noise)
+
+    def _random(self, *stream: int) -> np.random.Generator:
+        return np.random.default_rng(np.random.SeedSequence(self.settings.seed, spawn_key=stream))
+
+    def _main(self, part: Sample, held_out: Sample) -> Sample:
+        """BIC needs no held-out cells, so the default estimates from all."""
+        return part if self.settings.method == "paper" else part + held_out
+
+    def _weigh(self, predicted: np.ndarray | None = None) -> None:
+        self.weights: Weights = weigh(self.main, self.settings, predicted)
+        self._part_weights = (
+            self.weights if self.main is self.part else weigh(self.part, self.settings, predicted)
+        )
+
+    def _refit(
+        self,
+        candidate: Candidate,
+        old_main: Fit,
+        old_part: Fit,
+        main: Sample,
+        part: Sample,
+        held_out: Sample,
+        random: np.random.Generator | None = None,
+    ) -> Entry | str:
+        def fit(sample: Sample, weights: Weights, old: Fit) -> Fit:
+            objective = self.objective(candidate, sample)
+            return minimise(objective, weights.fitting, old.point, self.settings.rtol, old.jacobian)
+
+        try:
+            main_fit = fit(main, self.weights, old_main)
+            if random:
+                main_fit = self._restart(self.objective(candidate, main), old_main, main_fit, random)
+            part_fit = main_fit if main is part else fit(part, self._part_weights, old_part)
+        except CandidateError as error:
+            return str(error)
+        scoring, point = self.objective(candidate, held_out), part_fit.point[None]
+        predicted = scoring.predict(point)[0]
+        if not np.isfinite(predicted).all():
+            return f"it cannot be solved for the held-out cells: {scoring.failure}"
+        scores = score_held_out(predicted, scoring.noise_variances(point)[0], held_out, scoring.rates)
+        return Entry(main_fit, part_fit, scores)
+
+    def _restart(self, objective: Objective, old: Fit, fit: Fit, random: np.random.Generator) -> Fit:
+        """Fit again with undetermined parameters drawn anew. Left in place, they would look certain."""
+        loose = np.flatnonzero(undetermined(old, self.weights.testing)[: objective.rates])
+        if len(loose):
+            point = fit.point.copy()
+            point[loose] = random.uniform(*objective.candidate.start_box[:, loose])
+            with suppress(CandidateError):
+                other = minimise(objective, self.weights.fitting, point, self.settings.rtol)
+                if other.cost < fit.cost + _SAME_COST:
+                    return other
+        return fit
+
+    def _judge(self, entries: Sequence[Entry | None], main: Sample, held_out: Sample) -> Round:
+        count = len(entries)
+        scores, chi_squares = np.full((4, count), np.nan), np.full(count, np.nan)
+        estimates = np.full((count, len(self.parameters)), np.nan)
+        efficient = self.settings.weights == "full" and self.settings.centre_weights
+        for index, (candidate, entry) in enumerate(zip(self.study.candidates, entries, strict=True)):
+            if entry:
+                bounds = self.objective(candidate, main).bounds
+                chi_squares[index] = chi_square(entry.main, self.weights.testing, bounds, efficient)
+                scores[1:, index] = entry.held_out.ace, entry.held_out.ace_copula, entry.held_out.aicc
+                places = [self.parameters.index(name) for name in candidate.parameters]
+                estimates[index, places] = np.exp(entry.main.point[: len(places)])
+        scores[0] = gmm_bic(chi_squares, self.freedom, self.sizes, main.sizes[1:].sum())
+        wins = np.array([lowest(row) for row in scores])
+        scored = [entry.held_out if entry else None for entry in entries]
+        wins[1] = simplest_adequate(scored, self.sizes, np.concatenate(held_out.counts[1:]))
+        return Round(scores, wins, estimates, chi_squares)

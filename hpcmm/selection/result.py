@@ -1,0 +1,86 @@
+"""What a selection found, as plain values and as text."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from math import log10
+from typing import Any
+
+TITLES = {"bic": "GMM-BIC", "ace": "ACE", "ace_copula": "copula ACE", "aicc": "AICc"}
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Its fields are the keys of `hpcmm select --json`. A number that is undefined is None.
+
+    Attributes:
+        selected: the choice of `criterion` on the data themselves.
+        probabilities: each candidate's share of the resamples' wins under that criterion.
+        criteria: for each criterion, its `selected`, `scores`, `probabilities`, and `agreement`: the share of
+            resamples in which it picks as the deciding criterion does.
+        candidates: for each, `estimates` with 95% bootstrap intervals, `noise_sd`, `cost`, `chi_square`,
+            `degrees_of_freedom`, `p_value`, `converged` and `failed_resamples`; or only its `failure`.
+    """
+
+    selected: str
+    probabilities: dict[str, float | None]
+    decisive: bool
+    fits_well: bool | None
+    verdict: list[str]
+    method: str
+    criterion: str
+    scale: str
+    resamples: int
+    complete: bool
+    criteria: dict[str, dict[str, Any]]
+    candidates: dict[str, dict[str, Any]]
+    notes: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        ranking = [["candidate", "cost", "chi-square", "df", *(TITLES[name] for name in self.criteria)]]
+        estimates = [["candidate", "parameter", "estimate", "95% interval"]]
+        for name, fit in self.candidates.items():
+            if fit["failure"]:
+                ranking.append([name, "failed"])
+                continue
+            row = [name, f"{fit['cost']:.4g}", f"{fit['chi_square']:.1f}", str(fit["degrees_of_freedom"])]
+            ranking.append(row + [_standing(name, criterion) for criterion in self.criteria.values()])
+            for parameter, value in fit["estimates"].items():
+                estimates.append(
+                    [name, parameter, *_estimate(value["estimate"], value["lower"], value["upper"])]
+                )
+        if self.resamples:
+            shares = (criterion["agreement"] for criterion in self.criteria.values())
+            ranking.append(["agreement", "", "", "", *("-" if s is None else f"{s:.0%}" for s in shares)])
+        key = "Smaller is better. * marks a criterion's choice; in brackets, the share of resamples won."
+        parts = [
+            self.verdict,
+            [*_aligned(ranking), key],
+            _aligned(estimates) if estimates[1:] else [],
+            self.notes,
+        ]
+        return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+
+def _estimate(value: float, lower: float | None, upper: float | None) -> tuple[str, str]:
+    """With digits enough to show the interval's width."""
+    if lower is None or upper is None:
+        return f"{value:.4g}", "-"
+    digits = min(8, max(3, 2 + round(log10(upper / (upper - lower))))) if upper > lower else 4
+    return f"{value:.{digits}g}", f"{lower:.{digits}g} to {upper:.{digits}g}"
+
+
+def _standing(name: str, criterion: dict[str, Any]) -> str:
+    if (score := criterion["scores"][name]) is None:
+        return "-"
+    share = criterion["probabilities"][name]
+    return f"{score:.6g}{'*' * (criterion['selected'] == name)}" + (
+        "" if share is None else f" ({share:.0%})"
+    )
+
+
+def _aligned(rows: list[list[str]]) -> Iterable[str]:
+    widths = [max(len(row[i]) for row in rows if i < len(row)) for i in range(len(rows[0]))]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

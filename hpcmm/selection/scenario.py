@@ -1,0 +1,95 @@
+"""The keys of a selection scenario."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, FiniteFloat, model_validator
+
+from hpcmm.errors import InputError
+from hpcmm.measurement.moments import SHRINKAGE, ScaleName
+from hpcmm.problem.toml import Strict
+
+MAX_CELLS = 2_000_000
+MAX_RESAMPLES = 100_000
+
+Positive = Annotated[FiniteFloat, Field(gt=0)]
+Formulas = dict[str, FiniteFloat | str]
+
+# What each method means by the settings that a scenario leaves out.
+METHODS: dict[str, dict[str, str]] = {
+    "default": {"scale": "auto", "weights": "full", "noise": "estimate", "criterion": "bic"},
+    "paper": {"scale": "raw", "weights": "diagonal", "noise": "none", "criterion": "ace_copula"},
+}
+
+
+class Settings(Strict):
+    method: Literal["default", "paper"] = "default"
+    scale: ScaleName = "auto"
+    cofactor: Positive | None = None
+    negatives: Literal["keep", "drop"] = "keep"
+    weights: Literal["identity", "diagonal", "full"] = "full"
+    centre_weights: bool = True
+    shrinkage: float = Field(SHRINKAGE, gt=0, le=1)
+    noise: Literal["estimate", "none"] = "estimate"
+    criterion: Literal["bic", "ace", "ace_copula", "aicc"] = "bic"
+    fit_share: float = Field(0.2, ge=0.1, le=0.9)
+    starts: int = Field(4, ge=1, le=1000)
+    rtol: float = Field(1e-4, ge=1e-10, le=1e-2)
+    resamples: int = Field(1000, ge=0, le=MAX_RESAMPLES)
+    seed: int = Field(0, ge=0)
+
+    @model_validator(mode="after")
+    def _follow_method(self) -> Self:
+        for name, value in METHODS[self.method].items():
+            if name not in self.model_fields_set:
+                setattr(self, name, value)
+        return self
+
+
+class Snapshot(Strict):
+    time: FiniteFloat
+    file: Any  # a path, or a DataFrame in Python
+    url: str | None = None
+    sha256: str | None = None
+    sheet: str | None = None
+    decimal: Literal[".", ","] | None = None
+    header: bool | None = None
+
+
+class Generate(Strict):
+    """Synthetic snapshots: independent log-normal cells, each followed to one of the times."""
+
+    times: list[FiniteFloat] = Field(min_length=2)
+    cells: int = Field(ge=1, le=MAX_CELLS)
+    log_mean: list[FiniteFloat]
+    log_variance: list[Positive]
+    parameters: Formulas = Field(default_factory=dict)
+    noise: float = Field(0.0, ge=0, le=10)
+    seed: int = Field(0, ge=0)
+
+
+class CandidateEntry(Strict):
+    model: Any = None
+    fit: list[str] | dict[str, tuple[Positive, Positive]] = Field(default_factory=list)
+    set: Formulas = Field(default_factory=dict)
+    start: Formulas = Field(default_factory=dict)
+
+
+class Scenario(Settings):
+    model: Any = None
+    columns: list[str] | dict[str, str] | None = None
+    start: Formulas = Field(default_factory=dict)
+    snapshots: list[Snapshot] = Field(default_factory=list)
+    generate: Generate | None = None
+    candidates: dict[str, CandidateEntry] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _check_times(self) -> Self:
+        if self.generate and self.snapshots:
+            raise InputError("there are both [[snapshots]] and [generate]. Keep one of the two.")
+        if len(set(self.generate.times if self.generate else [item.time for item in self.snapshots])) < 2:
+            raise InputError("snapshots at two or more different times are needed. Add [[snapshots]] tables.")
+        return self
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(**{name: getattr(self, name) for name in Settings.model_fields})

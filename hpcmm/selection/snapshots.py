@@ -1,0 +1,96 @@
+"""The cells of each snapshot, read from tables or generated."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from hpcmm.errors import InputError
+from hpcmm.ode import Status
+from hpcmm.problem.tables import Table, locate, read_table
+from hpcmm.selection.dynamics import Dynamics
+from hpcmm.selection.scenario import MAX_CELLS, Generate, Snapshot
+
+Columns = list[str] | dict[str, str] | None
+
+
+@dataclass(frozen=True)
+class Snapshots:
+    """For each of the increasing `times`, its `cells` (cell, column) and where they came from."""
+
+    columns: list[str]
+    times: np.ndarray
+    cells: list[np.ndarray]
+    sources: list[str]
+
+
+def read_snapshots(
+    entries: Sequence[Snapshot], columns: Columns, folder: Path, data_dir: Path | None
+) -> Snapshots:
+    """Tables at the same time are pooled. Missing readings are NaN."""
+    tables = [_open(entry, list(columns or ()), folder, data_dir) for entry in entries]
+    if columns is None:
+        if not tables[0].has_header:
+            raise InputError(f"{tables[0].name} has no header. Say what each column reads: columns = [...].")
+        columns = list(dict.fromkeys(tables[0].columns))
+    names = list(columns.values() if isinstance(columns, dict) else columns)
+    if len(set(names)) < len(names) or not names:
+        raise InputError(f"`columns` is empty or has a duplicate: {names}. Name each reading once.")
+    times = sorted({entry.time for entry in entries})
+    groups = [[t for t, entry in zip(tables, entries, strict=True) if entry.time == time] for time in times]
+    sources = [" and ".join(table.name for table in group) for group in groups]
+    for group, source in zip(groups, sources, strict=True):
+        if (count := sum(map(len, group))) > MAX_CELLS:
+            raise InputError(
+                f"{source} has {count:,} cells; the limit is {MAX_CELLS:,}. Use a random sample."
+            )
+    cells = [np.vstack([_readings(table, columns) for table in group]) for group in groups]
+    return Snapshots(names, np.array(times), cells, sources)
+
+
+def _open(entry: Snapshot, expect: list[str], folder: Path, data_dir: Path | None) -> Table:
+    source = entry.file
+    if isinstance(source, str | PathLike):
+        source = locate(Path(source), folder, data_dir, entry.url, entry.sha256)
+    elif not hasattr(source, "columns"):
+        raise InputError(
+            f"The snapshot at time {entry.time:g} has `file` = {source!r:.40}. Give a file's name."
+        )
+    # Headerless columns are named by numbers, which must not be looked for among the readings.
+    expect = [name for name in expect if not name.isdecimal()]
+    return read_table(source, expect, entry.sheet, entry.decimal, entry.header)
+
+
+def _readings(table: Table, columns: list[str] | dict[str, str]) -> np.ndarray:
+    headings = list(columns)
+    if not table.has_header and not all(map(table.has, headings)):
+        if len(table.columns) != len(headings):
+            raise InputError(
+                f"{table.name} has {len(table.columns)} columns and no header, but `columns` names "
+                f"{len(headings)}. Name all in order, or pick some by number: "
+                f'columns = {{ 1 = "{headings[0]}" }}.'
+            )
+        headings = table.columns
+    return np.column_stack([table.numbers(heading) for heading in headings])
+
+
+def generate_snapshots(recipe: Generate, dynamics: Dynamics, where: str) -> Snapshots:
+    """Other cells for each time. Every reading, the first too, is multiplied by exp(noise * normal)."""
+    width = len(dynamics.columns)
+    if len(recipe.log_mean) != width or len(recipe.log_variance) != width:
+        raise InputError(
+            f"{where}: log_mean and log_variance need {width} numbers each, one for each column."
+        )
+    random = np.random.default_rng(recipe.seed)
+    shape = (len(dynamics.times), recipe.cells, width)
+    cells = random.lognormal(recipe.log_mean, np.sqrt(recipe.log_variance), shape)
+    for index in range(1, len(cells)):
+        values, status = dynamics.run({}, cells[index][None])
+        if status.any():
+            raise InputError(f"{where}: the cells cannot be solved. {Status(status.max()).remedy}")
+        cells[index] = values[0, index - 1]
+    cells *= random.lognormal(0, recipe.noise, shape)
+    sources = [f"{where}, time {time:g}" for time in dynamics.times]
+    return Snapshots(dynamics.columns, dynamics.times, list(cells), sources)

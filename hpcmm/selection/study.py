@@ -1,0 +1,158 @@
+"""A selection scenario, loaded and checked: snapshots, their scale, and candidates."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hpcmm.errors import InputError
+from hpcmm.measurement.moments import MAX_MOMENTS, Scale, check_cells, moment_names
+from hpcmm.network import Network, load_network
+from hpcmm.problem.toml import read_toml, validate
+from hpcmm.selection.candidate import Candidate
+from hpcmm.selection.dynamics import Dynamics
+from hpcmm.selection.scenario import Scenario, Settings
+from hpcmm.selection.snapshots import Snapshots, generate_snapshots, read_snapshots
+
+_GENERATING_RTOL = 1e-6
+
+
+@dataclass(frozen=True)
+class Study:
+    """All that a selection needs.
+
+    Attributes:
+        cells: for each time, (cell, column) on the `scale`.
+        inputs: the columns of the first snapshot that some candidate uses.
+        notes: sentences on what was dropped or assumed.
+        description: the settings, candidates, models and a digest of the cells, to tell studies apart.
+    """
+
+    settings: Settings
+    columns: list[str]
+    times: np.ndarray
+    cells: list[np.ndarray]
+    inputs: list[int]
+    scale: Scale
+    candidates: list[Candidate]
+    notes: list[str]
+    description: dict[str, bytes]
+
+
+def load_study(
+    source: str | PathLike[str] | Mapping[str, Any], data_dir: str | Path | None = None, **overrides: Any
+) -> Study:
+    """The study in a scenario file, or in a dictionary with the same keys. `overrides` replace keys."""
+    if isinstance(source, Mapping):
+        content, folder, where = dict(source), Path(), "the scenario"
+    else:
+        content, folder, where = read_toml(Path(source)), Path(source).parent, str(source)
+    if "candidates" not in content:
+        raise InputError(f"{where} has no [candidates.NAME] tables, so there is nothing to select. Add them.")
+    scenario = validate(Scenario, content | {k: v for k, v in overrides.items() if v is not None}, where)
+    networks: dict[Any, Network] = {}
+
+    def network(model: Any, place: str) -> Network:
+        if model is None:
+            raise InputError(f'{place} has no model. Add model = "FILE".')
+        if not isinstance(model, str | PathLike):
+            return load_network(model)
+        if model not in networks:
+            networks[model] = load_network(folder / model)
+        return networks[model]
+
+    if recipe := scenario.generate:
+        truth, place = network(scenario.model, where), f"{where}, generate"
+        names = scenario.columns or truth.observables
+        columns, times = list(names.values() if isinstance(names, dict) else names), np.unique(recipe.times)
+        dynamics = Dynamics(truth, columns, times, recipe.parameters, scenario.start, _GENERATING_RTOL, place)
+        data = generate_snapshots(recipe, dynamics, place)
+    else:
+        data = read_snapshots(
+            scenario.snapshots, scenario.columns, folder, Path(data_dir) if data_dir else None
+        )
+    if (count := len(moment_names(data.columns)) * (len(data.times) - 1)) > MAX_MOMENTS:
+        raise InputError(
+            f"{where} has {count:,} moments; the limit is {MAX_MOMENTS:,}. Use fewer columns or times."
+        )
+
+    candidates = []
+    for name, entry in scenario.candidates.items():
+        place = f"{where}, candidate '{name}'"
+        model = network(scenario.model if entry.model is None else entry.model, place)
+        start = scenario.start | entry.start
+        dynamics = Dynamics(model, data.columns, data.times, entry.set, start, scenario.rtol, place)
+        candidates.append(Candidate.build(name, entry, dynamics, place))
+    return _assemble(scenario, data, candidates)
+
+
+def _assemble(scenario: Scenario, data: Snapshots, candidates: list[Candidate]) -> Study:
+    means = len(data.columns) * (len(data.times) - 1)
+    if (
+        scenario.criterion == "aicc"
+        and (most := max(len(item.parameters) for item in candidates)) >= means - 1
+    ):
+        raise InputError(f"AICc is undefined for {most} parameters and {means} means. Leave `criterion` out.")
+    inputs = sorted({index for candidate in candidates for index in candidate.dynamics.inputs})
+    notes: list[str] = []
+    cells = []
+    for index, (readings, source) in enumerate(zip(data.cells, data.sources, strict=True)):
+        used = list(range(len(data.columns))) if index else inputs
+        kept = _usable(readings[:, used], [data.columns[i] for i in used], source, scenario, notes)
+        cells.append(np.full((len(kept), len(data.columns)), np.nan))
+        cells[-1][:, used] = kept
+        if any(np.array_equal(kept, earlier[:, used]) for earlier in cells[:-1]):
+            raise InputError(f"{source} holds the same cells as an earlier snapshot. Check the files' names.")
+    scale = Scale.choose(np.vstack(cells), scenario.scale, scenario.cofactor)
+    if negative := np.sum(cells[0] < 0):
+        notes.append(
+            f"{negative:,} readings of the first snapshot are negative; those amounts start at zero."
+        )
+    for candidate in candidates:
+        if species := candidate.dynamics.unmeasured():
+            listed = ", ".join(species[:8]) + (", ..." if len(species) > 8 else "")
+            notes.append(f"In '{candidate.name}', these start at the model's own amounts: {listed}.")
+    settings = scenario.settings
+    entries = {name: entry.model_dump(exclude={"model"}) for name, entry in scenario.candidates.items()}
+    description = {
+        "settings": json.dumps(settings.model_dump(exclude={"resamples", "seed"})),
+        "columns and times": json.dumps([data.columns, data.times.tolist()]),
+        "candidates": json.dumps([scenario.start, entries]),
+        "models": "\n".join(candidate.dynamics.network.to_json() for candidate in candidates),
+        # Generated cells may differ in their last bits on another CPU.
+        "cells": scenario.generate.model_dump_json() if scenario.generate else _digest(cells),
+    }
+    scaled = [scale.forward(readings) for readings in cells]
+    files = {name: text.encode() for name, text in description.items()}
+    return Study(settings, data.columns, data.times, scaled, inputs, scale, candidates, notes, files)
+
+
+def _digest(cells: list[np.ndarray]) -> str:
+    return " ".join(hashlib.sha256(readings.tobytes()).hexdigest() for readings in cells)
+
+
+def _usable(
+    cells: np.ndarray, columns: list[str], source: str, settings: Settings, notes: list[str]
+) -> np.ndarray:
+    for column in np.array(columns)[np.isnan(cells).all(axis=0)]:
+        raise InputError(f"{source}: column '{column}' has no readings. Leave it out of `columns`.")
+    for reason, dropped in (
+        ("a missing", np.isnan),
+        ("a negative", lambda values: (values < 0) & (settings.negatives == "drop")),
+    ):
+        if (rows := dropped(cells).any(axis=1)).any():
+            notes.append(f"{source}: dropped {rows.sum():,} of {len(cells):,} cells with {reason} reading.")
+            cells = cells[~rows]
+    check_cells(cells, columns, source)
+    if settings.scale == "log":
+        for column in np.array(columns)[(cells <= 0).any(axis=0)]:
+            raise InputError(
+                f"{source}: column '{column}' has zero or negative readings, which have no logarithm. "
+                'Leave `scale` out, or use scale = "asinh".'
+            )
+    return cells

@@ -1,0 +1,179 @@
+"""From fits and resamples to probabilities, intervals, and plain sentences on what they mean."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc
+
+from hpcmm.measurement.moments import moment_names
+from hpcmm.selection.contest import Contest, Entry, Round
+from hpcmm.selection.criteria import CRITERIA
+from hpcmm.selection.gmm import undetermined
+from hpcmm.selection.result import TITLES, Selection
+
+DECISIVE_SHARE = 0.8
+DECISIVE_BIC_GAP = 2.0
+BAD_FIT_P_VALUE = 0.001
+
+_MIN_RESAMPLES_FOR_INTERVALS = 10
+
+
+def conclude(contest: Contest, resamples: Sequence[Round]) -> Selection:
+    study, outcome = contest.study, contest.outcome()
+    names, deciding = [candidate.name for candidate in study.candidates], study.settings.criterion
+    wins = np.reshape([item.wins for item in resamples], (-1, *outcome.wins.shape))
+    criteria = {name: _criterion(name, deciding, names, outcome, wins) for name in CRITERIA}
+    candidates: dict[str, dict[str, Any]] = {
+        name: _candidate(contest, index, entry, outcome, resamples) if entry else {"failure": failure}
+        for index, (name, entry, failure) in enumerate(
+            zip(names, contest.entries, contest.failures, strict=True)
+        )
+    }
+    selected, shares = criteria[deciding]["selected"], criteria[deciding]["probabilities"]
+    rivals = _close_rivals(selected, criteria, deciding)
+    p_value = candidates[selected]["p_value"]
+    fits_well = None if p_value is None else p_value >= BAD_FIT_P_VALUE
+
+    verdict = [f"{TITLES[deciding]} selects '{selected}'."]
+    if resamples:
+        verdict[0] += f" It wins {shares[selected]:.0%} of {len(resamples):,} refitted resamples."
+    if rivals:
+        verdict.append(
+            f"The data cannot tell '{selected}' apart from {_listed(rivals, 'or')}. "
+            "More cells, times or columns may."
+        )
+    if fits_well is None:
+        verdict.append("It has as many parameters as there are moments, so its fit cannot be tested.")
+    elif not fits_well:
+        verdict.append(_bad_fit(contest, names.index(selected), candidates))
+    verdict += [_agreement(selected, criteria), *_warnings(candidates, len(resamples))]
+    if study.settings.method == "paper":
+        verdict.append(
+            "The paper's method often picks a wrong candidate; the default is right far more often."
+        )
+    return Selection(
+        selected=selected,
+        probabilities=shares,
+        decisive=not rivals,
+        fits_well=fits_well,
+        verdict=verdict,
+        method=study.settings.method,
+        criterion=deciding,
+        scale=study.scale.name,
+        resamples=len(resamples),
+        complete=len(resamples) >= study.settings.resamples,
+        criteria=criteria,
+        candidates=candidates,
+        notes=study.notes,
+    )
+
+
+def _number(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None
+
+
+def _criterion(
+    name: str, deciding: str, names: list[str], outcome: Round, wins: np.ndarray
+) -> dict[str, Any]:
+    row = CRITERIA.index(name)
+    total = wins[:, row].sum()
+    shares = wins[:, row].sum(axis=0) / total if total else np.full(len(names), np.nan)
+    common = np.minimum(wins[:, row], wins[:, CRITERIA.index(deciding)]).sum()
+    return {
+        "selected": names[outcome.wins[row].argmax()] if outcome.wins[row].any() else None,
+        "scores": dict(zip(names, map(_number, outcome.scores[row]), strict=True)),
+        "probabilities": dict(zip(names, map(_number, shares), strict=True)),
+        "agreement": float(common / total) if total else None,
+    }
+
+
+def _candidate(
+    contest: Contest, index: int, entry: Entry, outcome: Round, resamples: Sequence[Round]
+) -> dict:
+    candidate, fit = contest.study.candidates[index], entry.main
+    refits = np.array([item.estimates[index] for item in resamples if np.isfinite(item.chi_squares[index])])
+    loose = undetermined(fit, contest.weights.testing)
+    estimates = {}
+    for place, name in enumerate(candidate.parameters):
+        lower = upper = None
+        if len(refits) >= _MIN_RESAMPLES_FOR_INTERVALS:
+            lower, upper = np.quantile(refits[:, contest.parameters.index(name)], [0.025, 0.975]).tolist()
+        estimates[name] = {
+            "estimate": float(np.exp(fit.point[place])),
+            "lower": lower,
+            "upper": upper,
+            "determined": not loose[place],
+            "at_bound": bool(np.isclose(fit.point[place], candidate.bounds[:, place], atol=1e-6).any()),
+        }
+    noise = np.sqrt(np.abs(contest.objective(candidate, contest.main).noise_variances(fit.point[None])[0]))
+    freedom, chi_square = int(contest.freedom[index]), float(outcome.chi_squares[index])
+    return {
+        "failure": None,
+        "estimates": estimates,
+        "noise_sd": dict(zip(contest.study.columns, noise.tolist(), strict=True)),
+        "cost": fit.cost * contest.weights.cost_unit,
+        "chi_square": chi_square,
+        "degrees_of_freedom": freedom,
+        "p_value": float(chdtrc(freedom, chi_square)) if freedom else None,
+        "converged": bool(fit.converged),
+        "failed_resamples": len(resamples) - len(refits),
+    }
+
+
+def _close_rivals(selected: str, criteria: dict[str, dict[str, Any]], deciding: str) -> list[str]:
+    """Those that win many resamples, or else are within a small gap of the choice."""
+    shares, scores = criteria[deciding]["probabilities"], criteria[deciding]["scores"]
+    others = [name for name, score in scores.items() if name != selected and score is not None]
+    gap = DECISIVE_BIC_GAP if deciding in ("bic", "aicc") else 0.0
+    rivals = [name for name in others if abs(scores[name] - scores[selected]) <= gap]
+    if others and shares[selected] is not None and shares[selected] < DECISIVE_SHARE:
+        most = max(shares[name] for name in others)
+        rivals += [name for name in others if shares[name] >= most / 2]
+    return list(dict.fromkeys(rivals))
+
+
+def _bad_fit(contest: Contest, index: int, candidates: dict[str, dict[str, Any]]) -> str:
+    study, entry = contest.study, contest.entries[index]
+    assert entry
+    fit = candidates[study.candidates[index].name]
+    errors = np.abs(entry.main.difference) / np.maximum(contest.weights.errors, np.finfo(float).tiny)
+    names = moment_names(study.columns)
+    time, moment = divmod(int(errors.argmax()), len(names))
+    adequate = [name for name, other in candidates.items() if (other.get("p_value") or 0) >= BAD_FIT_P_VALUE]
+    return (
+        f"{'The selected' if adequate else 'Even the best'} candidate fits badly: chi-square "
+        f"{fit['chi_square']:,.1f} on {fit['degrees_of_freedom']} degrees of freedom. Its worst moment, "
+        f"{names[moment]} at time {study.times[time + 1]:g}, is {errors.max():.1f} standard errors off. "
+        + (f"Look also at {_listed(adequate, 'and')}." if adequate else "Do not take it for the mechanism.")
+    )
+
+
+def _agreement(selected: str, criteria: dict[str, dict[str, Any]]) -> str:
+    choices = {TITLES[name]: item["selected"] for name, item in criteria.items() if item["selected"]}
+    others = [f"{title} prefers '{choice}'" for title, choice in choices.items() if choice != selected]
+    if not others:
+        return f"All {len(choices)} criteria agree."
+    return (
+        f"{len(choices) - len(others)} of {len(choices)} criteria pick '{selected}'; {', and '.join(others)}."
+    )
+
+
+def _warnings(candidates: dict[str, dict[str, Any]], resamples: int) -> Iterator[str]:
+    for name, fit in candidates.items():
+        if fit["failure"]:
+            yield f"'{name}' is left out, because {fit['failure']}"
+            continue
+        if not fit["converged"]:
+            yield f"The fit of '{name}' did not converge. Give tighter bounds, or more `starts`."
+        if loose := [key for key, value in fit["estimates"].items() if not value["determined"]]:
+            yield f"The data do not determine {_listed(loose, 'or')} of '{name}'."
+        if edge := [key for key, value in fit["estimates"].items() if value["at_bound"] and key not in loose]:
+            yield f"In '{name}', the fit stops at a bound of {_listed(edge, 'and')}. Widen it under `fit`."
+        if count := fit["failed_resamples"]:
+            yield f"'{name}' could not be solved in {count:,} of {resamples:,} resamples, and lost those."
+
+
+def _listed(names: list[str], word: str) -> str:
+    *first, last = (f"'{name}'" for name in names)
+    return f"{', '.join(first)} {word} {last}" if first else last
