@@ -36,7 +36,9 @@ class Continuous(Measurement):
         if len(data.features) != 1 + options.sd_feature:
             raise InputError(f"{data.place}: give one observable, or two features with `sd_feature = true`.")
         if (self.known_sd is not None) + options.sd_feature + ("sd" in data.declared) > 1:
-            raise InputError(f"{data.place}: the noise is given twice. Keep one of `sd`, a column and `sd_feature`.")
+            raise InputError(
+                f"{data.place}: the noise is given twice. Keep one of `sd`, a column and `sd_feature`."
+            )
         if not options.lower_limit < options.upper_limit:
             raise InputError(f"{data.place}: `lower_limit` must be below `upper_limit`.")
         lower, upper = self._intervals()
@@ -47,7 +49,9 @@ class Continuous(Measurement):
             data.require(np.where(censored, upper > 0, ~(self.observed <= 0)), options.value, remedy)
             lower = np.maximum(lower, 0)
         with np.errstate(all="ignore"):
-            self._y, self._lower, self._upper = map(self._transform, (self.observed, lower[censored], upper[censored]))
+            self._y, self._lower, self._upper = map(
+                self._transform, (self.observed, lower[censored], upper[censored])
+            )
 
     def _intervals(self) -> tuple[np.ndarray, np.ndarray]:
         """Each row's interval; the whole line for a row that is not censored."""
@@ -58,7 +62,9 @@ class Continuous(Measurement):
             if column:
                 given = self.data.rows.numbers(column)
                 np.copyto(bounds, given, where=~np.isnan(given))
-                self.data.require(lower < upper, column, "A censored value's lower bound must be below its upper.")
+                self.data.require(
+                    lower < upper, column, "A censored value's lower bound must be below its upper."
+                )
         return lower, upper
 
     @cached_property
@@ -93,7 +99,9 @@ class Continuous(Measurement):
             centre, sd = centre[:, rows], np.broadcast_to(sd, centre.shape)[:, rows]
             # An infinite bound stays infinite even where the centre is, as the logarithm of zero is.
             low, high = (np.where(np.isinf(b), b, (b - centre) / sd) for b in (self._lower, self._upper))
-            terms[:, rows] = np.where(np.isneginf(low) & np.isposinf(high), 0, self.noise.log_between(low, high, degrees))
+            terms[:, rows] = np.where(
+                np.isneginf(low) & np.isposinf(high), 0, self.noise.log_between(low, high, degrees)
+            )
         return terms
 
     def simulate(self, x: np.ndarray, p: Values, rng: np.random.Generator) -> np.ndarray:
@@ -116,5 +124,7 @@ class Relative(Continuous):
         return [] if "scale" in self.data.declared else ["max"]
 
     def parameters(self) -> dict[str, Parameter]:
-        offset = Parameter(None, {"prior": "normal", "mean": 0, "sd": self.size / 2}, positive=self.noise.on_logarithms)
+        offset = Parameter(
+            None, {"prior": "normal", "mean": 0, "sd": self.size / 2}, positive=self.noise.on_logarithms
+        )
         return super().parameters() | {"scale": sampled_scale(self.size), "offset": offset}

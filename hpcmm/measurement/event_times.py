@@ -42,7 +42,9 @@ class EventTimes(Measurement):
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _mixture(times: np.ndarray, sds: np.ndarray, observed: np.ndarray, groups: np.ndarray, end: float) -> np.ndarray:
+def _mixture(
+    times: np.ndarray, sds: np.ndarray, observed: np.ndarray, groups: np.ndarray, end: float
+) -> np.ndarray:
     terms = np.empty((len(times), len(observed)))
     for member, sd in enumerate(sds):
         for row, time in enumerate(observed):
@@ -57,7 +59,8 @@ def _mixture(times: np.ndarray, sds: np.ndarray, observed: np.ndarray, groups: n
             for cell in cells:
                 nearest = min(nearest, ((time - cell) / sd) ** 2 / 2)
             for cell in cells:
-                if not (excess := ((time - cell) / sd) ** 2 / 2 - nearest) > 40:
+                excess = ((time - cell) / sd) ** 2 / 2 - nearest
+                if not excess > 40:
                     total += np.exp(-excess)
             terms[member, row] = np.log(total / (len(cells) * sd * math.sqrt(2 * math.pi))) - nearest
     return terms

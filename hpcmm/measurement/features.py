@@ -64,7 +64,12 @@ class Reader:
     """
 
     def __init__(
-        self, features: Sequence[Feature], requests: np.ndarray, units: int, grid: np.ndarray, interpolate: bool
+        self,
+        features: Sequence[Feature],
+        requests: np.ndarray,
+        units: int,
+        grid: np.ndarray,
+        interpolate: bool,
     ) -> None:
         self.observables = list(dict.fromkeys(name for f in features for name in (f.observable, f.of)))
         distinct, columns = np.unique(requests, axis=0, return_inverse=True)
@@ -86,7 +91,13 @@ class Reader:
         codes = [
             (
                 *map(self.observables.index, (f.observable, f.of)),
-                *(LANDMARKS.index(f.at), READS.index(f.read), f.number, NORMALIZATIONS.index(f.normalize), f.log10),
+                *(
+                    LANDMARKS.index(f.at),
+                    READS.index(f.read),
+                    f.number,
+                    NORMALIZATIONS.index(f.normalize),
+                    f.log10,
+                ),
             )
             for f in features
         ]
@@ -136,7 +147,9 @@ def _read(
                     if fraction > 0:
                         value += fraction * (course[index + 1] - value)
                     out[i] = (value - low) * scale
-            elif _gather(course, on_grid, normalize, curve) and _gather(values[cell, of], on_grid, normalize, marked):
+            elif _gather(course, on_grid, normalize, curve) and _gather(
+                values[cell, of], on_grid, normalize, marked
+            ):
                 spacing = grid[1] - grid[0]
                 for i in range(count):
                     place, top = indices[first + i] + fractions[first + i], np.nan
@@ -146,7 +159,11 @@ def _read(
                         out[i] = grid[0] + spacing * place
                     elif read == _AREA:
                         out[i] = spacing * area(curve, place)
-                    elif of == observable and not np.isnan(top) and (read == _RATE) == (at in (_PEAK_RATE, _INFLECTION)):
+                    elif (
+                        of == observable
+                        and not np.isnan(top)
+                        and (read == _RATE) == (at in (_PEAK_RATE, _INFLECTION))
+                    ):
                         out[i] = top
                     elif read == _RATE:
                         gradient(curve, spacing, rate)
@@ -185,7 +202,9 @@ def _gather(course: np.ndarray, on_grid: np.ndarray, normalize: int, curve: np.n
 
 
 @njit(cache=True, error_model="numpy")
-def _locate(curve: np.ndarray, rate: np.ndarray, spacing: float, at: int, level: float, number: int) -> tuple[float, float]:
+def _locate(
+    curve: np.ndarray, rate: np.ndarray, spacing: float, at: int, level: float, number: int
+) -> tuple[float, float]:
     """The landmark's place; and the height of the curve or of its rate there, if that is a refined turn."""
     if at == _END:
         return len(curve) - 1.0, np.nan

@@ -28,12 +28,16 @@ class Fraction(Measurement):
         data, options, counts = self.data, self.options, self.observed
         self.known_sd, self.totals = read_spread(data, options), None
         if "threshold" not in data.declared:
-            raise InputError(f"{data.place}: give `threshold`, as a number or a prior, in the feature's units.")
+            raise InputError(
+                f"{data.place}: give `threshold`, as a number or a prior, in the feature's units."
+            )
         if options.total_column:
             if self.known_sd is not None:
                 raise InputError(f"{data.place}: counts take no standard deviation. Drop that column's key.")
             self.totals = totals = data.rows.numbers(options.total_column)
-            data.require((totals >= 1) & (totals % 1 == 0), options.total_column, "Give a whole number of cells.")
+            data.require(
+                (totals >= 1) & (totals % 1 == 0), options.total_column, "Give a whole number of cells."
+            )
             possible = np.isnan(counts) | ((counts >= 0) & (counts <= totals) & (counts % 1 == 0))
             data.require(possible, options.value, "Give a whole number from 0 to the row's total.")
             self._log_choices = gammaln(totals + 1) - gammaln(counts + 1) - gammaln(totals - counts + 1)
@@ -68,4 +72,6 @@ class Fraction(Measurement):
         shares = self.shares(x, p)
         if self.totals is None:
             return 100 * shares + p.get("sd", self.known_sd) * rng.standard_normal(shares.shape)
-        return np.where(np.isnan(shares), np.nan, rng.binomial(self.totals.astype(int), np.nan_to_num(shares)))
+        return np.where(
+            np.isnan(shares), np.nan, rng.binomial(self.totals.astype(int), np.nan_to_num(shares))
+        )

@@ -32,9 +32,11 @@ def vertex(curve: np.ndarray, index: int) -> tuple[float, float]:
     """The place and height of the parabola through a turning point and its neighbours."""
     if index < 0:
         return np.nan, np.nan
-    if 0 < index < len(curve) - 1 and (bend := curve[index - 1] - 2 * curve[index] + curve[index + 1]) != 0:
-        tilt = curve[index - 1] - curve[index + 1]
-        return index + tilt / (2 * bend), curve[index] - tilt * tilt / (8 * bend)
+    if 0 < index < len(curve) - 1:
+        before, after = curve[index - 1] - curve[index], curve[index + 1] - curve[index]
+        tilt, bend = before - after, before + after
+        if bend != 0:
+            return index + tilt / (2 * bend), curve[index] - tilt * tilt / (8 * bend)
     return float(index), curve[index]
 
 

@@ -52,7 +52,8 @@ def _cofactor(readings: np.ndarray) -> float:
     """Linear over the background, whose width the negative readings show, and logarithmic above it."""
     negative = readings[readings < 0]
     background = 4 * np.sqrt(np.mean(negative**2)) if len(negative) else 0.0
-    return float(max(background, np.nanquantile(np.abs(readings[readings != 0]), 0.05)))
+    sizes = np.abs(readings[np.abs(readings) > 0])
+    return float(max(background, np.quantile(sizes, 0.05))) if len(sizes) else 1.0
 
 
 @cache
@@ -120,6 +121,13 @@ def whitening(covariance: np.ndarray, shrinkage: float, cells: int) -> np.ndarra
     return np.linalg.inv(np.linalg.cholesky(shrunk)) / spread
 
 
+def check_moment_count(columns: int, times: int, where: str) -> None:
+    if (count := times * columns * (columns + 3) // 2) > MAX_MOMENTS:
+        raise InputError(
+            f"{where} has {count:,} moments; the limit is {MAX_MOMENTS:,}. Use fewer columns or times."
+        )
+
+
 def check_cells(cells: np.ndarray, columns: list[str], where: str) -> None:
     """Refuse a snapshot (cell, column) whose moments cannot be weighed."""
     if len(cells) < MIN_CELLS:
@@ -127,12 +135,12 @@ def check_cells(cells: np.ndarray, columns: list[str], where: str) -> None:
     for name, spread in zip(columns, np.ptp(cells, axis=0), strict=True):
         if spread == 0:
             raise InputError(
-                f"{where}: column '{name}' is constant, so it has no variance to match. Leave it out of "
-                "`columns`. If it is an initial amount, give its value under `start`."
+                f"{where}: column '{name}' is constant, so it has no variance to match. Leave it out, "
+                "or if it is an initial amount, give its value in the scenario."
             )
     correlation = np.corrcoef(cells.T).reshape(len(columns), -1)
     for first, second in np.argwhere(np.triu(np.abs(correlation), 1) > 1 - 1e-12):
         raise InputError(
             f"{where}: column '{columns[second]}' duplicates column '{columns[first]}', "
-            "or is a multiple of it. Leave one out of `columns`."
+            "or is a multiple of it. Leave one out."
         )

@@ -39,9 +39,15 @@ class Ordinal(Categorical):
 
     def parameters(self) -> dict[str, Parameter]:
         elements = [f"gap{j}" for j in range(1, len(self.labels))]
-        gaps = Parameter(1 / len(self.labels), {"prior": "exponential", "scale": 0.25}, elements, positive=True)
+        gaps = Parameter(
+            1 / len(self.labels), {"prior": "exponential", "scale": 0.25}, elements, positive=True
+        )
         if (thresholds := self.options.thresholds) is not None:
-            if "gaps" in self.data.declared or len(thresholds) != len(elements) or min(np.diff([-np.inf, *thresholds])) <= 0:
+            if (
+                "gaps" in self.data.declared
+                or len(thresholds) != len(elements)
+                or min(np.diff([-np.inf, *thresholds])) <= 0
+            ):
                 raise InputError(
                     f"{self.data.place}.thresholds: give {len(elements)} increasing numbers, and no `gaps`."
                 )
@@ -76,9 +82,13 @@ class Ordinal(Categorical):
             return super().log_likelihood(x, p)
         # The common case costs one exponential a row. It gives NaN where that would overflow.
         centres, exponents = _exponents(x[:, :, 0], p["slope"])
-        total = _cumulative(np.exp(exponents, out=exponents), centres, p["slope"], p["gaps"], self.codes, self.confusion)
+        total = _cumulative(
+            np.exp(exponents, out=exponents), centres, p["slope"], p["gaps"], self.codes, self.confusion
+        )
         if (extreme := np.isnan(total) & ~np.isnan(x[:, 0, 0])).any():
-            total[extreme] = super().log_likelihood(x[extreme], {name: value[extreme] for name, value in p.items()})
+            total[extreme] = super().log_likelihood(
+                x[extreme], {name: value[extreme] for name, value in p.items()}
+            )
         return total
 
     def derived(self, p: Values) -> dict[str, np.ndarray]:
@@ -109,7 +119,12 @@ def _exponents(x: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _cumulative(
-    decays: np.ndarray, centres: np.ndarray, slopes: np.ndarray, gaps: np.ndarray, codes: np.ndarray, confusion: np.ndarray
+    decays: np.ndarray,
+    centres: np.ndarray,
+    slopes: np.ndarray,
+    gaps: np.ndarray,
+    codes: np.ndarray,
+    confusion: np.ndarray,
 ) -> np.ndarray:
     """Summed log-likelihoods, from exp(-z_j) = decay * rise_j. Both tables are padded by one category."""
     size, total = len(confusion), np.empty(len(decays))
@@ -137,7 +152,9 @@ def _cumulative(
                 logarithm, product = logarithm + np.log(product), 1.0
             product *= probability
         logarithm += np.log(product)
-        usable = np.isfinite(logarithm) and abs(slope * (gaps[member, 0] - centres[member])) < _LARGEST_EXPONENT
+        usable = (
+            np.isfinite(logarithm) and abs(slope * (gaps[member, 0] - centres[member])) < _LARGEST_EXPONENT
+        )
         total[member] = logarithm if usable and rises[size] < np.exp(_LARGEST_EXPONENT) else np.nan
     return total
 

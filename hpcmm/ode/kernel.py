@@ -55,7 +55,9 @@ def vector_bits() -> int:
 
 @lru_cache(maxsize=64)
 def _load(system: System, looped: bool | None) -> Kernel:
-    key = repr((system, looped, llvm.get_process_triple(), host_cpu(), llvmlite.__version__, source_digest(__file__)))
+    key = repr(
+        (system, looped, llvm.get_process_triple(), host_cpu(), llvmlite.__version__, source_digest(__file__))
+    )
     return Kernel(cached("kernels", key, lambda: _compile(system, looped)))
 
 
@@ -73,7 +75,9 @@ def _compile(system: System, looped: bool | None) -> bytes:
     module.verify()
     code = np.frombuffer(machine.emit_object(module), np.uint8)
     archive = io.BytesIO()
-    np.savez(archive, table=table, constants=constants, code=code, counts=[program.slots, program.flops("step")])
+    np.savez(
+        archive, table=table, constants=constants, code=code, counts=[program.slots, program.flops("step")]
+    )
     return archive.getvalue()
 
 

@@ -53,7 +53,7 @@ class Simulator:
         rtol: the relative tolerance of each step.
         atol: an absolute tolerance. The default follows the largest amount, whatever the units.
         max_steps: each cell's budget of steps between two stops.
-        events: timed changes beside the model's own, such as doses and wash-outs.
+        events: timed changes, such as doses and wash-outs. At one time, they come before the model's own.
         equilibrate: run to a steady state before the start, and so before any event.
         looped: force or forbid the table-driven form, which large networks get by default.
     """
@@ -77,9 +77,9 @@ class Simulator:
         self.observables = tuple(wanted or network.observables or network.species)
         outputs = [name if name in network.names else parse(name, "observables") for name in self.observables]
         network.require(("+", *outputs), "observables")
-        events = [_expanded(event, network) for event in (*network.events, *events)]
+        events = [_expanded(event, network) for event in (*events, *network.events)]
         system, formulas, switches = reduce_network(network, outputs, events)
-        self.parameters = system.parameters
+        self.parameters, self.species = system.parameters, system.species
         self._looped = looped
         self._plan = Plan(
             system,
@@ -113,12 +113,7 @@ class Simulator:
             parameters: a number, or one value a cell, for any parameter or any species' initial amount.
             start: when the initial amounts hold; by default the first time.
         """
-        times = np.array(times, dtype=float, ndmin=1)
-        if times.ndim != 1 or not times.size or not (np.diff(times, prepend=-np.inf) > 0).all():
-            raise InputError("times must be a list of numbers that increase. Sort them and drop repeats.")
-        start = float(start if start is not None else times[0] if times[0] < np.inf else 0)
-        if not -np.inf < start <= times[0]:
-            raise InputError(f"The first time, {times[0]:g}, is before the start, {start:g}. Start earlier.")
+        times, start = checked_times(times, start)
         given = {name: np.asarray(value, dtype=float) for name, value in (parameters or {}).items()}
         known = {**self.network.parameters, **self.network.species}
         for name in sorted(given.keys() - known.keys()):
@@ -126,13 +121,11 @@ class Simulator:
         shapes = {value.shape for value in given.values()} - {(), (1,)} or {(1,)}
         if len(shapes) > 1 or len(shape := shapes.pop()) > 1:
             sizes = ", ".join(f"{name} {value.shape}" for name, value in given.items() if value.ndim)
-            raise InputError(f"Give each parameter one number, or one for each cell. The shapes are: {sizes}.")
-        (cells,) = shape
-        if cells > MAX_CELLS or cells * len(self.observables) * len(times) > MAX_VALUES:
             raise InputError(
-                f"{cells:,} cells at {len(times):,} times are past the limit of {MAX_CELLS:,} cells or "
-                f"{MAX_VALUES:,} values in one call. Solve them in parts."
+                f"Give each parameter one number, or one for each cell. The shapes are: {sizes}."
             )
+        (cells,) = shape
+        check_size(cells, len(self.observables), len(times))
         matrix = np.empty((cells, len(self.parameters)))
         matrix[:] = [self.network.parameters[name] for name in self.parameters]
         for index, name in enumerate(self.parameters):
@@ -140,7 +133,9 @@ class Simulator:
                 matrix[:, index] = given[name]
         return self.solve(times, matrix, {s: given[s] for s in given if s in self.network.species}, start)
 
-    def solve(self, times: np.ndarray, matrix: np.ndarray, amounts: Mapping[str, Any], start: float) -> Result:
+    def solve(
+        self, times: np.ndarray, matrix: np.ndarray, amounts: Mapping[str, Any], start: float
+    ) -> Result:
         """`run` without its checks. `matrix` is (cell, `self.parameters`), and events write into it."""
         cells = len(matrix)
         values = np.empty((cells, len(self.observables), len(times)))
@@ -167,13 +162,33 @@ class Simulator:
                 parameters=self.network.parameters | {f"{name}(0)": 0.0 for name in given},
             )
             formulas = (network.initial_values[name] for name in species)
-            self._initial_values[given] = [(i, formula) for i, formula in enumerate(formulas) if formula != 0.0]
+            self._initial_values[given] = [
+                (i, formula) for i, formula in enumerate(formulas) if formula != 0.0
+            ]
         known = dict(zip(self.parameters, matrix.T, strict=True))
         known |= {TIME: start, **{f"{name}(0)": amount for name, amount in amounts.items()}}
         state = np.zeros((len(matrix), len(species)))
         for index, formula in self._initial_values[given]:
             state[:, index] = evaluate(formula, known)
         return state
+
+
+def checked_times(given: ArrayLike, start: float | None) -> tuple[np.ndarray, float]:
+    times = np.array(given, dtype=float, ndmin=1)
+    if times.ndim != 1 or not times.size or not (np.diff(times, prepend=-np.inf) > 0).all():
+        raise InputError("times must be a list of numbers that increase. Sort them and drop repeats.")
+    start = float(start if start is not None else times[0] if times[0] < np.inf else 0)
+    if not -np.inf < start <= times[0]:
+        raise InputError(f"The first time, {times[0]:g}, is before the start, {start:g}. Start earlier.")
+    return times, start
+
+
+def check_size(cells: int, observables: int, times: int) -> None:
+    if cells > MAX_CELLS or cells * observables * times > MAX_VALUES:
+        raise InputError(
+            f"{cells:,} cells at {times:,} times are past the limit of {MAX_CELLS:,} cells or "
+            f"{MAX_VALUES:,} values in one call. Solve them in parts."
+        )
 
 
 def _expanded(event: Event, network: Network) -> Event:

@@ -57,7 +57,9 @@ class SparseLU:
             row = [*(pivot.diagonal for pivot in self.left[k]), k, *columns]
             self.entries.update(zip(((k, j) for j in row), program.variables(len(row)), strict=True))
 
-    def factor(self, jacobian: dict[tuple[int, int], list[tuple[Operand, Operand]]], shift: Operand) -> Operand:
+    def factor(
+        self, jacobian: dict[tuple[int, int], list[tuple[Operand, Operand]]], shift: Operand
+    ) -> Operand:
         """Factor row by row; `jacobian` holds each entry as a sum of products. Gives the least 1/pivot."""
         program, entries = self.program, self.entries
         minus_shift = program.multiply(shift, -1.0)

@@ -82,7 +82,9 @@ class _StepWriter:
         for species, slot in enumerate(self.drift):
             program.accumulate(slot, jacobian.pop((species, column[TIME]), ()))
         lu = SparseLU(program, self.size, jacobian)
-        program.assign(self.least_pivot, lu.factor(jacobian, program.multiply(self.inverse_step, 1 / rodas4.GAMMA)))
+        program.assign(
+            self.least_pivot, lu.factor(jacobian, program.multiply(self.inverse_step, 1 / rodas4.GAMMA))
+        )
         return lu
 
     def _write_stages(self) -> list[list[int]]:
@@ -109,7 +111,9 @@ class _StepWriter:
         program, compute = self.program, self.program.compute
         # The method is stiffly accurate: the new state is the last stage's point plus its increment.
         new = [program.add(point, last) for point, last in zip(self.point, stages[-1], strict=True)]
-        sizes = [compute("max", compute("abs", y), compute("abs", z)) for y, z in zip(self.state, new, strict=True)]
+        sizes = [
+            compute("max", compute("abs", y), compute("abs", z)) for y, z in zip(self.state, new, strict=True)
+        ]
         largest: Operand = layout.LARGEST
         for size in sizes:
             largest = compute("max", largest, size)
@@ -143,7 +147,9 @@ class _StepWriter:
             layout.LARGEST: compute("if", accepted, largest, layout.LARGEST),
             layout.ELAPSED: compute("if", accepted, reached, layout.ELAPSED),
             layout.LAST_STEP: compute("if", accepted, layout.STEP, layout.LAST_STEP),
-            layout.LAST_ERROR: compute("if", accepted, compute("max", error, _LEAST_ERROR), layout.LAST_ERROR),
+            layout.LAST_ERROR: compute(
+                "if", accepted, compute("max", error, _LEAST_ERROR), layout.LAST_ERROR
+            ),
             layout.STEP: program.multiply(layout.STEP, self._growth(error, accepted)),
             layout.ERROR: error,
             layout.ACCEPTED: accepted,

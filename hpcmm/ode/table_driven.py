@@ -43,7 +43,9 @@ def write_table(program: Program) -> Table:
             rows[header + 1] += 1
             rows.append(slot)
             for x in (*operands, 0, 0)[: _WIDTH - 1]:
-                rows.append(x if type(x) is int else constants.setdefault(x.hex(), program.slots + len(constants)))
+                rows.append(
+                    x if type(x) is int else constants.setdefault(x.hex(), program.slots + len(constants))
+                )
         functions.append(function.text())
     return Table(np.array(rows, np.int32), np.array([float.fromhex(x) for x in constants]), functions)
 
@@ -54,7 +56,9 @@ def _write_loop() -> str:
 
     def read(row: str, count: int) -> Iterator[str]:
         for index in range(count):
-            yield function.value(f"load i32, ptr {function.value(f'getelementptr i32, ptr {row}, i32 {index}')}")
+            yield function.value(
+                f"load i32, ptr {function.value(f'getelementptr i32, ptr {row}, i32 {index}')}"
+            )
 
     sources = ", ".join(f"[%next{code}, %run{code}]" for code in range(_END))
     lines += ["br label %header", "header:", f"%header_row = phi ptr [%table, %entry], {sources}"]
@@ -68,6 +72,8 @@ def _write_loop() -> str:
         slot, *operands = read(f"%row{code}", 1 + ARITY[operation])
         function.store(slot, function.operate(operation, [function.load(operand) for operand in operands]))
         lines.append(f"%next{code} = getelementptr i32, ptr %row{code}, i32 {_WIDTH}")
-        lines.append(f"br i1 {function.value(f'icmp eq ptr %next{code}, {stop}')}, label %header, label %run{code}")
+        lines.append(
+            f"br i1 {function.value(f'icmp eq ptr %next{code}, {stop}')}, label %header, label %run{code}"
+        )
     lines.append("end:")
     return function.text()

@@ -38,7 +38,9 @@ class Sampler:
         self.meeting_steps = settings.history_thin or (10 if costly or not settings.tempered else 50)
         self.thin = settings.thin or (1 if costly else 10)
         self._cheap_moves = 0 if target.solved.all() or not target.solved.any() else 5 if costly else 1
-        self._crossovers = np.concatenate([np.full(kernel.FIRST_CROSSOVER, np.nan), _crossovers(settings, dimension)])
+        self._crossovers = np.concatenate(
+            [np.full(kernel.FIRST_CROSSOVER, np.nan), _crossovers(settings, dimension)]
+        )
 
         rungs = (settings.temperatures or _FIRST_RUNGS) if settings.tempered else 1
         seeds = -(-max(settings.archive_seeds or 10 * dimension, 20) // settings.chains) * settings.chains
@@ -76,7 +78,9 @@ class Sampler:
         # A costly solve spreads itself over threads or workers, and does best with all replicas at once.
         groups = split(len(chains), 1 if self.target.cells >= _COSTLY_CELLS else allotted_threads())
         self._readings = {chain: self._readings[chain] for chain in chains if chain in self._readings}
-        return list(thread_map(lambda group: self._walk(shared, chains[group[0] : group[1]], steps), list(groups)))
+        return list(
+            thread_map(lambda group: self._walk(shared, chains[group[0] : group[1]], steps), list(groups))
+        )
 
     def merge(self, reports: Sequence[Report]) -> Draws:
         """Take in the reports of all chains, in chain order. Gives the new draws."""
@@ -102,7 +106,9 @@ class Sampler:
         outcomes = self.chains.outcomes.sum(axis=0).tolist()
         return {
             "evaluations": sum(outcomes),
-            "failures": {cause: n for cause, n in zip(self.target.causes[1:], outcomes[1:], strict=True) if n},
+            "failures": {
+                cause: n for cause, n in zip(self.target.causes[1:], outcomes[1:], strict=True) if n
+            },
             "betas": self.tuning.betas.tolist(),
             "acceptance": (moves[:, ACCEPTED] / np.maximum(moves[:, TRIED], 1)).tolist(),
             "swap_rates": (swaps[:, ACCEPTED] / np.maximum(swaps[:, TRIED], 1)).tolist(),
@@ -142,9 +148,16 @@ class Sampler:
         else:
             readings = target.solve(chains.points.reshape(-1, dimension))[0]
 
-        shape = (first + steps, 1 + self._cheap_moves, rungs, kernel.uniforms_needed(dimension, shared.settings.pairs))
+        shape = (
+            first + steps,
+            1 + self._cheap_moves,
+            rungs,
+            kernel.uniforms_needed(dimension, shared.settings.pairs),
+        )
         streams = [self._stream(_ROUND, chain, self.step // self.meeting_steps) for chain in indices]
-        for_prior = np.stack([s.random((self.meeting_steps, dimension))[first : first + steps] for s in streams], 1)
+        for_prior = np.stack(
+            [s.random((self.meeting_steps, dimension))[first : first + steps] for s in streams], 1
+        )
         uniforms = np.stack([stream.random(shape)[first:] for stream in streams], axis=2)
         prior_draws = target.draw_prior(for_prior.reshape(-1, dimension)).reshape(for_prior.shape)
 

@@ -72,7 +72,9 @@ def propose(
                 if count == 1 or 2 * count < len(allowed):
                     width = widths[rung]
             chosen_rows = u[_ROWS : _ROWS + 2 * pairs]
-            differential(candidate, rows, selected[:count], gamma, width, jitter, noise, chosen_rows, by_coordinate)
+            differential(
+                candidate, rows, selected[:count], gamma, width, jitter, noise, chosen_rows, by_coordinate
+            )
         choices[row, 0], choices[row, 1], choices[row, 2] = kind, level, lone
 
 
@@ -133,7 +135,10 @@ def accept(
             for i in range(points.shape[2]):
                 jumps[row] += ((candidates[row, i] - points[chain, rung, i]) / spread[rung, i]) ** 2
                 points[chain, rung, i] = candidates[row, i]
-            log_prior[chain, rung], log_likelihood[chain, rung] = new_log_prior[row], new_log_likelihood[index]
+            log_prior[chain, rung], log_likelihood[chain, rung] = (
+                new_log_prior[row],
+                new_log_likelihood[index],
+            )
             for i in range(readings.shape[1] if index < solves else 0):
                 readings[holders[row], i] = new_readings[index, i]
     for row in range(len(candidates)):

@@ -62,7 +62,9 @@ def differential(
 
 
 @njit(cache=True, error_model="numpy")
-def snooker(candidate: np.ndarray, archive: np.ndarray, spread: np.ndarray, scale: float, uniforms: np.ndarray) -> float:
+def snooker(
+    candidate: np.ndarray, archive: np.ndarray, spread: np.ndarray, scale: float, uniforms: np.ndarray
+) -> float:
     """Move along the line through archive row z, by the projection of the difference of rows a and b.
 
     Gives the log correction, (d - 1) log(|x' - z| / |x - z|). The projection is in units of `spread`.

@@ -43,7 +43,9 @@ def start(target: Target, chains: Chains, streams: list[np.random.Generator]) ->
         if not (lacking := ~np.isfinite(chains.log_likelihood)).any():
             return
         shapes = [(count, len(target.solved)) for count in lacking.sum(axis=1)]
-        points = target.draw_prior(np.concatenate([s.random(n) for s, n in zip(streams, shapes, strict=True)]))
+        points = target.draw_prior(
+            np.concatenate([s.random(n) for s, n in zip(streams, shapes, strict=True)])
+        )
         log_likelihood, _, status = evaluate(target, points)
         np.add.at(chains.outcomes, (np.nonzero(lacking)[0], status), 1)
         chains.points[lacking], chains.log_prior[lacking] = points, target.log_prior(points)
@@ -65,11 +67,17 @@ class Walk:
         replicas, dimension = len(readings), len(shared.target.solved)
         # Swaps exchange these indices, which is cheaper than moving the readings.
         self._holders = np.arange(replicas)
-        self._proposal = np.empty((replicas, dimension)), np.empty(replicas), np.empty((replicas, 3), np.int64)
+        self._proposal = (
+            np.empty((replicas, dimension)),
+            np.empty(replicas),
+            np.empty((replicas, 3), np.int64),
+        )
         self._tallies = chains.moves, chains.levels, chains.coordinates, chains.recent, chains.outcomes
         only_cheap = np.tile(np.arange(len(shared.crossovers)) >= kernel.CHEAP, (len(shared.betas), 1))
         self._sweeps = [(shared.kind_choice, np.arange(dimension))]
-        self._sweeps += [(only_cheap.astype(float), np.flatnonzero(~shared.target.solved))] * shared.cheap_moves
+        self._sweeps += [
+            (only_cheap.astype(float), np.flatnonzero(~shared.target.solved))
+        ] * shared.cheap_moves
 
     @property
     def readings(self) -> np.ndarray:
@@ -97,7 +105,9 @@ class Walk:
                 draw += 1
         return Draws(points, log_prior, log_likelihood, acceptance, np.tile(stored, (count, 1)))
 
-    def _move(self, kind_choice: np.ndarray, allowed: np.ndarray, uniforms: np.ndarray, prior_draw: np.ndarray) -> None:
+    def _move(
+        self, kind_choice: np.ndarray, allowed: np.ndarray, uniforms: np.ndarray, prior_draw: np.ndarray
+    ) -> None:
         shared, chains = self.shared, self.chains
         target, settings, archive, tuning = shared[:4]
         kernel.propose(

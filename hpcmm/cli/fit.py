@@ -1,0 +1,11 @@
+import sys
+
+from hpcmm.cli.options import DataDir, ParameterFile, Scenario
+
+
+def command(scenario: Scenario, parameters: ParameterFile = None, data_dir: DataDir = None) -> None:
+    """Fit the measurement models alone to fixed trajectories, and print their parameters as CSV."""
+    from hpcmm.problem import fit
+    from hpcmm.problem.tables import write_csv
+
+    write_csv(fit(scenario, parameters, data_dir=data_dir), sys.stdout)

@@ -1,0 +1,166 @@
+"""One data set: a table, the readings that its rows ask for, and its measurement model."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from hpcmm.errors import InputError, suggest
+from hpcmm.measurement import Data, Measurement, Options, Values
+from hpcmm.measurement.steps import Known, apply_steps, names_after
+from hpcmm.problem.rows import ExperimentKey, Planner, RowPlan, feature_name, matching
+from hpcmm.problem.scenario import DataSpec
+from hpcmm.problem.tables import Table
+from hpcmm.problem.toml import keys_of, refuse_unknown_keys, validate
+
+# The rows of a table that a problem covers.
+FITTED, ALL, DESIGN = "fitted", "all", "design"
+
+
+def options_of(spec: DataSpec, kind: type[Measurement], place: str) -> Options:
+    known = set(keys_of(kind.Options))
+    return validate(
+        kind.Options, {key: v for key, v in (spec.model_extra or {}).items() if key in known}, place
+    )
+
+
+class Dataset:
+    """`rows` says which rows it covers: those `FITTED`; `ALL`; or all as a `DESIGN`, of which none is known.
+
+    Attributes:
+        table: those rows; `source_rows` is where each is in the whole table.
+        missing, held_out: how many rows of the scenario's choice are not fitted, and why.
+        plan: each row's time, condition and observables.
+        parameters: the columns of each of the measurement model's parameters.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        spec: DataSpec,
+        kind: type[Measurement],
+        whole: Table,
+        planner: Planner,
+        rows: str,
+        place: str,
+    ) -> None:
+        self.name, self.spec = name, spec
+        options, extra = options_of(spec, kind, place), spec.model_extra or {}
+        chosen, held_out = matching(whole, spec.where), matching(whole, spec.hold_out) & bool(spec.hold_out)
+        if spec.hold_out and not (chosen & held_out).any():
+            raise InputError(
+                f"{place}.hold_out picks no row of {whole.name}. Check the spelling of its values."
+            )
+        observed = np.any([whole.texts(column) != "" for column in options.outcomes()], axis=0)
+        fitted = chosen & observed & ~held_out & (rows != DESIGN)
+        self.missing, self.held_out = (
+            int((chosen & ~observed).sum()),
+            int((chosen & observed & held_out).sum()),
+        )
+        self.source_rows = np.flatnonzero(fitted if rows == FITTED else chosen)
+        if not len(self.source_rows):
+            raise InputError(
+                f"{place}: {whole.name} has no row to fit. Check `where`, `hold_out` and the column "
+                f"'{options.outcomes()[0]}'; `hpcmm synthesize` can fill that with made-up data."
+            )
+        self.table = whole.subset(self.source_rows)
+        fitted = fitted[self.source_rows]
+        names = [feature_name(feature, number) for number, feature in enumerate(spec.all_features, start=1)]
+        if len(set(names)) < len(names):
+            raise InputError(f"{place}.features: two are alike. Drop one, or give each its own `name`.")
+        self.features = names
+        names = names_after(spec.steps or [], names, spec.components, place)
+        if kind.feature_count not in (None, len(names)):
+            raise InputError(
+                f"{place}.features: this kind of data takes {kind.feature_count}, not {len(names)}."
+            )
+
+        data = Data(
+            self.table, place, fitted, names, np.arange(len(fitted)), frozenset(spec.model_fields_set)
+        )
+        self.plan = RowPlan(spec, self.table, data, planner)
+        asking, cells, self._group = self._cells(kind, whole, data, planner)
+        self._parts = self.plan.ask(asking, cells)
+        self._shape = (*cells.shape, len(self.features))
+        self.measurement = kind(replace(data, group=self._group), options)
+        default_steps = [] if spec.normalize else self.measurement.default_steps()
+        self.steps = default_steps if spec.steps is None else spec.steps
+        self._known: Known = slice(None)
+        if fitted.any() and not fitted.all():
+            in_groups = np.isin(np.arange(len(asking)), self._group[fitted]).repeat(cells.shape[1])
+            self._known = in_groups if kind.population else fitted
+
+        defaults = self.measurement.parameters()
+        try:
+            refuse_unknown_keys(extra, [*keys_of(DataSpec), *keys_of(kind.Options), *defaults])
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
+        self.parameters = {
+            key: planner.parameters.declare(name, key, default, extra.get(key), f"{place}.{key}")
+            for key, default in defaults.items()
+        }
+
+    def locate(self, columns: Mapping[ExperimentKey, np.ndarray]) -> None:
+        """Learn where the readings are, from each experiment's column for each ticket."""
+        self._columns = np.empty(self._shape, dtype=np.intp)
+        for key, index, tickets in self._parts:
+            self._columns[index] = columns[key][tickets]
+        if not (self.measurement.population or self.spec.average):
+            self._columns = self._columns[:, 0]
+
+    def raw(self, readings: np.ndarray) -> np.ndarray:
+        """The features before any step: (batch, row, feature), or (batch, group, cell, feature)."""
+        x = readings.take(self._columns, axis=1)
+        if self.spec.average:
+            return np.ascontiguousarray(x.swapaxes(2, 3)).mean(axis=3).take(self._group, axis=1)
+        return x
+
+    def x(self, readings: np.ndarray) -> np.ndarray:
+        """What the measurement model sees."""
+        x = self.raw(readings)
+        if not self.steps:
+            return x
+        with np.errstate(all="ignore"):
+            flat = apply_steps(
+                self.steps, x.reshape(len(x), -1, x.shape[-1]), self._known, self.spec.components
+            )
+        return flat.reshape(*x.shape[:-1], -1)
+
+    def p(self, values: np.ndarray) -> Values:
+        return {key: values.take(columns, axis=1) for key, columns in self.parameters.items()}
+
+    def undefined(self, x: np.ndarray) -> np.ndarray:
+        """(batch,) whether any reading is undefined."""
+        usable = x > -np.inf if self.measurement.accepts_never else np.isfinite(x)
+        return ~usable.reshape(len(x), -1).all(axis=1)
+
+    def _cells(
+        self, kind: type[Measurement], whole: Table, data: Data, planner: Planner
+    ) -> tuple[np.ndarray, ...]:
+        """The rows that ask for readings, their cells (row, cell), and each row's index among those rows."""
+        spec, rows = self.spec, data.group
+        if spec.population is None:
+            if kind.population:
+                raise InputError(
+                    f"{data.place}: this kind of data describes a population. Name one in `population`."
+                )
+            return rows, np.zeros((len(rows), 1), dtype=np.intp), rows
+        if not (population := planner.populations.get(spec.population)):
+            raise InputError(
+                f"{data.place}: there is no population '{spec.population}'. {suggest(spec.population, planner.populations)}"
+            )
+        if kind.population or spec.average:
+            if spec.cell or (kind.population and spec.average):
+                raise InputError(
+                    f"{data.place}: these data describe the whole population. Drop `cell` or `average`."
+                )
+            first, group = self.plan.groups()
+            return first, np.broadcast_to(np.arange(population.size), (len(first), population.size)), group
+        if spec.cell:
+            return rows, population.find(data, spec.cell)[:, None], rows
+        if population.size != len(whole):
+            raise InputError(
+                f"{data.place}: {whole.name} has {len(whole)} rows and the population {population.size} cells. "
+                "Name each row's cell in a `cell` column, or set `average = true` for the population's mean."
+            )
+        return rows, self.source_rows[:, None], rows

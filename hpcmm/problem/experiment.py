@@ -1,0 +1,187 @@
+"""The trajectories that share a protocol and a population, solved as one batch and reduced to readings.
+
+A unit is one trajectory of one replica: one cell under one condition. Data sets that ask for the same unit
+share its solve.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hpcmm.measurement.features import Feature, Reader
+from hpcmm.network import Formula, Network
+from hpcmm.network.formula import TIME, evaluate, names_in, substitute
+from hpcmm.ode import Result, Simulator
+from hpcmm.pool import allotted_threads, split, thread_map
+from hpcmm.problem.conditions import Protocol
+from hpcmm.problem.populations import Population
+
+# A block's trajectories should stay in the CPU's cache, yet keep the lanes full for most of its time.
+_BLOCK_VALUES, _LEAST_BLOCK = 1 << 17, 64
+_LEAST_CELLS_FOR_A_THREAD = 16
+
+
+class Units(NamedTuple):
+    """Units with the same `settings`; `constants` gives each unit's value of the other names in them."""
+
+    settings: Mapping[str, Formula]
+    constants: Mapping[str, np.ndarray]
+    cells: np.ndarray
+
+
+class Trajectories:
+    """Solves units. `columns` says where each parameter is in a row of values."""
+
+    def __init__(
+        self,
+        network: Network,
+        columns: Mapping[str, int],
+        protocol: Protocol,
+        population: Population | None,
+        units: Sequence[Units],
+        observables: Sequence[str],
+        solver: Mapping[str, Any],
+    ) -> None:
+        self.simulator = Simulator(
+            network, observables, events=protocol.events, equilibrate=protocol.equilibrate, **solver
+        )
+        self._start, self._population, self._units, self._columns = protocol.start, population, units, columns
+        self._bounds = np.cumsum([0, *(len(some.cells) for some in units)])
+        self._cells = np.concatenate([some.cells for some in units])
+        self.units = len(self._cells)
+        self._positions = {name: position for position, name in enumerate(self.simulator.parameters)}
+        self._taken = np.array([columns[name] for name in self._positions], dtype=np.intp)
+
+        wanted = {*self._positions, *self.simulator.species}
+        self._varied = [target for target in (population.targets if population else []) if target in wanted]
+        self._settings = [{t: f for t, f in some.settings.items() if t in wanted} for some in units]
+        # A species that varies, but that no setting gives, varies around the model's own initial amount.
+        for settings, some in zip(self._settings, units, strict=True):
+            for species in sorted(network.species.keys() & set(self._varied) - settings.keys()):
+                settings[species] = substitute(
+                    network.initial_values[species], {**some.settings, TIME: self._start}
+                )
+        self._names = [sorted(names_in(("+", *settings.values()))) for settings in self._settings]
+        self.used_columns = {
+            *self._taken.tolist(),
+            *(columns[n] for names in self._names for n in names if n in columns),
+        }
+        if population:
+            self.used_columns |= {
+                population.cv_columns[t] for t in self._varied if t in population.cv_columns
+            }
+
+    def solve(self, values: np.ndarray, times: np.ndarray, start: int, stop: int) -> Result:
+        """Solve a range of (replica, unit) pairs, numbered with the unit running fastest."""
+        replica, unit = np.divmod(np.arange(start, stop), self.units)
+        matrix = values.take(self._taken, axis=1).take(replica, axis=0)
+        amounts: dict[str, np.ndarray] = {}
+
+        def column(target: str) -> np.ndarray:
+            if target in self._positions:
+                return matrix[:, self._positions[target]]
+            return amounts.setdefault(target, np.empty(len(matrix)))
+
+        for index, (settings, names, some) in enumerate(
+            zip(self._settings, self._names, self._units, strict=True)
+        ):
+            if settings:
+                rows = np.flatnonzero((unit >= self._bounds[index]) & (unit < self._bounds[index + 1]))
+                replicas, members = replica[rows], unit[rows] - self._bounds[index]
+                known = {
+                    name: some.constants[name][members]
+                    if name in some.constants
+                    else values[replicas, self._columns[name]]
+                    for name in names
+                }
+                for target, formula in settings.items():
+                    column(target)[rows] = evaluate(formula, known)
+        if self._population:
+            cells = self._cells[unit]
+            for target in self._varied:
+                column(target)[:] = self._population.vary(target, column(target), values, replica, cells)
+        return self.simulator.solve(times, matrix, amounts, self._start)
+
+
+class Experiment:
+    def __init__(self, trajectories: Trajectories, reader: Reader) -> None:
+        self.trajectories, self.reader = trajectories, reader
+        self.units, self.width = trajectories.units, int(reader.starts[-1])
+        self._block = max(_LEAST_BLOCK, _BLOCK_VALUES // (len(reader.observables) * len(reader.times)))
+
+    def read(self, values: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """The flat readings and the status of a range of (replica, unit) pairs, on the allotted threads."""
+        count, origin = stop - start, self._offset(start)
+        readings, status = np.empty(self._offset(stop) - origin), np.empty(count, np.int8)
+
+        def read_block(block: tuple[int, int]) -> None:
+            first, last = start + block[0], start + block[1]
+            # Only the replicas that the block touches, so that a block's cost does not grow with the batch.
+            skipped = first // self.units
+            result = self.trajectories.solve(
+                values[skipped : -(-last // self.units)],
+                self.reader.times,
+                first - skipped * self.units,
+                last - skipped * self.units,
+            )
+            self.reader.read(result.values, first, readings[self._offset(first) - origin :])
+            status[block[0] : block[1]] = result.status
+
+        threads = min(allotted_threads(), max(1, count // _LEAST_CELLS_FOR_A_THREAD))
+        list(thread_map(read_block, list(split(count, threads * -(-count // (threads * self._block))))))
+        return readings, status
+
+    def _offset(self, pair: int) -> int:
+        return pair // self.units * self.width + int(self.reader.starts[pair % self.units])
+
+
+class Requests:
+    """Collects what data sets want of one experiment, and numbers the distinct units and features."""
+
+    def __init__(self) -> None:
+        self.features: dict[Feature, int] = {}
+        self._recipes: dict[tuple, int] = {}
+        self._units: dict[tuple, int] = {}
+        self._rows: list[np.ndarray] = []
+        self._count = 0
+
+    def units(
+        self, settings: Mapping[str, Formula], columns: Mapping[str, np.ndarray], cells: np.ndarray
+    ) -> np.ndarray:
+        """A number for the unit of each cell, under settings that may use each cell's value of some columns."""
+        recipe, constants = dict(settings), dict(columns)
+        for target, formula in settings.items():
+            # Worked out now, a setting is the same whether it came from a named condition or from a column.
+            if names_in(formula) <= columns.keys():
+                recipe[target] = f"value of {target}"
+                constants[f"value of {target}"] = np.broadcast_to(evaluate(formula, columns), cells.shape)
+        names = tuple(sorted(names_in(("+", *recipe.values())) & constants.keys()))
+        number = self._recipes.setdefault((tuple(sorted(recipe.items())), names), len(self._recipes))
+        keys = zip(cells.tolist(), *(constants[name].tolist() for name in names), strict=True)
+        return np.array(
+            [self._units.setdefault((number, *key), len(self._units)) for key in keys], dtype=np.intp
+        )
+
+    def ask(self, units: np.ndarray, feature: Feature, times: np.ndarray) -> np.ndarray:
+        """Gives a ticket for each unit: an index into the reader's `columns`."""
+        number = self.features.setdefault(feature, len(self.features))
+        self._rows.append(np.column_stack([units, np.full(len(units), number), times]))
+        self._count += len(units)
+        return np.arange(self._count - len(units), self._count)
+
+    def finish(self) -> tuple[list[Units], np.ndarray]:
+        """The units by recipe, and the requests with the units renumbered in that order."""
+        by_recipe: list[list[tuple]] = [[] for _ in self._recipes]
+        for key in self._units:
+            by_recipe[key[0]].append(key)
+        order = [self._units[key] for keys in by_recipe for key in keys]
+        requests = np.concatenate(self._rows).astype(float)
+        requests[:, 0] = np.argsort(order)[requests[:, 0].astype(np.intp)]
+        units = []
+        for (settings, names), keys in zip(self._recipes, by_recipe, strict=True):
+            _, cells, *constants = np.array(keys, dtype=float).T
+            units.append(
+                Units(dict(settings), dict(zip(names, constants, strict=True)), cells.astype(np.intp))
+            )
+        return units, requests

@@ -1,0 +1,58 @@
+"""Finding the measurement model that a data set names: one of ours, or a class in the user's own file."""
+
+import hashlib
+import sys
+from functools import cache
+from importlib.abc import SourceLoader
+from importlib.util import module_from_spec, spec_from_loader
+from pkgutil import resolve_name
+from types import ModuleType
+from typing import Any
+
+from hpcmm.errors import InputError, suggest
+from hpcmm.measurement import KINDS, Measurement
+
+
+def own_file(kind: Any) -> str | None:
+    """The file in `file.py:Class`, if the kind is written so."""
+    file, _, name = str(kind).rpartition(":")
+    return file if isinstance(kind, str) and file.endswith(".py") and name else None
+
+
+def find_kind(kind: Any, code: bytes | None, place: str) -> type[Measurement]:
+    """`code` is the content of the kind's own file, if it has one."""
+    if isinstance(kind, str) and kind.lower() in KINDS:
+        return resolve_name(KINDS[kind.lower()])
+    found = kind
+    if (file := own_file(kind)) and code is not None:
+        try:
+            found = getattr(_module(file, code), kind.rpartition(":")[2])
+        except Exception as error:
+            raise InputError(
+                f"{place}.kind: cannot load {kind}: {type(error).__name__}: {error}. Correct it."
+            ) from error
+    elif isinstance(kind, str):
+        raise InputError(
+            f"{place}.kind: there is no kind '{kind}'; your own is 'file.py:Class'. {suggest(kind, KINDS)}"
+        )
+    if not (isinstance(found, type) and issubclass(found, Measurement)):
+        raise InputError(f"{place}.kind: {kind} must be a subclass of hpcmm.Measurement.")
+    return found
+
+
+@cache
+def _module(file: str, code: bytes) -> ModuleType:
+    """Loaded from the bytes that the run store keeps, so that both always hold the same code."""
+
+    class Loader(SourceLoader):
+        def get_filename(self, name: str) -> str:
+            return file
+
+        def get_data(self, path: str) -> bytes:
+            return code
+
+    spec = spec_from_loader(f"hpcmm_user_{hashlib.sha256(code).hexdigest()[:16]}", Loader())
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

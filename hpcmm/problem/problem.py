@@ -1,0 +1,297 @@
+"""A calibration problem: named parameters, their priors, and one likelihood over all data sets."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hpcmm.errors import InputError, suggest
+from hpcmm.measurement.features import Reader
+from hpcmm.ode import DEFAULT_RTOL, Status
+from hpcmm.pool import LocalPool, Pool, split
+from hpcmm.problem.conditions import Conditions, Setup
+from hpcmm.problem.dataset import ALL, DESIGN, FITTED, Dataset
+from hpcmm.problem.experiment import Experiment, Trajectories, Units
+from hpcmm.problem.parameters import Parameters
+from hpcmm.problem.populations import Population
+from hpcmm.problem.priors import Priors
+from hpcmm.problem.rows import ExperimentKey, Planner
+from hpcmm.problem.sources import Sources, differences
+from hpcmm.problem.tables import read_table
+from hpcmm.problem.target import PosteriorTarget
+from hpcmm.problem.toml import read_toml
+
+# For sizing a pool's blocks only: a usual cell takes this many steps, and a core does this much a second.
+_TYPICAL_STEPS, _FLOPS = 150, 3e10
+
+
+class Problem:
+    """Make one with `load` or `build`.
+
+    Values are matrices in natural units, with a row for each parameter set and a column for each name in
+    `nominal`, sampled or not. `solve` gives their readings, and `score` the log-likelihood of those.
+
+    Attributes:
+        names: the sampled parameters.
+        causes: the name of each status code; 0 is "ok".
+    """
+
+    def __init__(self, sources: Sources, rows: str = FITTED, rtol: float | None = None) -> None:
+        self.sources, self.scenario, self._rows = sources, sources.scenario, rows
+        scenario, place = self.scenario, sources.name
+        self.rtol = rtol or scenario.simulation.rtol or DEFAULT_RTOL
+        parameters = Parameters(sources.network.parameters, scenario.parameters, place)
+        for name in sorted(sources.network.names.keys() & set(parameters.extras)):
+            raise InputError(
+                f"{place}, parameters: '{name}' is no parameter. Set it from one, in a condition."
+            )
+        self.network = replace(sources.network, parameters=dict(parameters.nominal))
+        self.conditions = Conditions(scenario.conditions, self.network, parameters, place)
+        self.populations = {
+            name: Population(
+                *(name, spec, sources.tables.get(f"populations.{name}"), self.conditions, parameters),
+                f"{place}, populations.{name}",
+            )
+            for name, spec in scenario.populations.items()
+        }
+        planner = Planner(self.network, parameters, self.conditions, self.populations, scenario.simulation)
+        self.datasets = {
+            name: Dataset(
+                name,
+                spec,
+                sources.kind(name),
+                sources.tables[f"data.{name}"],
+                planner,
+                rows,
+                f"{place}, data.{name}",
+            )
+            for name, spec in scenario.data.items()
+        }
+        parameters.refuse_unused()
+        self.nominal, self.columns = parameters.nominal, parameters.columns
+        self.priors = Priors(parameters.priors)
+        self.names = self.priors.names
+        self._nominal_row = np.array([list(self.nominal.values())])
+        self._sampled = np.array([self.columns[name] for name in self.names], dtype=np.intp)
+        self.experiments = self._experiments(planner)
+        self.cells = sum(experiment.units for experiment in self.experiments)
+        self.causes = [status.name.lower() for status in Status]
+        for name, dataset in self.datasets.items():
+            self.causes += [f"{name}: undefined feature", f"{name}: {dataset.measurement.failure}"]
+
+    def values(self, sampled: ArrayLike | Mapping[str, ArrayLike] | None = None) -> np.ndarray:
+        """Values from (n, `names`) natural values, or from columns by name. The rest are nominal."""
+        if sampled is None or isinstance(sampled, Mapping):
+            given = {name: np.atleast_1d(column) for name, column in (sampled or {}).items()}
+            values = self._nominal_row.repeat(max(map(len, given.values()), default=1), axis=0)
+            for name, column in given.items():
+                if name not in self.columns:
+                    raise InputError(
+                        f"{self.sources.name} has no parameter '{name}'. {suggest(name, self.columns)}"
+                    )
+                values[:, self.columns[name]] = column
+            return values
+        matrix = np.atleast_2d(sampled)
+        values = self._nominal_row.repeat(len(matrix), axis=0)
+        values[:, self._sampled] = matrix
+        return values
+
+    def solve(self, values: np.ndarray, pool: Pool | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Readings (n, any) and status (n,). One failed cell fails its whole row."""
+        readings, status = [], np.zeros(len(values), np.int64)
+        for index, experiment in enumerate(self.experiments):
+            pairs, units = len(values) * experiment.units, experiment.units
+            flops = _TYPICAL_STEPS * experiment.trajectories.simulator.kernel.flops_per_step
+            if pool is None or (blocks := pool.blocks(pairs * flops / _FLOPS)) == 1:
+                flat, by_cell = experiment.read(values, 0, pairs)
+            else:
+                calls = [
+                    (index, values[a // units : -(-b // units)], a % units, a % units + b - a)
+                    for a, b in split(pairs, blocks)
+                ]
+                flat, by_cell = map(
+                    np.concatenate, zip(*pool.map(_read, self.experiments, calls), strict=True)
+                )
+            readings.append(flat.reshape(len(values), experiment.width))
+            np.maximum(status, by_cell.reshape(len(values), units).max(axis=1), out=status)
+        return readings[0] if len(readings) == 1 else np.hstack([values[:, :0], *readings]), status
+
+    def score(self, values: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Log-likelihoods (n,), and status (n,). Where the status is not 0 the log-likelihood is -inf."""
+        if self._rows != FITTED:
+            raise ValueError("a problem with rows to predict has no likelihood")
+        total, status = np.zeros(len(values)), np.zeros(len(values), np.int64)
+        with np.errstate(all="ignore"):
+            for index, dataset in enumerate(self.datasets.values()):
+                x = dataset.x(readings)
+                total += dataset.measurement.log_likelihood(x, dataset.p(values))
+                # One sum is the quick way to see that all is well.
+                if not np.isfinite(total.sum() + x.sum()):
+                    undefined = dataset.undefined(x)
+                    failed = (undefined | ~np.isfinite(total)) & (status == 0)
+                    status[failed] = (len(Status) + 2 * index + ~undefined)[failed]
+        total[status != 0] = -np.inf
+        return total, status
+
+    def log_likelihood(self, values: np.ndarray, pool: Pool | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """`score` of `solve`."""
+        readings, status = self.solve(values, pool)
+        total, scored = self.score(values, readings)
+        return np.where(status, -np.inf, total), np.where(status, status, scored)
+
+    def log_prior(self, values: np.ndarray) -> np.ndarray:
+        """(n,) the density of the sampled parameters, in natural units."""
+        return self.priors.log_density_of_values(values[:, self._sampled])
+
+    def derived(self, values: np.ndarray) -> dict[str, np.ndarray]:
+        """(n,) quantities that the measurement models work out from their parameters, such as thresholds."""
+        return {
+            f"{name}_{key}": column
+            for name, dataset in self.datasets.items()
+            for key, column in dataset.measurement.derived(dataset.p(values)).items()
+        }
+
+    def target(self, pool: Pool | None = None) -> PosteriorTarget:
+        if not self.datasets:
+            raise InputError(f"{self.sources.name} has no data to fit. Add a [data.NAME] table.")
+        return PosteriorTarget(self, pool or LocalPool())
+
+    def grid(self, start: float = 0.0) -> np.ndarray:
+        """The even times on which features are found and bands are drawn."""
+        simulation = self.scenario.simulation
+        times = np.concatenate([[start], *(dataset.plan.times for dataset in self.datasets.values())])
+        at = [f.at for spec in self.scenario.data.values() for f in spec.features if isinstance(f.at, float)]
+        duration = simulation.duration or max([times[np.isfinite(times)].max(), *at]) - start
+        if duration <= 0:
+            raise InputError(
+                f"{self.sources.name}: say how long to simulate: give `duration` under [simulation]."
+            )
+        return np.linspace(start, start + duration, simulation.points)
+
+    def trajectories(
+        self,
+        observables: Sequence[str],
+        setup: Setup,
+        population: str | None = None,
+        units: Sequence[Units] | None = None,
+    ) -> Trajectories:
+        """A solver for one setup: of one cell, or of each cell of a population."""
+        if population is not None and population not in self.populations:
+            raise InputError(
+                f"{self.sources.name} has no population '{population}'. {suggest(population, self.populations)}"
+            )
+        cells = self.populations[population] if population else None
+        units = units or [Units(setup.settings, {}, np.arange(cells.size if cells else 1))]
+        simulation = self.scenario.simulation
+        # An absolute tolerance that the scenario gives tightens along with the relative one.
+        atol = simulation.atol and simulation.atol * self.rtol / (simulation.rtol or DEFAULT_RTOL)
+        solver = {"rtol": self.rtol, "atol": atol, "max_steps": simulation.max_steps}
+        return Trajectories(self.network, self.columns, setup.protocol, cells, units, observables, solver)
+
+    def prepare(self) -> None:
+        """Compile now whatever a run will need."""
+        self.log_likelihood(self.values())
+
+    def with_tolerance(self, rtol: float) -> "Problem":
+        return Problem(self.sources, self._rows, rtol)
+
+    def for_prediction(self, tables: Mapping[str, Any] | None = None) -> "Problem":
+        """The same parameters, over all rows: also those missing or held out.
+
+        `tables` replaces some data sets' tables; keep the fitted rows in them, and add rows without values.
+        """
+        replaced = {f"data.{name}": read_table(table) for name, table in (tables or {}).items()}
+        return Problem(replace(self.sources, tables={**self.sources.tables, **replaced}), ALL, self.rtol)
+
+    def bundle(self) -> dict[str, bytes]:
+        """All that is needed to make this problem again without its files. `priors.json` can be read alone."""
+        return self.sources.bundle() | {"priors.json": self.priors.to_json().encode()}
+
+    @classmethod
+    def from_bundle(
+        cls, files: Mapping[str, bytes], trust_code: bool = False, rtol: float | None = None
+    ) -> "Problem":
+        """A store may come from anyone, so code in it runs only with `trust_code`."""
+        if (code := json.loads(files["index.json"])["code"]) and not trust_code:
+            raise InputError(
+                f"This run holds Python code of its own, for {', '.join(code)}. If you trust where it came from, "
+                "pass --trust-code (in Python, trust_code=True)."
+            )
+        return cls(Sources.from_bundle(files), rtol=rtol)
+
+    def differences(self, files: Mapping[str, bytes]) -> list[str]:
+        """How this problem's model, data or priors differ from a bundle's."""
+        return differences(files, self.bundle())
+
+    def __reduce__(self) -> tuple:
+        return Problem, (self.sources, self._rows, self.rtol)
+
+    def _experiments(self, planner: Planner) -> list[Experiment]:
+        experiments: list[Experiment] = []
+        columns: dict[ExperimentKey, np.ndarray] = {}
+        interpolate = self.scenario.simulation.interpolate
+        for key, requests in planner.requests.items():
+            units, rows = requests.finish()
+            on_grid = interpolate or any(feature.needs_grid for feature in requests.features)
+            grid = self.grid(key.protocol.start) if on_grid else np.empty(0)
+            reader = Reader(
+                list(requests.features), rows, sum(len(some.cells) for some in units), grid, interpolate
+            )
+            columns[key] = reader.columns + sum(experiment.width for experiment in experiments)
+            trajectories = self.trajectories(
+                reader.observables, Setup({}, key.protocol), key.population, units
+            )
+            experiments.append(Experiment(trajectories, reader))
+        for dataset in self.datasets.values():
+            dataset.locate(columns)
+        return experiments
+
+
+def _read(experiments: list[Experiment], index: int, *block: Any) -> tuple[np.ndarray, np.ndarray]:
+    return experiments[index].read(*block)
+
+
+def gather(
+    scenario: "str | Path | Mapping[str, Any] | Problem", data_dir: str | Path | None = None
+) -> Sources:
+    """The sources of a scenario file, a PEtab file, a scenario as a dictionary, or a problem."""
+    folder = None if data_dir is None else Path(data_dir)
+    if isinstance(scenario, Problem):
+        return scenario.sources
+    if isinstance(scenario, Mapping):
+        return Sources.gather(dict(scenario), "the scenario", Path(), folder)
+    path = Path(scenario)
+    if path.suffix.lower() in (".yaml", ".yml"):
+        from hpcmm.problem.petab import to_scenario
+
+        return Sources.gather(to_scenario(path), str(path), path.parent, folder)
+    return Sources.gather(read_toml(path), str(path), path.parent, folder, path.read_bytes())
+
+
+def load(scenario: Any, data_dir: str | Path | None = None, rtol: float | None = None) -> Problem:
+    """The problem in a scenario file or a PEtab YAML file. A problem is passed through.
+
+    Args:
+        data_dir: a folder that is searched first for each data file.
+        rtol: a solver tolerance in place of the scenario's.
+    """
+    if rtol is not None and not rtol > 0:
+        raise InputError(f"rtol is {rtol}. Give a tolerance above zero, such as 1e-6.")
+    if isinstance(scenario, Problem) and rtol is None:
+        return scenario
+    return Problem(gather(scenario, data_dir), rtol=rtol)
+
+
+def build(scenario: Mapping[str, Any] | None = None, /, **tables: Any) -> Problem:
+    """A problem from a scenario's keys in Python, where `model` may be an object and `file` a DataFrame."""
+    return load({**(scenario or {}), **tables})
+
+
+def design(scenario: Any, data_dir: str | Path | None = None, rtol: float | None = None) -> Problem:
+    """The problem with every row's observation taken as unknown, so that its tables may have none."""
+    rtol = rtol or (scenario.rtol if isinstance(scenario, Problem) else None)
+    return Problem(gather(scenario, data_dir).with_outcome_columns(), DESIGN, rtol)
