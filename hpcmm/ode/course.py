@@ -92,7 +92,7 @@ class Course:
             if end == np.inf and final.any():
                 self._settle(np.where(final, stop, np.nan), clock=1.0)
             self._record((self.times >= now[:, None])[:, None, :])
-            now = np.where(final | (self.status != Status.OK), np.nan, stop)
+            now = np.where(final | np.isnan(now) | (self.status != Status.OK), np.nan, stop)
             if np.isnan(now).all():
                 return
         self.status[~np.isnan(now)] = Status.TOO_MANY_SWITCHES
