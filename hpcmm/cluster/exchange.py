@@ -6,7 +6,7 @@ import socket
 import sys
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
@@ -42,6 +42,19 @@ class Exchange:
         parts = np.split(joined, np.cumsum(lengths)[:-1])
         return [pickle.loads(part.data) for part in parts]  # noqa: S301 (from this job's own ranks)
 
+    def concatenate(self, arrays: Sequence[np.ndarray], lengths: np.ndarray) -> Sequence[np.ndarray]:
+        """Each array joined with the other ranks' along the first axis, whose `lengths` all ranks know.
+
+        Unlike `gather`, it takes one message, and no Python for each rank.
+        """
+        if self.size == 1:
+            return arrays
+        mine = to_records(arrays)
+        joined = np.empty(lengths.sum(), mine.dtype)
+        receiver = joined.view(np.uint8), lengths * mine.itemsize
+        _wait(self._communicator.Iallgatherv(mine.view(np.uint8), receiver))
+        return from_records(joined)
+
     def broadcast(self, item: Item) -> Item:
         """Rank 0's item, on every rank."""
         return self.gather(item if self.rank == 0 else None)[0]  # type: ignore[return-value]
@@ -55,6 +68,19 @@ class Exchange:
         group = self._communicator.Split(int(self.rank >= count), self.rank)
         yield Exchange(group) if self.rank < count else None
         group.Free()
+
+
+def to_records(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """One record for each index of the arrays' first axis."""
+    fields = [(str(index), array.dtype, array.shape[1:]) for index, array in enumerate(arrays)]
+    records = np.empty(len(arrays[0]), fields)
+    for index, array in enumerate(arrays):
+        records[str(index)] = array
+    return records
+
+
+def from_records(records: np.ndarray) -> list[np.ndarray]:
+    return [records[name] for name in records.dtype.names or ()]
 
 
 def launched_size() -> tuple[int, str | None]:

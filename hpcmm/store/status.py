@@ -18,7 +18,6 @@ class Status:
         first_draw: the posterior counts from this draw on; earlier ones had too loose a solver.
         rtol: the solver's tolerance for the draws that count.
         audits: the record of each solver audit, the latest last.
-        convergence: `max_gelman_rubin`, `max_rhat` and `min_ess` when last looked at.
         sampler: the sampler's own counters, such as acceptance and swap rates.
     """
 
@@ -32,7 +31,6 @@ class Status:
     first_draw: int = 0
     rtol: float | None = None
     audits: list[dict[str, Any]] = field(default_factory=list)
-    convergence: dict[str, Any] = field(default_factory=dict)
     sampler: dict[str, Any] = field(default_factory=dict)
     slurm_job: str | None = None
 

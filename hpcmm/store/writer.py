@@ -35,13 +35,14 @@ class RunWriter(TreeWriter):
         bundle: Mapping[str, bytes],
         observed: Mapping[str, Mapping[str, ArrayLike]],
         status: Status,
+        **attributes: Any,
     ) -> Self:
         """A new store without draws. `observed` holds the columns of each table."""
         for name in {"chain", "draw"}.intersection(names):
             raise InputError(f"'{name}' is a dimension of the posterior. Rename that parameter.")
 
         def fill(writer: Self) -> None:
-            writer.attributes |= {
+            writer.attributes |= attributes | {
                 "parameters": list(names),
                 "seed": seed,
                 "settings": dict(settings),

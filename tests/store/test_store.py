@@ -52,7 +52,7 @@ def test_xarray_and_the_reader_see_what_was_written(path):
     with start(path) as writer:
         warmup, points = add(writer, 5, warmup=True), add(writer, 30_000, seed=1)
         writer.add_tempering(points, np.array([1.0, 0.5, 0.0]))
-        writer.checkpoint(Status(steps=9, convergence={"max_rhat": np.inf}), {"state": np.arange(3)})
+        writer.checkpoint(Status(steps=9, sampler={"rate": np.inf}), {"state": np.arange(3)})
     tree, store = open_strictly(path), RunStore(path)
     np.testing.assert_array_equal(tree["posterior"]["blot.slope"], points[..., 1])
     np.testing.assert_array_equal(tree["warmup_posterior"]["k"], warmup[..., 0])
@@ -64,7 +64,7 @@ def test_xarray_and_the_reader_see_what_was_written(path):
     np.testing.assert_array_equal(store.points(np.array([29_000, 2, 2])), points[:, [29_000, 2, 2]])
     assert {name: list(column) for name, column in store.observed_data()["blot"].items()} == TABLE
     assert store.bundle() == {"scenario.toml": b"x = 1", "data/a.csv": b"1,2"}
-    assert (store.seed, store.status.steps, store.status.convergence) == (7, 9, {"max_rhat": None})
+    assert (store.seed, store.status.steps, store.status.sampler) == (7, 9, {"rate": None})
     assert list(store.ladder()) == [1.0, 0.5, 0.0]
     assert list(store.snapshot()["state"]) == [0, 1, 2]
     unlisted = zarr.open_array(path / "posterior" / "k", mode="r")

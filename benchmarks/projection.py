@@ -1,0 +1,148 @@
+"""A PROJECTION of parallel efficiency at 64, 512 and 4,096 cores, from costs measured on this machine.
+
+Efficiency is the share of the cores' time that goes into steps. Chains grow with the cores. A round costs
+
+    steps * (serial part + solve spread over the chain's cores, by the pool's own plan) + exchange + merge.
+
+The merge is measured at the full number of chains. The pool's messages are measured on loopback. Assumed:
+the network below, threads that add 0.85 of a core each, and chains that are equally fast.
+"""
+
+import argparse
+import math
+import pickle
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+import hpcmm
+from benchmarks.scaling import SCENARIOS
+from hpcmm.cluster.dask_pool import DaskPool
+from hpcmm.cluster.exchange import from_records, to_records
+from hpcmm.cluster.lanes import HERE, Costs, Lane, plan
+from hpcmm.pool import limit_threads
+from hpcmm.run.loop import from_arrays, to_arrays
+from hpcmm.run.resources import resources
+from hpcmm.sampler import Sampler, Settings
+
+LATENCY_SECONDS, BYTES_PER_SECOND = 5e-6, 10e9
+CORES = (64, 512, 4096)
+# For each number of cores: chains, and threads a rank.
+LAYOUTS = {"ordinal_60s": ((64, 1), (512, 1), (4096, 1)), "nominal": ((4, 4), (32, 4), (256, 4))}
+
+
+@dataclass
+class Compute:
+    """Seconds of one chain's step on one core."""
+
+    solve: float
+    serial: float
+
+
+def median_seconds(action: Callable[[], object], repeats: int) -> float:
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - started)
+    return float(np.median(times))
+
+
+def message_costs(repeats: int) -> dict[str, Costs]:
+    """Empty work on two workers: alone for the round trip, and by its CPU time for what each call adds."""
+
+    def costs(pool: DaskPool) -> Costs:
+        def send() -> list:
+            return list(pool.map(lambda shared, block: np.zeros(400), None, [(np.zeros((3, 40)),)] * 2))
+
+        send()
+        started = time.process_time()  # This process also holds the scheduler.
+        round_trip = median_seconds(send, repeats)
+        return Costs(round_trip, (time.process_time() - started) / repeats / 2)
+
+    with resources(workers=2) as given:
+        assert given and isinstance(given.pool, DaskPool)
+        with closing(DaskPool(given.pool.client, direct=False, cores=2)) as by_tasks:
+            return {"tasks": costs(by_tasks), "direct": costs(given.pool)}
+
+
+def measure_compute(sampler: Sampler, steps: int) -> Compute:
+    """Times one chain, as a rank would run it, after the chains have left their starts."""
+    while sampler.step < steps:
+        sampler.merge(sampler.advance(range(2), min(sampler.steps_to_meeting, steps - sampler.step)))
+    solving, solve = [], sampler.target.solve
+
+    def timed(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        started = time.perf_counter()
+        result = solve(points)
+        solving.append(time.perf_counter() - started)
+        return result
+
+    sampler.target.solve = timed  # type: ignore[method-assign]
+    count = min(steps, sampler.steps_to_meeting)
+    whole = median_seconds(lambda: sampler.advance(range(1), count), 1)
+    return Compute(sum(solving) / count, (whole - sum(solving)) / count)
+
+
+def meeting_seconds(
+    sampler: Sampler, arrays: list[np.ndarray], chains: int, repeats: int
+) -> dict[str, float]:
+    """The exchange and the merge after warm-up, with a rank for each chain."""
+    many = Sampler(sampler.target, Settings(chains=chains, warmup=0), 0)
+    step, records = many.meeting_steps, np.repeat(to_records(arrays), chains)
+    message = pickle.dumps(from_arrays(step, arrays), pickle.HIGHEST_PROTOCOL)
+    wire = LATENCY_SECONDS * math.log2(chains) + records.nbytes / BYTES_PER_SECOND
+    merges = {
+        "pickles": lambda: many.merge([pickle.loads(message) for _ in range(chains)]),  # noqa: S301
+        "records": lambda: many.merge([from_arrays(step, from_records(records))]),
+    }
+    return {name: wire + median_seconds(merge, repeats) for name, merge in merges.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    quick = parser.parse_args().quick
+    messages = message_costs(10 if quick else 200)
+    notes = [
+        f"A message, {name}: round trip {1e3 * cost.round_trip:.2f} ms, {1e3 * cost.each:.2f} ms of CPU each."
+        for name, cost in messages.items()
+    ]
+    print("A projection. Naive: Dask tasks and pickled reports. Built: direct calls and records.\n")
+    print("| scenario | cores | chains x cores | naive | built | steps, ms | meeting, ms |")
+    print("|---|---|---|---|---|---|---|")
+    for scenario, layouts in LAYOUTS.items():
+        target = hpcmm.load(SCENARIOS / f"{scenario}.toml").target()
+        sampler = Sampler(target, Settings(chains=2), 0)
+        with limit_threads(1):
+            compute = measure_compute(
+                sampler, sampler.meeting_steps * (1 if quick else 2000 // (target.cells + 50))
+            )
+        notes.append(
+            f"{scenario}: a chain's step is {1e3 * compute.solve:.2f} + {1e3 * compute.serial:.2f} ms."
+        )
+        arrays = to_arrays(sampler.advance(range(1), sampler.meeting_steps))
+        for cores, (chains, threads) in zip(CORES, layouts, strict=True):
+            workers = [Lane("worker", threads)] * (cores // chains // threads - 1)
+            meeting = meeting_seconds(sampler, arrays, chains, 1 if quick else 5)
+            # Every task of every chain passes through the one scheduler.
+            tasks = Costs(messages["tasks"].round_trip, chains * messages["tasks"].each)
+            naive, built = (
+                sampler.meeting_steps
+                * (compute.serial + plan(compute.solve, Lane(HERE, threads), workers, c)[1])
+                for c in (tasks, messages["direct"])
+            )
+            ideal = sampler.meeting_steps * (compute.solve + compute.serial) * chains / cores
+            print(
+                f"| {scenario} | {cores:,} | {chains:,} x {cores // chains} "
+                f"| {ideal / (naive + meeting['pickles']):.0%} | {ideal / (built + meeting['records']):.0%} "
+                f"| {1e3 * built:.0f} | {1e3 * meeting['records']:.1f} |"
+            )
+    print("", *notes, sep="\n")
+
+
+if __name__ == "__main__":
+    main()

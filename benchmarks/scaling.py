@@ -1,0 +1,65 @@
+"""Two ranks against one on `ordinal_60s`, and two workers against one on `nominal`; one thread a process.
+
+Both sides of a pair take the same steps and give the same draws. They alternate, and the best time counts.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import hpcmm
+from hpcmm.run.progress import Progress
+
+SCENARIOS = Path(__file__).parent.parent / "scenarios" / "aearm"
+MPIEXEC = Path(sys.executable).with_name("mpiexec")
+STUDIES = {"ranks": ("ordinal_60s", 3000, 1.8), "workers": ("nominal", 40, 1.7)}
+
+
+def sample(scenario: str, out: str, steps: int, workers: int) -> None:
+    """Prints the seconds from the end of the first step to the end of the last checkpoint."""
+    times = []
+
+    def note(progress: Progress) -> None:
+        times.append(time.perf_counter())
+
+    problem = hpcmm.load(SCENARIOS / f"{scenario}.toml")
+    hpcmm.calibrate(problem, out, max_steps=steps, workers=workers, progress=note)
+    if times:
+        print(times[-1] - times[0])
+
+
+def measure(kind: str, count: int, steps: int) -> tuple[float, float]:
+    """Seconds of sampling, and of the whole command."""
+    launcher = [str(MPIEXEC) if MPIEXEC.exists() else "mpiexec", "-n", str(count)] if kind == "ranks" else []
+    with tempfile.TemporaryDirectory() as folder:
+        job = [STUDIES[kind][0], f"{folder}/run.zarr", steps, count if kind == "workers" else 0]
+        command = [*launcher, sys.executable, "-m", "benchmarks.scaling", "--sample", json.dumps(job)]
+        started = time.perf_counter()
+        output = subprocess.check_output(command, env=os.environ | {"HPCMM_THREADS": "1"})
+        return float(output), time.perf_counter() - started
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--sample", type=json.loads, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.sample:
+        return sample(*options.sample)
+    print("| scenario | steps | of | one: sampling (command), s | two, s | speed-up | target |")
+    print("|---|---|---|---|---|---|---|")
+    for kind, (scenario, steps, target) in STUDIES.items():
+        steps = steps // 10 if options.quick else steps
+        pairs = [[measure(kind, count, steps) for count in (1, 2)] for _ in range(1 if options.quick else 2)]
+        one, two = map(min, zip(*pairs, strict=True))
+        times = " | ".join(f"{sampling:.1f} ({whole:.1f})" for sampling, whole in (one, two))
+        print(f"| {scenario} | {steps:,} | {kind} | {times} | {one[0] / two[0]:.2f} | {target} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,64 @@
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hpcmm.cli.options import DataDir, Scenario, SchedulerFile, Seed, Workers
+
+Chains = Annotated[int | None, typer.Option(help="The number of chains.")]
+Stop = Annotated[str | None, typer.Option(help="The stopping rule: paper, default or strict.")]
+MaxSteps = Annotated[int | None, typer.Option(help="Stop at this step, counted from the start of the run.")]
+
+
+def command(
+    scenario: Scenario,
+    out: Annotated[Path, typer.Option(help="The run store. If it exists, the run is resumed.")],
+    seed: Seed = None,
+    chains: Chains = None,
+    stop: Stop = None,
+    max_steps: MaxSteps = None,
+    max_time: Annotated[float | None, typer.Option(help="Stop this command after so many seconds.")] = None,
+    workers: Workers = 0,
+    scheduler_file: SchedulerFile = None,
+    data_dir: DataDir = None,
+    audit: Annotated[bool, typer.Option(help="Check the solver's accuracy at the end.")] = True,
+    checkpoint_seconds: Annotated[float | None, typer.Option(help="The time between checkpoints.")] = None,
+) -> None:
+    """Calibrate a scenario, or resume its run, and print the posterior."""
+    started = time.monotonic()
+    from hpcmm.cluster import fail_together, world
+    from hpcmm.problem import load
+    from hpcmm.run.calibration import calibrate
+
+    with fail_together():
+        problem = load(scenario, data_dir=data_dir)
+    run = calibrate(
+        problem,
+        out,
+        seed=seed,
+        chains=chains,
+        stop=stop,
+        max_steps=max_steps,
+        max_time=max_time,
+        workers=workers,
+        scheduler_file=scheduler_file,
+        audit=audit,
+        checkpoint_seconds=checkpoint_seconds,
+        started=started,
+    )
+    if world().rank == 0:
+        reason = run.status.stopped_by or ""
+        if not reason.startswith("SIG"):  # A signal wants the machine back.
+            try:
+                print(run.summary())
+            except ImportError:
+                print(run)
+        if not run.converged:
+            print(
+                f"Not converged: stopped by {reason} at step {run.steps:,}. "
+                f"{out} holds the checkpoint; `hpcmm run` resumes it.",
+                file=sys.stderr,
+            )
+            raise typer.Exit(3)

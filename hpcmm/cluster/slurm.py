@@ -1,0 +1,68 @@
+"""Asks Slurm, through its commands."""
+
+import os
+import re
+import subprocess
+from contextlib import suppress
+
+from hpcmm.errors import HpcmmError, InputError
+
+_ANSWER_SECONDS = 60
+_TIME = re.compile(r"(?:(\d+)-)?(\d+)(?::(\d+))?(?::(\d+))?")
+
+
+def ask(*command: str, script: str | None = None, timeout: float = _ANSWER_SECONDS) -> str:
+    """What a Slurm command prints."""
+    try:
+        done = subprocess.run(command, input=script, capture_output=True, text=True, timeout=timeout)
+    except FileNotFoundError:
+        raise InputError(f"There is no {command[0]} here. Use a login node of the cluster.") from None
+    except subprocess.TimeoutExpired:
+        raise HpcmmError(f"{command[0]} gave no answer in {timeout} s. Is Slurm's controller up?") from None
+    if done.returncode:
+        raise InputError(f"{command[0]} refused: {done.stderr.strip()}")
+    return (done.stdout or done.stderr).strip()
+
+
+def sbatch(script: str) -> str:
+    """Submit a script. Gives the job's id."""
+    return ask("sbatch", "--parsable", script=script).split(";")[0]
+
+
+def current_job() -> str | None:
+    """The id of the job, or of the array's element, that this process runs in."""
+    if "SLURM_ARRAY_TASK_ID" in os.environ:
+        return f"{os.environ.get('SLURM_ARRAY_JOB_ID')}_{os.environ['SLURM_ARRAY_TASK_ID']}"
+    return os.environ.get("SLURM_JOB_ID")
+
+
+def job_state(job: str | None) -> str | None:
+    """Such as "RUNNING" or "PENDING"; None if there is no Slurm here, or it no longer knows the job."""
+    if job:
+        with suppress(HpcmmError):
+            return (
+                ask("squeue", "--noheader", "--states=all", f"--jobs={job}", "--format=%T", timeout=5) or None
+            )
+    return None
+
+
+def seconds(time: str) -> int | None:
+    """Slurm's M, M:S, H:M:S, D-H, D-H:M or D-H:M:S in seconds; None for anything else."""
+    if not (match := _TIME.fullmatch(time)):
+        return None
+    days, *parts = match.groups()
+    numbers = [int(part) for part in parts if part]
+    units = (3600, 60, 1) if days or len(numbers) == 3 else (60, 1)
+    return 86400 * int(days or 0) + sum(number * unit for number, unit in zip(numbers, units, strict=False))
+
+
+def require_time_within_limit(time: str, partition: str | None) -> None:
+    """sbatch accepts a time above the partition's limit, and the job then waits for ever."""
+    for line in ask("sinfo", "--noheader", "--format=%P %l").splitlines():
+        name, _, limit = line.partition(" ")
+        is_chosen = name.rstrip("*") == partition if partition else name.endswith("*")
+        if is_chosen and (seconds(time) or 0) > (seconds(limit) or float("inf")):
+            raise InputError(
+                f"--time {time} is above the limit of the partition {name.rstrip('*')}. "
+                f"Give {limit} or less; the job requeues itself."
+            )

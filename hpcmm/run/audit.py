@@ -1,0 +1,88 @@
+"""The solver audit: would a far more accurate solver give the same posterior?
+
+Draws made with the log-likelihood l are draws from the accurate posterior once they are weighted by
+w = exp(l_accurate - l). So if the weights are nearly even, solver error has not moved the posterior
+(Timonen et al. 2023, "An importance sampling approach for reliable and efficient inference in Bayesian
+ordinary differential equation models").
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpcmm.cluster import Exchange
+from hpcmm.sampler import Target
+from hpcmm.sampler.walk import evaluate
+
+DRAWS = 256
+TIGHTEST_RTOL = 1e-11
+_LEAST_EFFICIENCY = 0.8
+_LARGEST_SHIFT = 0.1  # the Monte Carlo error of a mean at the default rule's 100 effective draws
+_MOST_FAILURES = 0.1
+_BATCH = 16
+
+
+@dataclass(frozen=True)
+class Audit:
+    """One audit's record.
+
+    Attributes:
+        failed: draws that the accurate solver could not finish.
+        spread: the standard deviation of the log weights, in nats.
+        efficiency: (sum w)^2 / (n sum w^2); 1 for even weights.
+        shift: the largest change that the weights make in a parameter's mean, in standard deviations.
+    """
+
+    step: int
+    rtol: float
+    reference_rtol: float
+    draws: int
+    failed: int
+    spread: float
+    efficiency: float
+    shift: float
+    passed: bool
+
+    @property
+    def next_rtol(self) -> float:
+        """The tolerance to go on with. Each failure costs a run's length, so a large error skips a decade."""
+        return self.rtol / (100 if self.spread > 1 else 10)
+
+
+def reference_rtol(rtol: float) -> float:
+    return min(rtol, max(rtol / 1000, TIGHTEST_RTOL))
+
+
+def weigh(points: np.ndarray, log_weights: np.ndarray, step: int, rtol: float) -> Audit:
+    """Judge (n,) log weights of (n, d) points. NaN marks a draw without an accurate solution."""
+    solved = ~np.isnan(log_weights)
+    draws, failed = len(solved), int((~solved).sum())
+    points, log_weights = points[solved], log_weights[solved]
+    spread, efficiency, shift = np.inf, 0.0, np.inf
+    if (finite := np.isfinite(log_weights)).any():
+        weights = np.exp(log_weights - log_weights.max())
+        weights /= weights.sum()
+        scores = (points - points.mean(axis=0)) / np.maximum(points.std(axis=0), np.finfo(float).tiny)
+        spread = float(log_weights[finite].std())
+        efficiency = float(1 / (len(weights) * (weights**2).sum()))
+        shift = float(np.abs(weights @ scores).max())
+    passed = failed <= _MOST_FAILURES * draws and efficiency >= _LEAST_EFFICIENCY and shift <= _LARGEST_SHIFT
+    return Audit(step, rtol, reference_rtol(rtol), draws, failed, spread, efficiency, shift, passed)
+
+
+def rescore(
+    target: Target, points: np.ndarray, exchange: Exchange, interrupted: Callable[[], bool]
+) -> np.ndarray | None:
+    """(n,) log-likelihoods, NaN where a solve fails, shared out among the ranks. None if interrupted."""
+    parts: list[np.ndarray] = []
+    for start in range(0, len(points), _BATCH * exchange.size):
+        scores = np.empty(0)
+        if len(mine := points[start + _BATCH * exchange.rank :][:_BATCH]):
+            log_likelihood, _, status = evaluate(target, mine)
+            scores = np.where(status, np.nan, log_likelihood)
+        gathered = exchange.gather((scores, interrupted()))
+        if any(stop for _, stop in gathered):
+            return None
+        parts += [part for part, _ in gathered]
+    return np.concatenate(parts)

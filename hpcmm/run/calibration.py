@@ -1,0 +1,119 @@
+"""`calibrate`: from a problem to a stored posterior."""
+
+import math
+import os
+import time
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hpcmm.cluster import fail_together, stop_signals, world
+from hpcmm.errors import InputError
+from hpcmm.problem import Problem
+from hpcmm.run.loop import Loop
+from hpcmm.run.progress import Listener, display
+from hpcmm.run.recorder import Recorder
+from hpcmm.run.resources import resources
+from hpcmm.run.settings import is_finished, settle
+from hpcmm.store import RunStore, Status, is_vacant
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from distributed import Client
+
+
+@dataclass(frozen=True)
+class Run:
+    """How a calibration ended. The draws stay in the store at `path` until they are asked for."""
+
+    path: Path
+    converged: bool
+    steps: int
+    status: Status = field(repr=False)
+
+    @property
+    def posterior(self) -> "xr.Dataset":
+        """One (chain, draw) variable for each parameter, in natural units: the draws that count."""
+        import xarray as xr
+
+        return xr.open_zarr(self.path, group="posterior", chunks=None).isel(draw=RunStore(self.path).counted)
+
+    def summary(self) -> Any:
+        from hpcmm.analysis import summary
+
+        return summary(self.path)
+
+    def to_arviz(self) -> Any:
+        from hpcmm.analysis import open_run
+
+        return open_run(self.path).to_arviz()
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def calibrate(
+    problem: Problem,
+    out: str | os.PathLike,
+    *,
+    seed: int | None = None,
+    chains: int | None = None,
+    stop: str | None = None,
+    max_steps: int | None = None,
+    max_time: float | None = None,
+    workers: int = 0,
+    client: "Client | None" = None,
+    scheduler_file: str | os.PathLike | None = None,
+    audit: bool = True,
+    checkpoint_seconds: float | None = None,
+    progress: bool | Listener = True,
+    started: float | None = None,
+) -> Run:
+    """Sample the posterior into the store `out`, or resume the run that is there.
+
+    Under an MPI launcher every rank makes this call, and gets the same result. SIGUSR1, SIGTERM and Ctrl-C
+    checkpoint and return an unconverged run.
+
+    Args:
+        seed, chains, stop, max_steps: override the scenario's. `max_steps` counts from the start of the run.
+        max_time: seconds from `started`, a `time.monotonic()` reading; by default from this call.
+        workers, client, scheduler_file: a Dask pool for the integrations; see `resources`.
+        audit: check the solver's accuracy before calling the run converged.
+        checkpoint_seconds: the time between checkpoints; by default it grows from 5 to 60 s.
+        progress: whether to show progress on standard error, or a function to call with each `Progress`.
+    """
+    deadline = (started or time.monotonic()) + (math.inf if max_time is None else max_time)
+    options = {"seed": seed, "chains": chains, "stop": stop, "max_steps": max_steps}
+    options = {name: value for name, value in options.items() if value is not None}
+    path = Path(out)
+    with ExitStack() as stack, fail_together():
+        for name, seconds in (("max-time", max_time), ("checkpoint-seconds", checkpoint_seconds)):
+            if seconds is not None and not seconds > 0:
+                raise InputError(f"--{name} is {seconds}. Give a number of seconds above 0.")
+        signals = stack.enter_context(stop_signals())
+        everyone = world()
+        settings = status = recorder = listener = None
+        if everyone.rank == 0:
+            store = None if is_vacant(path) else RunStore(path)
+            settings = settle(problem, options, store)
+            if store and is_finished(store, settings, audit):
+                status = store.status
+            else:
+                recorder = Recorder(
+                    *(path, problem, settings),
+                    resume=bool(store),
+                    overridden=options,
+                    checkpoint_seconds=checkpoint_seconds,
+                )
+                stack.enter_context(closing(recorder))
+                listener = stack.enter_context(display()) if progress is True else progress or None
+        settings, status = everyone.broadcast((settings, status))
+        assert settings
+        if status is None:
+            with resources(workers, client, scheduler_file, settings.chains) as given:
+                if given:
+                    Loop(problem, settings, given, recorder, listener, signals).run(deadline, audit)
+            status = everyone.broadcast(recorder.status if recorder else None)
+    assert status
+    return Run(path, status.converged, status.steps, status)

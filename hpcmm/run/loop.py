@@ -1,0 +1,147 @@
+"""The loop that every chain rank runs, on a laptop or a cluster.
+
+Wall time decides only where a round is cut, when to checkpoint and when to break off, and none of these
+changes a draw. Convergence is judged at steps that follow from the scenario and the seed alone.
+"""
+
+import logging
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import numpy as np
+
+from hpcmm.cluster import StopRequest
+from hpcmm.pool import split
+from hpcmm.problem import Problem
+from hpcmm.run import audit
+from hpcmm.run.progress import Listener
+from hpcmm.run.recorder import Recorder
+from hpcmm.run.resources import Resources
+from hpcmm.sampler import Chains, Draws, Report, Sampler, Settings
+from hpcmm.sampler.state import join
+
+_CHECK_GROWTH = 1.04  # so a run is at most 4% longer than it had to be
+_ROUND_SECONDS = 2.0  # ranks meet at least this often, to hear of signals
+_PROGRESS_SECONDS = 1.0
+_WISHES = (None, "max-time", "SIGUSR1", "SIGTERM", "SIGINT")
+
+
+def to_arrays(reports: Sequence[Report]) -> list[np.ndarray]:
+    """Neighbouring chains' reports, as arrays whose first axis is the chain."""
+    return [*join([report.chains for report in reports]), *join([report.draws for report in reports])]
+
+
+def from_arrays(step: int, arrays: Sequence[np.ndarray]) -> Report:
+    count = len(Chains._fields)
+    return Report(step, Chains(*arrays[:count]), Draws(*arrays[count:]))
+
+
+def is_check(meetings: int) -> bool:
+    """Whether to judge convergence this many meetings after the posterior began to count."""
+    if meetings <= 1:
+        return meetings == 1
+    return int(math.log(meetings, _CHECK_GROWTH)) > int(math.log(meetings - 1, _CHECK_GROWTH))
+
+
+class Loop:
+    """One rank's view of a calibration. Only the first rank has a `recorder` and a `listener`."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        settings: Settings,
+        given: Resources,
+        recorder: Recorder | None,
+        listener: Listener | None,
+        signals: StopRequest,
+    ) -> None:
+        self._exchange, self._pool = given.exchange, given.pool
+        self._recorder, self._listener, self._signals = recorder, listener, signals
+        recalled = (recorder.recall(), recorder.status) if recorder else None
+        snapshot, self.status = self._exchange.broadcast(recalled)  # type: ignore[misc]
+        rtol = self.status.rtol
+        self._problem = problem if rtol == problem.rtol else problem.with_tolerance(rtol)
+        self._sampler = Sampler(self._problem.target(self._pool), settings, settings.seed)
+        if snapshot:
+            self._sampler.restore(snapshot)
+        parts = [range(*part) for part in split(settings.chains, self._exchange.size)]
+        self._chains, self._chain_counts = parts[self._exchange.rank], np.array([len(part) for part in parts])
+        self._round_steps, self._next_report = 1, 0.0
+
+    def run(self, deadline: float, audited: bool) -> None:
+        """Sample until there is a reason to stop, and commit that reason. `deadline` is a monotonic time."""
+        reason = wish = None
+        while not reason:
+            # The check comes first, so that a run which was killed during one repeats it.
+            reason = self._check(audited) if self._is_check_due() else None
+            if not reason and self._sampler.step >= self._sampler.settings.max_steps:
+                reason = "max-steps"
+            if not (reason := reason or wish):
+                wish = self._round(deadline)
+        self.status.stopped_by, self.status.converged = reason, reason == "converged"
+        if self._recorder:
+            self._recorder.checkpoint(self._sampler)
+        self._report("stopped")
+
+    def _round(self, deadline: float) -> str | None:
+        """Advance all chains. Gives the reason, if any rank has one, to break off."""
+        sampler, started = self._sampler, time.monotonic()
+        steps = min(self._round_steps, sampler.steps_to_meeting, sampler.settings.max_steps - sampler.step)
+        warming = sampler.warming
+        reports = sampler.advance(self._chains, steps)
+        now = time.monotonic()
+        wish = self._signals.received or ("max-time" if now >= deadline else None)
+        note = np.tile([_WISHES.index(wish), now - started], (len(self._chains), 1))
+        notes, *arrays = self._exchange.concatenate([note, *to_arrays(reports)], self._chain_counts)
+        draws = sampler.merge([from_arrays(reports[0].step, arrays)])
+        strongest_wish, seconds = notes.max(axis=0)
+        self._round_steps = max(1, int(steps * _ROUND_SECONDS / seconds))
+        if self._recorder:
+            self._recorder.add(draws, warming, sampler)
+        if now >= self._next_report:
+            self._report("warm-up" if sampler.warming else "sampling")
+        return _WISHES[int(strongest_wish)]
+
+    def _is_check_due(self) -> bool:
+        sampler = self._sampler
+        restarts = [past["step"] for past in self.status.audits if past.get("tightened")]
+        meetings, rest = divmod(sampler.step - max([sampler.warmup.end, *restarts]), sampler.meeting_steps)
+        return rest == 0 and is_check(meetings)
+
+    def _check(self, audited: bool) -> str | None:
+        if not self._exchange.broadcast(bool(self._recorder and self._recorder.meets_rule(self._sampler))):
+            return None
+        return self._audit() if audited else "converged"
+
+    def _audit(self) -> str | None:
+        self._report("audit")
+        problem, sampler, recorder = self._problem, self._sampler, self._recorder
+        sample = recorder.sample(audit.DRAWS) if recorder else None
+        natural, stored = self._exchange.broadcast(sample)  # type: ignore[misc]
+        points = problem.priors.from_natural(natural)
+        accurate = problem.with_tolerance(audit.reference_rtol(problem.rtol)).target(self._pool)
+        scores = audit.rescore(accurate, points, self._exchange, lambda: bool(self._signals.received))
+        if scores is None:
+            return next(name for name in self._exchange.gather(self._signals.received) if name)
+        result = self._exchange.broadcast(audit.weigh(points, scores - stored, sampler.step, problem.rtol))
+        tightened = not result.passed and result.next_rtol > audit.TIGHTEST_RTOL
+        self.status.audits.append(asdict(result) | {"tightened": tightened})
+        if not tightened:
+            return "converged" if result.passed else "audit"
+        self.status.rtol, self._problem = result.next_rtol, problem.with_tolerance(result.next_rtol)
+        sampler.retarget(self._problem.target(self._pool))
+        if recorder:
+            logging.getLogger("hpcmm").warning(
+                "Solver error moved the posterior at rtol %g. Going on at %g; earlier draws no longer count.",
+                *(result.rtol, result.next_rtol),
+            )
+            recorder.discount_draws()
+            recorder.checkpoint(sampler)
+        return None
+
+    def _report(self, phase: str) -> None:
+        self._next_report = time.monotonic() + _PROGRESS_SECONDS
+        if self._recorder and self._listener:
+            self._listener(self._recorder.progress(self._sampler, phase))

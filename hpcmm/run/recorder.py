@@ -1,0 +1,175 @@
+"""The first rank's part in a calibration: it keeps the store, and judges convergence."""
+
+import math
+import os
+import time
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from hpcmm.cluster.slurm import current_job
+from hpcmm.errors import InputError
+from hpcmm.problem import Problem
+from hpcmm.problem.tables import Table
+from hpcmm.run.progress import Progress
+from hpcmm.sampler import Draws, Sampler, Settings
+from hpcmm.sampler.convergence import RULES, Monitor
+from hpcmm.store import RunStore, RunWriter, Status
+
+_FIRST_CHECKPOINT_SECONDS, _CHECKPOINT_SECONDS = 5.0, 60.0
+_CHECKPOINT_SHARE = 0.02  # of the wall time, at most, on a slow disk
+_MOST_PENDING_BYTES = 64 << 20
+_MOST_PENDING_ROUNDS = 256
+
+
+class Recorder:
+    """Locks and takes up the store at `path` if `resume`; otherwise makes it with the first draws.
+
+    So a problem whose chains cannot even start leaves nothing behind.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike,
+        problem: Problem,
+        settings: Settings,
+        *,
+        resume: bool,
+        overridden: Collection[str] = (),
+        checkpoint_seconds: float | None = None,
+    ) -> None:
+        self.path, self._problem, self._settings = Path(path), problem, settings
+        self._overridden, self._interval = sorted(overridden), checkpoint_seconds
+        self._writer = RunWriter.reopen(path) if resume else None
+        self._rounds: list[tuple[Draws, bool]] = []
+        self._monitor = Monitor()
+        self.status = Status(rtol=problem.rtol)
+        self._began = self._clock = time.monotonic()
+        self._due = self._began + (checkpoint_seconds or _FIRST_CHECKPOINT_SECONDS)
+
+    def recall(self) -> dict[str, np.ndarray]:
+        """Take up the committed status and draws. Gives the sampler's snapshot; empty for a new run."""
+        snapshot = {}
+        if self._writer:
+            store = RunStore(self.path)
+            self.status, snapshot = store.status, store.snapshot()
+            piece = max(1, _MOST_PENDING_BYTES // (8 * store.chains * len(store.names)))
+            for start in range(self.status.first_draw, store.draws, piece):
+                self._monitor.add(store.points(slice(start, start + piece)))
+        self.status.rule, self.status.converged, self.status.stopped_by = self._settings.stop, False, None
+        self.status.slurm_job = current_job()
+        return snapshot
+
+    def add(self, draws: Draws, warming: bool, sampler: Sampler) -> None:
+        """Take one round's draws, and checkpoint if it is time to."""
+        if warming:  # The ladder may still change its length.
+            draws = draws._replace(log_likelihood=draws.log_likelihood[:, :, :1])
+        if draws.step.size:
+            self._rounds.append((draws, warming))
+        if not self._writer or len(self._rounds) >= _MOST_PENDING_ROUNDS:
+            self._flush(sampler)
+        if time.monotonic() >= self._due or self._open().pending_bytes > _MOST_PENDING_BYTES:
+            self.checkpoint(sampler)
+
+    def checkpoint(self, sampler: Sampler) -> None:
+        started, status = time.monotonic(), self.status
+        self._flush(sampler)
+        status.steps, status.sampler = sampler.step, sampler.statistics()
+        status.evaluations, status.failures = (
+            status.sampler.pop("evaluations"),
+            status.sampler.pop("failures"),
+        )
+        status.seconds, self._clock = status.seconds + started - self._clock, started
+        self._open().checkpoint(status, sampler.snapshot())
+        now = time.monotonic()
+        # Often at first, so that a young run can be looked at.
+        usual = min(max(now - self._began, _FIRST_CHECKPOINT_SECONDS), _CHECKPOINT_SECONDS)
+        self._due = now + (self._interval or max(usual, (now - started) / _CHECKPOINT_SHARE))
+
+    def meets_rule(self, sampler: Sampler) -> bool:
+        """Screen a thinned copy of the draws. If that passes, test the very draws that a summary reads."""
+        self._flush(sampler)
+        rule = RULES[self._settings.stop]
+        if not self._monitor.met(rule):
+            return False
+        self.checkpoint(sampler)
+        store = RunStore(self.path)
+        return all(rule.met(store.read("posterior", name, store.judged)) for name in store.names)
+
+    def sample(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """About `count` evenly spaced judged draws: (n, d) natural values and (n,) log-likelihoods."""
+        store = RunStore(self.path)
+        picks = np.linspace(store.judged.start, store.draws - 1, math.ceil(count / store.chains))
+        draws = np.unique(picks.astype(int))
+        points = store.points(draws).reshape(-1, len(store.names))
+        return points, store.read("sample_stats", "log_likelihood", draws).ravel()
+
+    def discount_draws(self) -> None:
+        """The posterior counts from the next draw on."""
+        self.status.first_draw, self._monitor = self._open().length("posterior"), Monitor()
+
+    def progress(self, sampler: Sampler, phase: str) -> Progress:
+        self._flush(sampler)
+        counts = sampler.statistics()
+        return Progress(
+            phase=phase,
+            step=sampler.step,
+            evaluations=counts["evaluations"],
+            acceptance=counts["acceptance"][0],
+            rhat=self._monitor.worst_rhat(),
+            failures=sum(counts["failures"].values()),
+        )
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()
+
+    def _open(self) -> RunWriter:
+        problem, settings = self._problem, self._settings
+        self._writer = self._writer or RunWriter.start(
+            self.path,
+            names=problem.names,
+            chains=settings.chains,
+            seed=settings.seed,
+            settings=settings.model_dump(),
+            bundle=problem.bundle(),
+            observed={name: _columns(dataset.table) for name, dataset in problem.datasets.items()},
+            status=self.status,
+            overridden=self._overridden,
+            rtol=problem.rtol,
+        )
+        return self._writer
+
+    def _flush(self, sampler: Sampler) -> None:
+        writer = self._open()
+        for warming in (True, False):
+            if not (rounds := [draws for draws, was_warming in self._rounds if was_warming == warming]):
+                continue
+            draws = Draws(*(np.concatenate(parts, axis=1) for parts in zip(*rounds, strict=True)))
+            shape = draws.points.shape
+            natural = self._problem.priors.to_natural(draws.points.reshape(-1, shape[2])).reshape(shape)
+            log_likelihood = draws.log_likelihood[:, :, 0]
+            stats = {
+                "lp": draws.log_prior + log_likelihood,
+                "log_likelihood": log_likelihood,
+                "log_prior": draws.log_prior,
+                "acceptance_rate": draws.acceptance,
+                "step": draws.step,
+            }
+            writer.add_draws(natural, stats, warmup=warming)
+            if not warming:
+                writer.add_tempering(draws.log_likelihood, sampler.tuning.betas)
+                self._monitor.add(natural)
+        self._rounds = []
+
+
+def _columns(table: Table) -> dict[str, np.ndarray]:
+    """Numbers where a whole column reads as such, and text elsewhere."""
+    columns = {}
+    for name, cells in zip(table.columns, table.data, strict=True):
+        try:
+            columns[name] = table.numbers(name)
+        except InputError:
+            columns[name] = cells
+    return columns

@@ -1,0 +1,126 @@
+"""`submit`: prepares scenarios on the login node, and hands them to Slurm."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hpcmm.cluster import slurm
+from hpcmm.cluster.batch import Allocation, Job, render
+from hpcmm.errors import InputError
+from hpcmm.problem import load
+from hpcmm.problem.toml import read_toml
+from hpcmm.run.doctor import writable_cache
+from hpcmm.run.settings import settle
+from hpcmm.store import RunStore, Tree, is_vacant
+from hpcmm.store.lock import has_writer
+
+MAX_JOBS = 1000  # Slurm's default limit on an array
+
+
+@dataclass(frozen=True)
+class Submission:
+    """`job` is Slurm's id; None after a dry run. `stores` are ordered by scenario, then by seed."""
+
+    job: str | None
+    stores: list[Path]
+    script: str = field(repr=False)
+
+    def __str__(self) -> str:
+        if self.job is None:
+            return self.script.rstrip()
+        return "\n".join([f"Submitted batch job {self.job}", *(f"  {store}" for store in self.stores)])
+
+
+def submit(
+    scenarios: str | os.PathLike | Sequence[str | os.PathLike],
+    out: str | os.PathLike | None = None,
+    *,
+    seeds: Sequence[int] = (),
+    chains: int | None = None,
+    stop: str | None = None,
+    max_steps: int | None = None,
+    resamples: int | None = None,
+    data_dir: str | os.PathLike | None = None,
+    dry_run: bool = False,
+    **allocation: Any,
+) -> Submission:
+    """Submit one job for each scenario and seed; several go as a job array. An existing store is resumed.
+
+    A TOML file with a `candidates` table is a selection, and takes `resamples`. Any other is a calibration,
+    and takes `chains`, `stop` and `max_steps`.
+
+    Args:
+        out: a folder for the stores, which are named SCENARIO.zarr, or SCENARIO-seedN.zarr with several
+            seeds. For a single job, a path that ends in .zarr is the store itself.
+        allocation: the fields of `hpcmm.cluster.batch.Allocation`, such as nodes, tasks, cpus and time.
+    """
+    request = Allocation(**allocation)
+    files = [Path(scenarios)] if isinstance(scenarios, str | os.PathLike) else list(map(Path, scenarios))
+    stores = _name_stores(files, seeds, Path(out or ".").absolute())
+    writable_cache()
+    folder = Path(data_dir).absolute() if data_dir else None
+    jobs = []
+    for file in files:
+        is_selection = file.suffix == ".toml" and "candidates" in read_toml(file)
+        wishes = (
+            {"resamples": resamples}
+            if is_selection
+            else {"chains": chains, "stop": stop, "max_steps": max_steps}
+        )
+        runs = {
+            stores[file, seed]: {
+                name: value for name, value in (wishes | {"seed": seed}).items() if value is not None
+            }
+            for seed in seeds or [None]
+        }
+        (_prepare_selection if is_selection else _prepare_calibration)(file, folder, runs)
+        for store, options in runs.items():
+            if has_writer(store):
+                raise InputError(f"A job is writing to {store}. Wait for it, or choose another --out.")
+            words = ["select" if is_selection else "run", str(file.absolute())]
+            for name, value in (options | ({"data_dir": folder} if folder else {})).items():
+                words += [f"--{name.replace('_', '-')}", str(value)]
+            jobs.append(Job(tuple(words), store))
+    script = render(files[0].stem if len(files) == 1 else "hpcmm", jobs, request)
+    if not dry_run:
+        slurm.require_time_within_limit(request.time, request.partition)
+    return Submission(None if dry_run else slurm.sbatch(script), list(stores.values()), script)
+
+
+def _name_stores(files: list[Path], seeds: Sequence[int], out: Path) -> dict[tuple[Path, int | None], Path]:
+    if not 0 < (count := len(files) * max(1, len(seeds))) <= MAX_JOBS:
+        raise InputError(f"That makes {count:,} jobs. Submit 1 to {MAX_JOBS:,} at a time.")
+    stores: dict[tuple[Path, int | None], Path] = {}
+    for file in files:
+        for seed in seeds or [None]:
+            store = out / f"{file.stem}{f'-seed{seed}' if len(seeds) > 1 else ''}.zarr"
+            if store in stores.values():
+                raise InputError(
+                    f"Two jobs would write {store}. Give each scenario and seed once, by its own name."
+                )
+            stores[file, seed] = store
+    if out.suffix != ".zarr":
+        return stores
+    if count > 1:
+        raise InputError(f"--out {out} is one store, but there are {count} jobs. Give a folder.")
+    return dict.fromkeys(stores, out)
+
+
+def _prepare_calibration(file: Path, data_dir: Path | None, runs: dict[Path, dict[str, Any]]) -> None:
+    """Fill the cache, and refuse now what the job would refuse after its wait in the queue."""
+    problem = load(file, data_dir=data_dir)
+    for store, options in runs.items():
+        settle(problem, options, None if is_vacant(store) else RunStore(store))
+    problem.prepare()
+
+
+def _prepare_selection(file: Path, data_dir: Path | None, runs: dict[Path, dict[str, Any]]) -> None:
+    from hpcmm.selection.study import load_study
+
+    for store in runs:
+        if not is_vacant(store):
+            Tree(store, "selection")
+    for candidate in load_study(file, data_dir).candidates:
+        _ = candidate.dynamics.simulator.kernel
