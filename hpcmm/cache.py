@@ -5,6 +5,7 @@ import os
 import uuid
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 
 from filelock import FileLock
@@ -19,6 +20,7 @@ def cache_directory() -> Path:
     return Path(os.environ.get("HPCMM_CACHE") or user_cache_path("hpcmm"))
 
 
+@cache
 def source_digest(package_file: str) -> str:
     """A digest of the package that holds `package_file`, so that a change of code outdates its entries."""
     sources = sorted(Path(package_file).parent.glob("*.py"))

@@ -10,8 +10,8 @@ A cell that had done nothing by `end` counts with the probability of a later tim
 import math
 
 import numpy as np
-from numba import njit
 
+from hpcmm.jit import compiled
 from hpcmm.measurement import base
 from hpcmm.measurement.base import Measurement, Parameter, Values
 from hpcmm.measurement.spread import sampled_scale
@@ -41,7 +41,7 @@ class EventTimes(Measurement):
         return np.minimum(times + p["sd"] * rng.standard_normal(shape), self.options.end)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def _mixture(
     times: np.ndarray, sds: np.ndarray, observed: np.ndarray, groups: np.ndarray, end: float
 ) -> np.ndarray:

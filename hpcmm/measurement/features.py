@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from hpcmm.jit import compiled
 from hpcmm.measurement.landmarks import area, crossing, extent, gradient, height, highest, turn, vertex
 
 LANDMARKS = (
@@ -112,7 +112,7 @@ class Reader:
         _read(values, first_unit, readings, *self._plan)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def _read(
     values: np.ndarray,
     first_unit: int,
@@ -177,7 +177,7 @@ def _read(
                 out[i] = np.log10(value) if log10 else value
 
 
-@njit(cache=True, error_model="numpy")
+@compiled
 def _scaling(course: np.ndarray, on_grid: np.ndarray, normalize: int) -> tuple[float, float]:
     """The offset and the divisor; the divisor is NaN for a trajectory that has no range."""
     if normalize == _RAW:
@@ -190,7 +190,7 @@ def _scaling(course: np.ndarray, on_grid: np.ndarray, normalize: int) -> tuple[f
     return low, high - low if high - low > 1e-12 * abs(high) else np.nan
 
 
-@njit(cache=True, error_model="numpy")
+@compiled
 def _gather(course: np.ndarray, on_grid: np.ndarray, normalize: int, curve: np.ndarray) -> bool:
     """Copy the normalised course on the grid; false if any of it is undefined."""
     low, span = _scaling(course, on_grid, normalize)
@@ -201,7 +201,7 @@ def _gather(course: np.ndarray, on_grid: np.ndarray, normalize: int, curve: np.n
     return defined
 
 
-@njit(cache=True, error_model="numpy")
+@compiled
 def _locate(
     curve: np.ndarray, rate: np.ndarray, spacing: float, at: int, level: float, number: int
 ) -> tuple[float, float]:

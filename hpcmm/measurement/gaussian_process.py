@@ -8,10 +8,10 @@ The standardised values are normal with covariance
 from typing import Any
 
 import numpy as np
-from numba import njit
 from pydantic import Field
 
 from hpcmm.errors import InputError
+from hpcmm.jit import compiled
 from hpcmm.measurement.base import Measurement, Parameter, Values
 from hpcmm.measurement.spread import SpreadOptions, read_spread, sampled_scale
 
@@ -109,7 +109,7 @@ class GaussianProcess(Measurement):
         }
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _kernel(scaled: np.ndarray, amplitude: float) -> np.ndarray:
     kernel = np.empty((len(scaled), len(scaled)))
     for i in range(len(scaled)):
@@ -121,7 +121,7 @@ def _kernel(scaled: np.ndarray, amplitude: float) -> np.ndarray:
     return kernel
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def _marginal(scaled: np.ndarray, amplitudes: np.ndarray, noise: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Eq 22 by a Cholesky factor of our own: one matrix that fails gives NaN and spares the batch."""
     total, whitened = np.full(len(scaled), -len(y) / 2 * np.log(2 * np.pi)), np.empty(len(y))

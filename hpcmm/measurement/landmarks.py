@@ -4,13 +4,14 @@ NaN means that the curve has no such place, and infinity that it never reaches a
 """
 
 import numpy as np
-from numba import njit
+
+from hpcmm.jit import compiled, inlined
 
 # A turn counts once the curve has come back by this share of its range, so that solver noise makes none.
 PROMINENCE = 0.01
 
 
-@njit(cache=True, inline="always")
+@inlined
 def extent(curve: np.ndarray) -> tuple[float, float]:
     low = high = curve[0]
     for value in curve:
@@ -18,7 +19,7 @@ def extent(curve: np.ndarray) -> tuple[float, float]:
     return low, high
 
 
-@njit(cache=True, inline="always")
+@inlined
 def gradient(curve: np.ndarray, spacing: float, rate: np.ndarray) -> None:
     """As `numpy.gradient`: central differences, one-sided at the ends."""
     scale = 1 / spacing
@@ -27,7 +28,7 @@ def gradient(curve: np.ndarray, spacing: float, rate: np.ndarray) -> None:
     rate[0], rate[-1] = (curve[1] - curve[0]) * scale, (curve[-1] - curve[-2]) * scale
 
 
-@njit(cache=True, error_model="numpy")
+@compiled
 def vertex(curve: np.ndarray, index: int) -> tuple[float, float]:
     """The place and height of the parabola through a turning point and its neighbours."""
     if index < 0:
@@ -40,7 +41,7 @@ def vertex(curve: np.ndarray, index: int) -> tuple[float, float]:
     return float(index), curve[index]
 
 
-@njit(cache=True)
+@compiled
 def highest(curve: np.ndarray, sign: float) -> int:
     best = 0
     for i in range(len(curve)):
@@ -49,7 +50,7 @@ def highest(curve: np.ndarray, sign: float) -> int:
     return best
 
 
-@njit(cache=True)
+@compiled
 def turn(curve: np.ndarray, sign: int, number: int) -> int:
     """The index of the number-th interior maximum (sign 1), minimum (-1) or either (0); -1 if there is none."""
     low, high = extent(curve)
@@ -66,7 +67,7 @@ def turn(curve: np.ndarray, sign: int, number: int) -> int:
     return -1
 
 
-@njit(cache=True, error_model="numpy")
+@compiled
 def crossing(curve: np.ndarray, level: float, sign: float) -> float:
     """Where the curve is first at or above (sign 1), or at or below (-1), the level."""
     for i in range(len(curve)):
@@ -75,7 +76,7 @@ def crossing(curve: np.ndarray, level: float, sign: float) -> float:
     return np.inf
 
 
-@njit(cache=True)
+@compiled
 def height(curve: np.ndarray, place: float) -> float:
     if not np.isfinite(place):
         return np.nan
@@ -83,7 +84,7 @@ def height(curve: np.ndarray, place: float) -> float:
     return curve[index] + (place - index) * (curve[index + 1] - curve[index])
 
 
-@njit(cache=True)
+@compiled
 def area(curve: np.ndarray, place: float) -> float:
     """By trapezoids, from the start to the place, in grid steps."""
     if not np.isfinite(place):

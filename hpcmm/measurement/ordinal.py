@@ -11,12 +11,12 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 from pydantic import Field
 from scipy.special import log_expit, log_softmax, logsumexp, ndtri
 
 from hpcmm.errors import InputError
+from hpcmm.jit import compiled
 from hpcmm.measurement import base
 from hpcmm.measurement.base import Parameter, Values
 from hpcmm.measurement.categorical import Categorical
@@ -105,7 +105,7 @@ class Ordinal(Categorical):
         return {"slope": slope, "gaps": np.diff([0, *fitted.theta_ / slope])}
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _exponents(x: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     centres, exponents = np.empty(len(x)), np.empty(x.shape)
     for member in range(len(x)):
@@ -117,7 +117,7 @@ def _exponents(x: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return centres, exponents
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def _cumulative(
     decays: np.ndarray,
     centres: np.ndarray,

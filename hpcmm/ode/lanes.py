@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
 
+from hpcmm.jit import compiled, inlined
 from hpcmm.ode import layout
 from hpcmm.ode.layout import DENSE_TERMS, HEAD, LANES
 from hpcmm.ode.status import Status
@@ -35,7 +36,7 @@ def _call(context: Any, routine: Any, work: Any, table: Any) -> Any:
     return types.void(types.uintp, types.uintp, types.uintp), generate
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def integrate(
     routines: tuple[int, int, int],
     table: np.ndarray,
@@ -129,7 +130,7 @@ def integrate(
             busy -= 1
 
 
-@njit(cache=True, inline="always")
+@inlined
 def _reset(work: np.ndarray, lane: int, start: float, end: float, phase: float) -> None:
     work[layout.START, lane], work[layout.SPAN, lane], work[layout.PHASE, lane] = start, end - start, phase
     work[layout.STEP, lane] = _FIRST_STEP * (end - start)
@@ -137,7 +138,7 @@ def _reset(work: np.ndarray, lane: int, start: float, end: float, phase: float) 
     work[layout.ACCEPTED, lane] = work[layout.LAST_ERROR, lane] = 1.0
 
 
-@njit(cache=True, inline="always", error_model="numpy")
+@inlined
 def _interpolate(
     work: np.ndarray, lane: int, first: int, elapsed: float, readouts: np.ndarray, cell: int, output: int
 ) -> None:

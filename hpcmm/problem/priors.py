@@ -11,8 +11,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 
 import numpy as np
-from numba import njit
 from scipy import special
+
+from hpcmm.jit import compiled
 
 LINEAR, LOG, ASINH = range(3)
 NORMAL, UNIFORM, LAPLACE, LOG_GAMMA, SECANT = range(5)
@@ -122,7 +123,7 @@ class Priors:
         return results
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _to_natural(
     points: np.ndarray, coordinates: np.ndarray, locations: np.ndarray, scales: np.ndarray
 ) -> np.ndarray:
@@ -136,7 +137,7 @@ def _to_natural(
     return values
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def _log_density(
     points: np.ndarray,
     forms: np.ndarray,

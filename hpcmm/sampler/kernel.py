@@ -4,8 +4,8 @@ Arrays are (chain, rung, ...), except those that go to the target, which have on
 """
 
 import numpy as np
-from numba import njit
 
+from hpcmm.jit import compiled, inlined
 from hpcmm.sampler.moves import differential, pick, select_coordinates, snooker
 from hpcmm.sampler.state import ACCEPTED, JUMP, TRIED
 
@@ -21,7 +21,7 @@ def uniforms_needed(dimension: int, pairs: int) -> int:
     return _ROWS + max(2 * pairs, _SNOOKER_UNIFORMS) + 3 * dimension
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def propose(
     points: np.ndarray,
     uniforms: np.ndarray,
@@ -78,7 +78,7 @@ def propose(
         choices[row, 0], choices[row, 1], choices[row, 2] = kind, level, lone
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def screen(
     points: np.ndarray, candidates: np.ndarray, log_prior: np.ndarray, solved: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -92,7 +92,7 @@ def screen(
     return rows[possible & needs], rows[possible & ~needs]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def accept(
     points: np.ndarray,
     log_prior: np.ndarray,
@@ -153,7 +153,7 @@ def accept(
             recent[chain] += jumps[row] >= 0
 
 
-@njit(cache=True, inline="always")
+@inlined
 def _tally(tally: np.ndarray, jump: float) -> None:
     tally[TRIED] += 1
     if jump >= 0:
@@ -161,7 +161,7 @@ def _tally(tally: np.ndarray, jump: float) -> None:
         tally[JUMP] += jump
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def swap(
     points: np.ndarray,
     log_prior: np.ndarray,
@@ -195,6 +195,6 @@ def swap(
         heading[chain, 0] = -abs(heading[chain, 0])
 
 
-@njit(cache=True, inline="always")
+@inlined
 def _exchange(values: np.ndarray, index: int) -> None:
     values[index], values[index + 1] = values[index + 1], values[index]

@@ -4,10 +4,11 @@ Each writes a candidate for one point from rows of an archive. All randomness co
 """
 
 import numpy as np
-from numba import njit
+
+from hpcmm.jit import compiled, inlined
 
 
-@njit(cache=True, inline="always")
+@inlined
 def pick(cumulative: np.ndarray, uniform: float) -> int:
     """An index drawn from cumulative probabilities."""
     index = 0
@@ -16,13 +17,13 @@ def pick(cumulative: np.ndarray, uniform: float) -> int:
     return index
 
 
-@njit(cache=True, inline="always")
+@inlined
 def distinct_rows(rows: int, first: float, second: float) -> tuple[int, int]:
     a = int(first * rows)
     return a, (a + 1 + int(second * (rows - 1))) % rows
 
 
-@njit(cache=True, error_model="numpy")
+@compiled
 def select_coordinates(
     allowed: np.ndarray, crossover: float, uniforms: np.ndarray, fallback: float, selected: np.ndarray
 ) -> int:
@@ -36,7 +37,7 @@ def select_coordinates(
     return max(count, 1)
 
 
-@njit(cache=True, error_model="numpy")
+@compiled
 def differential(
     candidate: np.ndarray,
     archive: np.ndarray,
@@ -61,7 +62,7 @@ def differential(
         candidate[i] += noise * (2 * uniforms[1, i] - 1)
 
 
-@njit(cache=True, error_model="numpy")
+@compiled
 def snooker(
     candidate: np.ndarray, archive: np.ndarray, spread: np.ndarray, scale: float, uniforms: np.ndarray
 ) -> float:
