@@ -33,7 +33,7 @@ def _differ(x: Formula, y: Formula) -> Formula:
 
 
 _SIGNS = {"eq": "==", "neq": "!=", "lt": "<", "leq": "<=", "gt": ">", "geq": ">="}
-_SPECIAL: dict[str, Callable[..., Formula]] = {
+_SPECIAL: dict[str, Any] = {
     "plus": lambda *terms: total(list(terms)),
     "times": lambda *factors: product(list(factors)),
     "minus": lambda x, *y: difference(x, *y) if y else negative(x),

@@ -1,0 +1,30 @@
+"""The PEtab test suite and a real problem, under default settings."""
+
+import pytest
+import yaml
+
+import hpcmm
+
+STATE_TRIGGERED = (16, 23)
+CASES = [(1, case) for case in range(1, 21)] + [(2, case) for case in range(1, 33) if case != 19]
+
+
+@pytest.mark.parametrize(("version", "case"), CASES)
+def test_suite(outside, version, case):
+    folder = outside / "data" / "petab" / f"v{version}.0.0" / "sbml" / f"{case:04}"
+    path = folder / f"_{case:04}.yaml"
+    if version == 2 and case in STATE_TRIGGERED:
+        with pytest.raises(hpcmm.InputError, match="a trigger that depends on the state is not supported"):
+            hpcmm.load(path)
+        return
+    expected = yaml.safe_load((folder / f"_{case:04}_solution.yaml").read_text())
+    found = hpcmm.evaluate(path).iloc[0]
+    assert found.log_likelihood == pytest.approx(expected["llh"], abs=expected["tol_llh"])
+    if "log_prior" in expected:
+        assert found.log_prior == pytest.approx(sum(expected["log_prior"].values()), abs=1e-9)
+
+
+def test_boehm(outside):
+    problem = hpcmm.load(outside / "data/petab/Boehm_JProteomeRes2014/Boehm_JProteomeRes2014.yaml")
+    assert (len(problem.names), len(problem.datasets), problem.cells) == (9, 1, 1)
+    assert hpcmm.evaluate(problem).log_likelihood[0] == pytest.approx(-138.222, abs=5e-4)
