@@ -1,0 +1,166 @@
+"""`summary`: did the run converge, and what did the data teach?"""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hpcmm.analysis.estimates import Apart, Estimate, derived_draws, estimate, estimate_parameters
+from hpcmm.analysis.stored import RunLike, open_run
+from hpcmm.analysis.text import aligned, number, plain
+from hpcmm.analysis.verdict import Verdict, judge
+from hpcmm.store import Status
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_COLUMNS = {
+    "median": ("median", ".4g"),
+    "lower": ("2.5%", ".4g"),
+    "upper": ("97.5%", ".4g"),
+    "rhat": ("R-hat", ".3f"),
+    "ess_bulk": ("ESS bulk", ",.0f"),
+    "ess_tail": ("ESS tail", ",.0f"),
+    "contraction": ("contraction", "z.2f"),
+}
+
+
+@dataclass
+class Summary:
+    """Prints as a table and a verdict. `draws` counts the judged draws of all chains."""
+
+    path: Path
+    status: Status
+    chains: int
+    draws: int
+    live: bool
+    max_steps: int | None = None
+    imported: str | None = None
+    job_state: str | None = None
+    parameters: dict[str, Estimate] = field(default_factory=dict)
+    derived: dict[str, Estimate] = field(default_factory=dict)
+    apart: list[Apart] = field(default_factory=list)
+    untrusted_code: bool = False
+
+    @property
+    def converged(self) -> bool:
+        return self.status.converged
+
+    @property
+    def max_gelman_rubin(self) -> float:
+        return self._worst(np.max, "gelman_rubin")
+
+    @property
+    def max_rhat(self) -> float:
+        return self._worst(np.max, "rhat")
+
+    @property
+    def min_ess(self) -> float:
+        """The least bulk or tail effective sample size."""
+        return self._worst(np.min, "ess_bulk", "ess_tail")
+
+    @property
+    def verdict(self) -> Verdict:
+        return judge(self)
+
+    def to_frame(self) -> "DataFrame":
+        """A row for each parameter and derived quantity."""
+        from pandas import DataFrame
+
+        rows = {name: asdict(found) for name, found in (self.parameters | self.derived).items()}
+        return DataFrame.from_dict(rows, orient="index")
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for JSON; an undefined number is None."""
+        fields = asdict(self) | {"path": str(self.path), "verdict": asdict(self.verdict)}
+        worst = {name: getattr(self, name) for name in ("max_gelman_rubin", "max_rhat", "min_ess")}
+        return plain(fields.pop("status") | worst | fields)
+
+    def facts(self) -> list[tuple[str, str]]:
+        """Labelled lines on the run as a whole."""
+        status, sampler = self.status, self.status.sampler
+        work = f"{status.steps:,} steps, {status.evaluations:,} evaluations"
+        if status.seconds:
+            work += f" in {status.seconds:,.0f} s ({status.evaluations / status.seconds:,.0f} a second)"
+        facts = [("Work", work), ("Draws", f"{self.draws:,} from the latter half of {self.chains} chains")]
+        if status.slurm_job:
+            facts.append(("Slurm job", f"{status.slurm_job}, {self.job_state or 'not in a queue here'}"))
+        if self.parameters:
+            worst = (
+                f"R-hat {number(self.max_rhat, '.3f')}, Gelman-Rubin {number(self.max_gelman_rubin, '.3f')}"
+            )
+            facts.append(("Worst", f"{worst}, ESS {number(self.min_ess, ',.0f')}"))
+        if acceptance := sampler.get("acceptance"):
+            facts.append(("Acceptance", f"{acceptance[0]:.0%}"))
+        if swaps := sampler.get("swap_rates"):
+            rates = f"swap rates {min(swaps):.0%} to {max(swaps):.0%}"
+            facts.append(
+                ("Ladder", f"{len(swaps) + 1} rungs, {rates}, {sampler['round_trips']:,} round trips")
+            )
+        if not self.imported:
+            failed = "; ".join(f"{n:,} {cause.replace('_', ' ')}" for cause, n in status.failures.items())
+            facts += [("Failed solves", failed or "none"), ("Solver audit", _audit_line(status))]
+        return facts
+
+    def __str__(self) -> str:
+        parts = [aligned(table(self.parameters, "parameter"))] if self.parameters else []
+        if self.derived:
+            parts.append(aligned(row[:-1] for row in table(self.derived, "derived")))
+        parts.append("\n".join(f"{label + ':':<15}{line}" for label, line in self.facts()))
+        return "\n\n".join([*parts, str(self.verdict)])
+
+    __repr__ = __str__
+
+    def _worst(self, pick: Callable, *names: str) -> float:
+        values = [getattr(found, name) for found in self.parameters.values() for name in names]
+        return float(pick(values)) if values else np.nan
+
+
+def summary(
+    path: RunLike, *, trust_code: bool = False, job_state: Callable[[str | None], str | None] | None = None
+) -> Summary:
+    """Estimates, diagnostics and a verdict for a finished, live or killed run.
+
+    Args:
+        trust_code: run a measurement class that the store holds, for its derived quantities.
+        job_state: gives a Slurm job's state, as `hpcmm.cluster.slurm.job_state` does.
+    """
+    run = open_run(path, trust_code)
+    store = run.store
+    result = Summary(
+        *(run.path, store.status, store.chains, run.length * store.chains, store.is_live),
+        max_steps=store.settings.get("max_steps"),
+        imported=store.attributes.get("imported"),
+        job_state=job_state(store.status.slurm_job) if job_state else None,
+    )
+    if run.length:
+        result.parameters, result.apart = estimate_parameters(run)
+        result.untrusted_code = bool(json.loads(run.bundle["index.json"])["code"]) and not run.trust_code
+        if not result.untrusted_code:
+            result.derived = {name: estimate(draws) for name, draws in derived_draws(run).items()}
+    return result
+
+
+def table(estimates: Mapping[str, Estimate], heading: str) -> list[list[str]]:
+    """Formatted cells, the header first."""
+    rows = [
+        [name, *(number(getattr(found, key), form) for key, (_, form) in _COLUMNS.items())]
+        for name, found in estimates.items()
+    ]
+    return [[heading, *(title for title, _ in _COLUMNS.values())], *rows]
+
+
+def _audit_line(status: Status) -> str:
+    if not (audit := status.audit):
+        return "not run"
+    line = (
+        f"{'passed' if audit['passed'] else 'failed'} at rtol {audit['rtol']:g} against "
+        f"{audit['reference_rtol']:g}: weights {audit['efficiency']:.1%} efficient, "
+        f"largest shift {number(audit['shift'], '.2g')} SD"
+    )
+    if any(past.get("tightened") for past in status.audits):
+        line += f"; tightened to {status.rtol:g}, so the first {status.first_draw:,} draws do not count"
+    return line

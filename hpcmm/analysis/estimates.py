@@ -1,0 +1,95 @@
+"""Each parameter's estimate and diagnostics. One parameter's draws are in memory at a time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpcmm.analysis.stored import StoredRun
+from hpcmm.problem import Priors
+from hpcmm.sampler import convergence
+
+_PRIOR_QUANTILES = 4001
+_DERIVED_DRAWS = 20_000
+_LEAST_DRAWS_TO_BE_APART = 20
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """In natural units; `lower` and `upper` bound the central 95%.
+
+    Attributes:
+        contraction: 1 - posterior variance / prior variance, in the prior's own coordinate (the logarithm for
+            a log-normal prior). Near 0 the data taught nothing; near 1 they decided.
+        shift: the posterior mean's distance from the prior's, in prior standard deviations.
+    """
+
+    mean: float
+    sd: float
+    median: float
+    lower: float
+    upper: float
+    gelman_rubin: float
+    rhat: float
+    ess_bulk: float
+    ess_tail: float
+    contraction: float = np.nan
+    shift: float = np.nan
+
+
+@dataclass(frozen=True)
+class Apart:
+    """A chain whose central 80% misses that of the chain with the highest density, in each of `variables`.
+
+    `deficit` is how far its median log posterior density lies below that chain's.
+    """
+
+    chain: int
+    variables: list[str]
+    deficit: float
+
+
+def estimate(draws: np.ndarray, prior: Priors | None = None) -> Estimate:
+    """Of (chain, draw) values. `prior` holds that one parameter."""
+    with np.errstate(all="ignore"):
+        learned = []
+        if prior:
+            before, after = prior_quantiles(prior), prior.from_natural(draws[..., None])
+            learned = [1 - after.var() / before.var(), (after.mean() - before.mean()) / before.std()]
+        tests = (convergence.gelman_rubin, convergence.rhat, convergence.ess_bulk, convergence.ess_tail)
+        spread = [draws.mean(), draws.std(), *np.quantile(draws, [0.5, 0.025, 0.975])]
+        return Estimate(*map(float, [*spread, *(test(draws) for test in tests), *learned]))
+
+
+def prior_quantiles(priors: Priors) -> np.ndarray:
+    """(quantile, parameter) evenly spaced in probability, in the priors' coordinates."""
+    levels = (np.arange(_PRIOR_QUANTILES) + 0.5) / _PRIOR_QUANTILES
+    return priors.draw(levels[:, None].repeat(len(priors.names), axis=1))
+
+
+def estimate_parameters(run: StoredRun) -> tuple[dict[str, Estimate], list[Apart]]:
+    density = run.read("lp", "sample_stats")
+    heights = np.median(density, axis=1)
+    best, estimates = int(heights.argmax()), {}
+    missing = {"log density": _misses(density, best)}
+    for name in run.names:
+        draws = run.read(name)
+        estimates[name] = estimate(draws, Priors({name: run.priors.by_name[name]}))
+        missing[name] = _misses(draws, best)
+    apart = [
+        Apart(chain, names, float(heights[best] - heights[chain]))
+        for chain in range(len(heights))
+        if (names := [name for name, misses in missing.items() if misses[chain]])
+    ]
+    return estimates, apart if run.length >= _LEAST_DRAWS_TO_BE_APART else []
+
+
+def derived_draws(run: StoredRun) -> dict[str, np.ndarray]:
+    """(chain, draw) each derived quantity that varies, on evenly thinned draws."""
+    points = run.store.points(run.thinned(_DERIVED_DRAWS))
+    derived = run.problem.derived(run.problem.values(points.reshape(-1, len(run.names))))
+    return {name: values.reshape(points.shape[:2]) for name, values in derived.items() if np.ptp(values) > 0}
+
+
+def _misses(draws: np.ndarray, best: int) -> np.ndarray:
+    low, high = np.quantile(draws, [0.1, 0.9], axis=1)
+    return (low > high[best]) | (high < low[best])

@@ -1,0 +1,105 @@
+"""A calibration's store, with the problem that it holds."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from hpcmm.errors import InputError
+from hpcmm.problem import Priors, Problem
+from hpcmm.store import RunStore
+from hpcmm.store.tree import BUNDLE
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+MAX_DRAWS = 100_000
+
+
+class StoredRun:
+    """A run as of its last commit. Every analysis uses the judged draws: the latter half of those that count."""
+
+    def __init__(self, path: str | os.PathLike, trust_code: bool = False) -> None:
+        self.store, self.trust_code = RunStore(path), trust_code
+        self.path: Path = self.store.path
+        self.name, self.names = self.path.absolute().name.removesuffix(".zarr"), self.store.names
+
+    @cached_property
+    def bundle(self) -> dict[str, bytes]:
+        return self.store.bundle()
+
+    @cached_property
+    def priors(self) -> Priors:
+        with self.store.reading(BUNDLE):
+            return Priors.from_json(self.bundle["priors.json"])
+
+    @cached_property
+    def problem(self) -> Problem:
+        with self.store.reading(BUNDLE):
+            return Problem.from_bundle(self.bundle, self.trust_code, self.store.status.rtol)
+
+    @property
+    def length(self) -> int:
+        """The judged draws in each chain."""
+        return self.store.draws - self.store.judged.start
+
+    def read(self, name: str, group: str = "posterior") -> np.ndarray:
+        """(chain, draw) the judged draws of one variable."""
+        self.store.require_draws()
+        return self.store.read(group, name, self.store.judged)
+
+    def thinned(self, count: int) -> np.ndarray:
+        """The indices of evenly spaced judged draws: enough for `count` over all chains, or all there are."""
+        self.store.require_draws()
+        each = min(-(-_checked(count) // self.store.chains), self.length)
+        return self.store.judged.start + np.arange(each) * self.length // each
+
+    def sample(self, count: int) -> np.ndarray:
+        """(at most count, parameter) evenly spaced draws in natural units. The chain runs fastest."""
+        return self.store.points(self.thinned(count)).swapaxes(0, 1).reshape(-1, len(self.names))[:count]
+
+    def sample_prior(self, count: int, seed: int = 0) -> np.ndarray:
+        """(count, parameter) independent draws in natural units."""
+        uniforms = np.random.default_rng(seed).random((_checked(count), len(self.names)))
+        return self.priors.to_natural(self.priors.draw(uniforms))
+
+    def to_arviz(self, log_likelihood: bool = False, draws: int | None = None) -> Any:
+        """An `InferenceData` under ArviZ 0.x, a `DataTree` under 1.x.
+
+        Args:
+            log_likelihood: also solve for each draw, and add each row's log-likelihood.
+            draws: thin evenly to about this many.
+        """
+        from hpcmm.analysis.interchange import to_arviz
+
+        return to_arviz(self, log_likelihood, draws)
+
+    def to_frame(self, draws: int | None = None) -> "DataFrame":
+        """A row for each draw, with its chain, its parameters and its log-likelihood."""
+        from hpcmm.analysis.interchange import to_frame
+
+        return to_frame(self, draws)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"StoredRun({str(self.path)!r})"
+
+
+RunLike: TypeAlias = str | os.PathLike | StoredRun
+
+
+def open_run(path: RunLike, trust_code: bool = False) -> StoredRun:
+    """Open a finished, live or killed calibration. Python code in the store runs only with `trust_code`."""
+    if isinstance(path, StoredRun) and (path.trust_code or not trust_code):
+        return path
+    return StoredRun(path, trust_code)
+
+
+def _checked(count: int) -> int:
+    if not 1 <= count <= MAX_DRAWS:
+        raise InputError(f"{count:,} draws were asked for. Ask for 1 to {MAX_DRAWS:,}.")
+    return count
