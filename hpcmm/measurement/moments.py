@@ -142,5 +142,5 @@ def check_cells(cells: np.ndarray, columns: list[str], where: str) -> None:
     for first, second in np.argwhere(np.triu(np.abs(correlation), 1) > 1 - 1e-12):
         raise InputError(
             f"{where}: column '{columns[second]}' duplicates column '{columns[first]}', "
-            "or is a multiple of it. Leave one out."
+            "or follows from it exactly. Leave one out."
         )

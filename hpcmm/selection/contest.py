@@ -110,10 +110,14 @@ class Contest:
     def outcome(self) -> Round:
         return self._judge(self.entries, self.main, self.held_out)
 
-    def resample(self, number: int) -> Round:
-        """Refit and score on one resample. Each part is resampled alone, so no fitted cell is ever scored."""
+    def draw(self, number: int) -> tuple[Sample, Sample, np.random.Generator]:
+        """A resample's two parts, and its stream. Parts are resampled apart, so no fitted cell is scored."""
         random = self._random(_RESAMPLE, number)
-        part, held_out = self.part.resample(random), self.held_out.resample(random)
+        return self.part.resample(random), self.held_out.resample(random), random
+
+    def resample(self, number: int) -> Round:
+        """Refit and score every candidate on one resample."""
+        part, held_out, random = self.draw(number)
         main = self._main(part, held_out)
         refits = [
             entry and self._refit(candidate, entry.main, entry.part, main, part, held_out, random)

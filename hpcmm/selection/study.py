@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from hpcmm.errors import InputError
-from hpcmm.measurement.moments import MAX_MOMENTS, Scale, check_cells, moment_names
+from hpcmm.measurement.moments import Scale, check_cells, check_moment_count
 from hpcmm.network import Network, load_network
 from hpcmm.problem.toml import read_toml, validate
 from hpcmm.selection.candidate import Candidate
@@ -76,10 +76,7 @@ def load_study(
         data = read_snapshots(
             scenario.snapshots, scenario.columns, folder, Path(data_dir) if data_dir else None
         )
-    if (count := len(moment_names(data.columns)) * (len(data.times) - 1)) > MAX_MOMENTS:
-        raise InputError(
-            f"{where} has {count:,} moments; the limit is {MAX_MOMENTS:,}. Use fewer columns or times."
-        )
+    check_moment_count(len(data.columns), len(data.times) - 1, where)
 
     candidates = []
     for name, entry in scenario.candidates.items():

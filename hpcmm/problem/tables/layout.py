@@ -53,6 +53,9 @@ def lay_out(name: str, rows: Iterator[Row], expect: Sequence[str], header: bool 
     line, top = head[first]
     if header is None:
         header = not _is_data(top)
+        if _numbers_the_columns(top, head[first + 1 :]):
+            first += 1
+            line, top = head[first]
     notes = [f"Skipped the text above line {line} as a title."] if first else []
     notes.append(f"The header is on line {line}." if header else "There is no header.")
     grid, lines, short = _grid(name, chain(head[first + header :], rows), len(top), line)
@@ -78,6 +81,12 @@ def lay_out(name: str, rows: Iterator[Row], expect: Sequence[str], header: bool 
 def _is_data(row: Sequence[str]) -> bool:
     values = [cell for cell in row if cell.lower() not in MISSING]
     return 2 * sum(map(cells.is_number, values)) > len(values)
+
+
+def _numbers_the_columns(row: list[str], below: Sequence[Row]) -> bool:
+    """Whether the row is 0, 1, 2, ..., which pandas writes above an array, and could not well be readings."""
+    counting = any(row == [str(start + index) for index in range(len(row))] for start in (0, 1))
+    return counting and bool(below) and (len(row) > 3 or not all(map(str.isdecimal, below[0][1])))
 
 
 def _first_row(head: Sequence[list[str]], expect: Sequence[str]) -> int:
