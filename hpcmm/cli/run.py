@@ -51,10 +51,7 @@ def command(
     if world().rank == 0:
         reason = run.status.stopped_by or ""
         if not reason.startswith("SIG"):  # A signal wants the machine back.
-            try:
-                print(run.summary())
-            except ImportError:
-                print(run)
+            print(run.summary())
         if not run.converged:
             print(
                 f"Not converged: stopped by {reason} at step {run.steps:,}. "

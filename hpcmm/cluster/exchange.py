@@ -56,8 +56,9 @@ class Exchange:
         return from_records(joined)
 
     def broadcast(self, item: Item) -> Item:
-        """Rank 0's item, on every rank."""
-        return self.gather(item if self.rank == 0 else None)[0]  # type: ignore[return-value]
+        """Rank 0's item: itself there, and a copy on the other ranks."""
+        copies: list[Any] = self.gather(item if self.rank == 0 else None)
+        return item if self.rank == 0 else copies[0]
 
     @contextmanager
     def first(self, count: int) -> Iterator["Exchange | None"]:

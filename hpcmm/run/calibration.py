@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import time
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
@@ -112,6 +113,8 @@ def calibrate(
         assert settings
         if status is None:
             with resources(workers, client, scheduler_file, settings.chains) as given:
+                if given and recorder and progress is True and (workers or everyone.size > 1):
+                    print(given.layout, file=sys.stderr, flush=True)
                 if given:
                     Loop(problem, settings, given, recorder, listener, signals).run(deadline, audit)
             status = everyone.broadcast(recorder.status if recorder else None)

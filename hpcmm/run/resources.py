@@ -24,10 +24,11 @@ MAX_WORKERS = 512
 
 @dataclass(frozen=True)
 class Resources:
-    """The ranks that drive the job, and where they can send blocks of work."""
+    """The ranks that drive the job, and where they can send blocks of work. `layout` says so in words."""
 
     exchange: Exchange
     pool: Pool
+    layout: str
 
 
 @contextmanager
@@ -59,9 +60,20 @@ def resources(
             pool = _own_pool(stack, everyone, exchange, places, workers)
         elif client or scheduler_file:
             pool = _users_pool(stack, everyone, client, scheduler_file)
-        yield Resources(exchange, pool) if exchange and pool else None
+        layout = _describe(places[:chains], places[chains:] + places[:1] * workers)
+        yield Resources(exchange, pool, layout) if exchange and pool else None
         if exchange:
             exchange.gather(None)  # The first rank's scheduler must outlast the others' work.
+
+
+def _describe(ranks: list[Place], workers: list[Place]) -> str:
+    def count(places: list[Place], what: str) -> str:
+        hosts = list(dict.fromkeys(place.host for place in places))
+        where = ", ".join(hosts) if len(hosts) <= 4 else f"{len(hosts)} nodes"
+        return f"{len(places)} {what}{'s' * (len(places) > 1)} on {where}"
+
+    pool = f"; {count(workers, 'pool worker')}" if workers else ""
+    return f"{count(ranks, 'chain rank')}{pool}; threads on the first rank: {allotted_threads()}"
 
 
 def _check_options(

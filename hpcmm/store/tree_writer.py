@@ -110,7 +110,7 @@ class TreeWriter:
         """Add a whole array of numbers or text, of one dimension or more, as a single chunk."""
         values = np.asarray(values)
         if values.dtype.kind not in "biuf":
-            values = np.frompyfunc(str, 1, 1)(values)
+            values = np.frompyfunc(str, 1, 1)(values.astype(object))
         self.declare(group, name, dimensions, values, 0, len(values))
         self.append(group, name, values)
 

@@ -15,7 +15,8 @@ from hpcmm.errors import HpcmmError, InputError
 from hpcmm.store import RunStore, RunWriter, Status, Tree, TreeWriter, store_kind, tree_writer
 
 NAMES = ["k", "blot.slope", "a/b"]
-TABLE = {"time": [0.0, 60.0], "condition": ["=1+1", "β"], "category": [0, 2], "in/out": [True, False]}
+CONDITIONS = np.array(["=1+1", "β"], np.dtypes.StringDType())
+TABLE = {"time": [0.0, 60.0], "condition": CONDITIONS, "category": [0, 2], "in/out": [True, False]}
 
 
 def start(path, names=NAMES, chains=2):
@@ -59,10 +60,10 @@ def test_xarray_and_the_reader_see_what_was_written(path):
     np.testing.assert_array_equal(tree["sample_stats"]["lp"].sel(chain=1, draw=29_999), points[1, -1].sum())
     np.testing.assert_array_equal(tree["tempering"]["log_likelihood"], points)
     assert tree["posterior"]["k"].dims == ("chain", "draw")
-    assert list(tree["observed_data"]["blot.condition"].values) == TABLE["condition"]
+    assert list(tree["observed_data"]["blot.condition"].values) == list(CONDITIONS)
     np.testing.assert_array_equal(store.points(slice(3, None, 7)), points[:, 3::7])
     np.testing.assert_array_equal(store.points(np.array([29_000, 2, 2])), points[:, [29_000, 2, 2]])
-    assert {name: list(column) for name, column in store.observed_data()["blot"].items()} == TABLE
+    np.testing.assert_equal(store.observed_data(), {"blot": TABLE})
     assert store.bundle() == {"scenario.toml": b"x = 1", "data/a.csv": b"1,2"}
     assert (store.seed, store.status.steps, store.status.sampler) == (7, 9, {"rate": None})
     assert list(store.ladder()) == [1.0, 0.5, 0.0]
