@@ -59,8 +59,8 @@ class Snapshot(Measurement):
         data, options = self.data, self.options
         if len(options.value) != len(data.features):
             raise InputError(
-                f"{data.place}: `value` names {len(options.value)} columns for {len(data.features)} features. "
-                "Give one column for each feature, in the same order."
+                f"{data.place}: `value` names {len(options.value)} columns for {len(data.features)} "
+                "features. Give one column for each feature, in the same order."
             )
         check_moment_count(len(options.value), 1, data.place)
         complete = ~np.isnan(self.observed).any(axis=1)

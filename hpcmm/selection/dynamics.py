@@ -36,7 +36,7 @@ class Dynamics:
     ) -> None:
         self.network, self.columns, self.times, self._where = network, list(columns), times, where
         outputs = [self._output(column) for column in columns]
-        self._simulator = Simulator(network, outputs, rtol=rtol)
+        self.simulator = Simulator(network, outputs, rtol=rtol)
         self.ties = self._resolve(ties)
         read = [self._species(output) for output in outputs]
         self.start: dict[str, Formula] = {name: f"column {i}" for i, name in enumerate(read) if name}
@@ -62,7 +62,7 @@ class Dynamics:
         given |= {name: evaluate(tie, self.network.parameters | given) for name, tie in self.ties.items()}
         known = self.network.parameters | given | {f"column {i}": cells[..., i].ravel() for i in self.inputs}
         given |= {name: np.maximum(evaluate(formula, known), 0.0) for name, formula in self.start.items()}
-        result = self._simulator.run(self.times[1:], given, start=self.times[0])
+        result = self.simulator.run(self.times[1:], given, start=self.times[0])
         values = result.values.reshape(points, count, width, -1).transpose(0, 3, 1, 2)
         return values, result.status.reshape(points, count)
 
