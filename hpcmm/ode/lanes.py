@@ -108,8 +108,18 @@ def integrate(
             elapsed, span = work[layout.ELAPSED, lane], work[layout.SPAN, lane]
             if elapsed >= due[lane]:
                 output, start = outputs[lane], work[layout.START, lane]
+                inverse_step = 1 / work[layout.LAST_STEP, lane]
                 while output < last_outputs[lane] and times[output] - start <= elapsed:
-                    _interpolate(work, lane, first_readout, times[output] - start, readouts, cell, output)
+                    at = times[output] - start
+                    rest = (elapsed - at) * inverse_step
+                    for readout in range(readouts.shape[1]):
+                        slot = first_readout + DENSE_TERMS * readout
+                        value = work[slot, lane]
+                        if at > 0:
+                            value = _dense(
+                                value, work[slot + 1, lane], work[slot + 2, lane], work[slot + 3, lane], rest
+                            )
+                        readouts[cell, readout, output] = value
                     output += 1
                 outputs[lane] = output
                 due[lane] = times[output] - start if output < last_outputs[lane] else span
@@ -139,18 +149,6 @@ def _reset(work: np.ndarray, lane: int, start: float, end: float, phase: float) 
 
 
 @inlined
-def _interpolate(
-    work: np.ndarray, lane: int, first: int, elapsed: float, readouts: np.ndarray, cell: int, output: int
-) -> None:
-    """The method's dense output, inside the step just taken."""
-    rest = (work[layout.ELAPSED, lane] - elapsed) / work[layout.LAST_STEP, lane]
-    share = 1 - rest
-    for readout in range(readouts.shape[1]):
-        slot = first + DENSE_TERMS * readout
-        value = work[slot, lane]
-        if elapsed > 0:
-            bend = work[slot + 2, lane] + share * work[slot + 3, lane]
-            # Written from the step's end, so that a readout that does not change is exactly constant.
-            end = work[slot + 1, lane]
-            value = end + rest * (value - end + share * bend)
-        readouts[cell, readout, output] = value
+def _dense(start: float, end: float, bend: float, twist: float, rest: float) -> float:
+    """The method's dense output, with `rest` of the step to go. A readout that does not change stays exact."""
+    return end + rest * (start - end + (1 - rest) * (bend + (1 - rest) * twist))

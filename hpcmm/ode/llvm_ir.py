@@ -32,6 +32,9 @@ def constant(value: float) -> str:
     return f"splat (double 0x{struct.pack('>d', value).hex().upper()})"
 
 
+_ONE, _MINUS_ONE, _NOTHING = map(constant, (1.0, -1.0, -0.0))
+
+
 class Function:
     """The body of `void name(double *work, int *table)`, a line at a time."""
 
@@ -57,6 +60,8 @@ class Function:
 
     def operate(self, operation: str, operands: Sequence[str]) -> str:
         """`min` and `max` give their second operand if either is NaN, as one x86 instruction does."""
+        if operation == "fma" and (simpler := self._without_fusing(*operands)):
+            return simpler
         if operation in _INTRINSICS:
             arguments = ", ".join(f"{VECTOR} {operand}" for operand in operands)
             return self.value(f"call {VECTOR} @llvm.{_INTRINSICS[operation][0]}.v{LANES}f64({arguments})")
@@ -77,6 +82,16 @@ class Function:
         return self.value(
             f"select <{LANES} x i1> {self.value(f'fcmp {test}')}, {VECTOR} {yes}, {VECTOR} {no}"
         )
+
+    def _without_fusing(self, a: str, b: str, c: str) -> str | None:
+        """a * b + c as a copy, a product or a sum, where that gives the same bits; sums have their own ports."""
+        if a in (_ONE, _MINUS_ONE):
+            a, b = b, a
+        if c == _NOTHING:
+            return a if b == _ONE else self.value(f"fmul {VECTOR} {a}, {b}")
+        if b in (_ONE, _MINUS_ONE):
+            return self.value(f"{'fadd' if b == _ONE else 'fsub'} {VECTOR} {c}, {a}")
+        return None
 
     def text(self) -> str:
         return "\n".join([*self.lines, "ret void", "}"])

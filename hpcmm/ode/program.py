@@ -74,7 +74,7 @@ class Program:
         if is_constant(c, 0.0):
             if is_constant(a, 1.0) or is_constant(b, 1.0):
                 return b if is_constant(a, 1.0) else a
-            c = -0.0  # the one addend that leaves every product as it is, so LLVM drops it
+            c = -0.0  # the one addend that leaves every product as it is, so it can be dropped
         return self.compute("fma", a, b, c)
 
     def multiply(self, a: Operand, b: Operand) -> Operand:

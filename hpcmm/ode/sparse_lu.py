@@ -22,13 +22,16 @@ def markowitz_order(size: int, pattern: Iterable[tuple[int, int]]) -> list[Pivot
         if i != j:
             columns[i].add(j)
             rows[j].add(i)
-    order, work = [], 0
+    order, work, depth = [], 0, [0] * size
     while rows:
-        k = min(rows, key=lambda i: len(rows[i]) * len(columns[i]))
+        # Among equals, the pivot that waits least on earlier ones, so that the CPU can overlap them.
+        k = min(rows, key=lambda i: (len(rows[i]) * len(columns[i]), depth[i]))
         below, right = rows.pop(k), columns.pop(k)
         work += len(below) * len(right)
         if work > MAX_INSTRUCTIONS:
             raise too_dense()
+        for i in below | right:
+            depth[i] = max(depth[i], depth[k] + 1)
         for i in below:
             columns[i] |= right
             columns[i] -= {i, k}
@@ -42,7 +45,8 @@ def markowitz_order(size: int, pattern: Iterable[tuple[int, int]]) -> list[Pivot
 class SparseLU:
     """Solves (shift I - J) x = b.
 
-    It factors J - shift I, and keeps -1/pivot and -L, so that every update is one fused multiply-add.
+    It factors J - shift I. It keeps -1/pivot, and L and U scaled by that, so that every update is one fused
+    multiply-add and no other operation lies between two that wait on each other.
     """
 
     def __init__(self, program: Program, size: int, pattern: Iterable[tuple[int, int]]) -> None:
@@ -68,20 +72,29 @@ class SparseLU:
             for j in (*(pivot.diagonal for pivot in self.left[i]), i, *columns):
                 program.accumulate(entries[i, j], jacobian.get((i, j), ()), minus_shift if i == j else -0.0)
             for k, _, right in self.left[i]:
-                multiplier = entries[i, k]
-                program.assign(multiplier, multiplier, entries[k, k])
                 for j in right:
-                    program.assign(entries[i, j], multiplier, entries[k, j], entries[i, j])
+                    program.assign(entries[i, j], entries[i, k], entries[k, j], entries[i, j])
+                program.assign(entries[i, k], entries[i, k], entries[k, k])
             inverse = program.compute("/", -1.0, entries[i, i])
             program.assign(entries[i, i], inverse)
+            for j in columns:
+                program.assign(entries[i, j], entries[i, j], inverse)
             least = program.compute("min", least, inverse)
         return least
 
     def solve(self, b: list[int]) -> None:
         """Replace b by x."""
         program, entries = self.program, self.entries
+        ready = [0] * len(b)  # after how many dependent operations each entry is known
+
+        def add_multiples(i: int, others: Iterable[int]) -> None:
+            for j in sorted(others, key=ready.__getitem__):
+                program.assign(b[i], entries[i, j], b[j], b[i])
+                ready[i] = max(ready[i], ready[j]) + 1
+
         for i, _, _ in self.order:
-            program.accumulate(b[i], ((entries[i, k], b[k]) for k, _, _ in self.left[i]), b[i])
+            add_multiples(i, (k for k, _, _ in self.left[i]))
         for i, _, columns in reversed(self.order):
-            program.accumulate(b[i], ((entries[i, j], b[j]) for j in columns), b[i])
             program.assign(b[i], b[i], entries[i, i])
+            ready[i] += 1
+            add_multiples(i, columns)

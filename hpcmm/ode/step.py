@@ -99,7 +99,10 @@ class _StepWriter:
                 if a:
                     program.assign(stages[-1][i], self.increment[i])
                 earlier = [stage[i] for stage in stages]
-                program.accumulate(self.point[i], zip(earlier, a, strict=True), self.state[i])
+                if a and a[:-1] == rodas4.A[len(a) - 1]:  # the last point, and one more term
+                    program.assign(self.point[i], earlier[-1], a[-1], self.point[i])
+                else:
+                    program.accumulate(self.point[i], zip(earlier, a, strict=True), self.state[i])
                 terms: Products = list(zip(earlier, scaled, strict=True))
                 if self.timed and weight:
                     terms.append((self.drift[i], program.multiply(layout.STEP, weight)))

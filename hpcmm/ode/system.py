@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hpcmm.network import Event, Formula, Network
-from hpcmm.network.formula import names_in
+from hpcmm.network.formula import names_in, negative, total
 from hpcmm.ode.switches import Switches
 
 Weights = tuple[tuple[int, float], ...]
@@ -32,11 +32,16 @@ def reduce_network(
     needed = network.influences(outputs, events)
     index = {name: i for i, name in enumerate(name for name in network.species if name in needed)}
     switches = Switches(set(index), network.name)
-    reactions = []
+    rates: dict[Weights, list[Formula]] = defaultdict(list)
     for reaction in network.reactions:
-        changes = tuple((index[s], float(n)) for s, n in reaction.changes.items() if s in index and n)
+        changes = tuple(sorted((index[s], float(n)) for s, n in reaction.changes.items() if s in index and n))
         if changes:
-            reactions.append((switches.freeze(network.expand(reaction.rate)), changes))
+            # A reaction and its reverse become one net rate, which is then added to each species once.
+            rate, reverse = switches.freeze(network.expand(reaction.rate)), tuple((s, -n) for s, n in changes)
+            rates[reverse if reverse in rates else changes].append(
+                _negated(rate) if reverse in rates else rate
+            )
+    reactions = [(total(terms), changes) for changes, terms in rates.items()]
 
     # The solver interpolates only sums of species; whatever else an output does is applied afterwards.
     readouts: dict[Weights, int] = {}
@@ -52,6 +57,11 @@ def reduce_network(
     formulas = [over_readouts(network.expand(output)) for output in outputs]
     parameters = tuple(name for name in network.parameters if name in needed)
     return System(tuple(index), parameters, tuple(reactions), tuple(readouts)), formulas, switches
+
+
+def _negated(rate: Formula) -> Formula:
+    """The sign goes into a product, where it joins the rate constant at no cost."""
+    return (*rate, -1.0) if isinstance(rate, tuple) and rate[0] == "*" else negative(rate)
 
 
 def _linear_weights(formula: Formula, index: dict[str, int]) -> dict[int, float] | None:
