@@ -35,6 +35,10 @@ def read_snapshots(
         if not tables[0].has_header:
             raise InputError(f"{tables[0].name} has no header. Say what each column reads: columns = [...].")
         columns = list(dict.fromkeys(tables[0].columns))
+        try:
+            _readings(tables[0], columns)
+        except InputError as error:
+            raise InputError(f"{error} To leave a column out, name the others in `columns`.") from None
     names = list(columns.values() if isinstance(columns, dict) else columns)
     if len(set(names)) < len(names) or not names:
         raise InputError(f"`columns` is empty or has a duplicate: {names}. Name each reading once.")

@@ -1,5 +1,6 @@
 """From rows of text to a table: which row is the header, and which rows and columns are mere padding."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from statistics import median_high
@@ -58,6 +59,16 @@ def lay_out(name: str, rows: Iterator[Row], expect: Sequence[str], header: bool 
             line, top = head[first]
     notes = [f"Skipped the text above line {line} as a title."] if first else []
     notes.append(f"The header is on line {line}." if header else "There is no header.")
+    if (
+        header
+        and len(top) > 1
+        and len(head) > first + 2
+        and _is_units(head[first + 1][1], head[first + 2][1])
+    ):
+        raise InputError(
+            f"{name}, line {head[first + 1][0]} looks like a row of units. Delete it, and declare the units "
+            "in the scenario or in the headings, as in 'time (min)'."
+        )
     grid, lines, short = _grid(name, chain(head[first + header :], rows), len(top), line)
 
     filled = grid != ""
@@ -66,10 +77,13 @@ def lay_out(name: str, rows: Iterator[Row], expect: Sequence[str], header: bool 
         keep &= ~(np.strings.startswith(grid[:, 0], "# ") & (short | (filled.sum(axis=1) == 1)))
     if header:
         keep &= ~(grid == np.array(top, dtype=TEXT)).all(axis=1)
+        # A rule under the header, or a row of units in which no column has one.
+        for row in np.flatnonzero(keep)[: 1 if len(top) > 1 else 0]:
+            keep[row] = any(cell.strip("-=\N{EN DASH}\N{EM DASH}") for cell in grid[row].tolist())
     if not keep.any():
         raise InputError(f"{name} has no rows below its header on line {line}. Add the data.")
     if not keep.all():
-        notes.append(f"Skipped {np.sum(~keep)} rows that are empty, comments or repeats of the header.")
+        notes.append(f"Skipped {np.sum(~keep)} rows that are empty, comments, rules or repeated headers.")
     if (short := short & keep).any():
         notes.append(f"{short.sum()} rows stop early, first line {lines[short][0]}; the rest is missing.")
     used = [index for index, cell in enumerate(top) if (header and cell) or filled[keep, index].any()]
@@ -81,6 +95,15 @@ def lay_out(name: str, rows: Iterator[Row], expect: Sequence[str], header: bool 
 def _is_data(row: Sequence[str]) -> bool:
     values = [cell for cell in row if cell.lower() not in MISSING]
     return 2 * sum(map(cells.is_number, values)) > len(values)
+
+
+def _is_units(row: Sequence[str], below: Sequence[str]) -> bool:
+    """Whether the row has only words, and has them only above numbers."""
+    filled = [pair for pair in zip(row, below, strict=False) if pair[0].strip("-=").lower() not in MISSING]
+    return bool(filled) and all(
+        cells.is_number(number) and not re.match(r"[-+<>#]|\.?\d|inf", word, re.IGNORECASE)
+        for word, number in filled
+    )
 
 
 def _numbers_the_columns(row: list[str], below: Sequence[Row]) -> bool:
