@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hpcmm.cluster import fail_together, stop_signals, world
+from hpcmm.cluster.slurm import job_state
 from hpcmm.errors import InputError
 from hpcmm.problem import Problem
 from hpcmm.run.loop import Loop
@@ -43,12 +44,13 @@ class Run:
     def summary(self) -> Any:
         from hpcmm.analysis import summary
 
-        return summary(self.path)
+        # Any code in the store is that of the problem that was just run.
+        return summary(self.path, trust_code=True, job_state=job_state)
 
     def to_arviz(self) -> Any:
         from hpcmm.analysis import open_run
 
-        return open_run(self.path).to_arviz()
+        return open_run(self.path, trust_code=True).to_arviz()
 
     def __fspath__(self) -> str:
         return str(self.path)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hpcmm.cluster import slurm
 from hpcmm.cluster.batch import Allocation, Job, render
 from hpcmm.errors import InputError
@@ -122,5 +124,6 @@ def _prepare_selection(file: Path, data_dir: Path | None, runs: dict[Path, dict[
     for store in runs:
         if not is_vacant(store):
             Tree(store, "selection")
-    for candidate in load_study(file, data_dir).candidates:
-        _ = candidate.dynamics.simulator.kernel
+    study = load_study(file, data_dir)
+    for candidate in study.candidates:
+        candidate.dynamics.run({}, np.ones((1, 1, len(study.columns))))  # One cell, to compile the model.

@@ -1,0 +1,75 @@
+import os
+import signal
+
+import numpy as np
+import pytest
+
+import hpcmm
+from benchmarks.kills import contents, write_scenario
+from hpcmm.run.audit import weigh
+from hpcmm.store import RunStore
+
+POINTS = np.random.default_rng(0).normal(size=(100_000, 2))
+
+
+@pytest.mark.parametrize(("moved", "passed"), [(0.0, True), (0.05, True), (0.2, False), (0.7, False)])
+def test_weights_recover_a_known_shift(moved, passed):
+    """Weights exp(m x) move a standard normal by m, with an efficiency of exp(-m^2)."""
+    audit = weigh(POINTS, 1000 + moved * POINTS[:, 0], 0, 1e-3)
+    assert (audit.shift, audit.efficiency) == pytest.approx((moved, np.exp(-(moved**2))), abs=0.01)
+    assert audit.passed == passed
+
+
+def test_a_change_of_width_alone_fails():
+    assert not weigh(POINTS, -(POINTS[:, 0] ** 2), 0, 1e-3).passed
+
+
+@pytest.mark.parametrize(("share", "passed"), [(0.01, True), (0.5, False), (1, False)])
+def test_draws_without_an_accurate_solution_cannot_vouch(share, passed):
+    log_weights = np.where(np.arange(len(POINTS)) < share * len(POINTS), np.nan, 0)
+    assert weigh(POINTS, log_weights, 0, 1e-3).passed == passed
+
+
+@pytest.fixture
+def sloppy(tmp_path):
+    """Precise data, whose truth is k = (1, 0.3), and a solver that is far too loose for them."""
+    return hpcmm.load(write_scenario(tmp_path, "[simulation]\nrtol = 0.1", sd=0.002))
+
+
+def errors_in_sd(run):
+    store = RunStore(run)
+    points = store.points(store.judged).reshape(-1, 2)
+    return np.abs(points.mean(axis=0) - [1.0, 0.3]) / points.std(axis=0)
+
+
+def test_the_audit_repairs_a_posterior_that_the_solver_moved(sloppy, tmp_path):
+    unaudited = hpcmm.calibrate(sloppy, tmp_path / "a.zarr", audit=False, progress=False)
+    assert errors_in_sd(unaudited).max() > 1
+    run = hpcmm.calibrate(sloppy, tmp_path / "b.zarr", progress=False)
+    assert errors_in_sd(run).max() < 0.3
+    first, *_, last = run.status.audits
+    assert (first["passed"], first["step"], last["passed"], run.converged) == (
+        False,
+        unaudited.steps,
+        True,
+        True,
+    )
+    assert run.status.rtol == last["rtol"] < 0.1
+    steps = RunStore(run).read("sample_stats", "step")[0]
+    assert steps[run.status.first_draw - 1] == run.status.audits[-2]["step"]
+    assert run.posterior.sizes["draw"] == len(steps) - run.status.first_draw
+
+
+def test_a_run_resumes_exactly_around_a_failed_audit(sloppy, tmp_path):
+    def interrupt(progress):
+        if progress.phase == "audit":
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    whole, out = hpcmm.calibrate(sloppy, tmp_path / "a.zarr", progress=False), tmp_path / "b.zarr"
+    stopped = hpcmm.calibrate(sloppy, out, progress=interrupt)
+    assert (stopped.converged, stopped.status.stopped_by, stopped.status.audits) == (False, "SIGTERM", [])
+    for further in (0, 33):
+        capped = hpcmm.calibrate(sloppy, out, max_steps=stopped.steps + further, progress=False)
+        assert (capped.converged, len(capped.status.audits)) == (False, 1)
+    assert hpcmm.calibrate(sloppy, out, progress=False).status.audits == whole.status.audits
+    assert contents(out) == contents(whole.path)
