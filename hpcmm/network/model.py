@@ -49,6 +49,7 @@ class Network:
         expressions: named formulas of species, parameters, other expressions and time.
         observables: the species and expressions that a simulation gives unless others are asked for.
         labels: readable descriptions of names, such as a species' pattern.
+        volumes: the names that give compartments their sizes.
     """
 
     species: dict[str, Formula]
@@ -59,6 +60,7 @@ class Network:
     events: tuple[Event, ...] = ()
     labels: dict[str, str] = field(default_factory=dict)
     name: str = "model"
+    volumes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         require_size(self.name, len(self.species), len(self.reactions))
@@ -140,4 +142,5 @@ class Network:
             events=tuple(Event(from_json(e["time"]), formulas(e["assignments"])) for e in stored["events"]),
             labels=stored["labels"],
             name=stored["name"],
+            volumes=tuple(stored.get("volumes", ())),
         )

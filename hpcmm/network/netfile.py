@@ -69,6 +69,7 @@ def read_net(
         observables=tuple(reader.groups or reader.species),
         labels=reader.labels,
         name=name,
+        volumes=tuple(sorted(reader.volumes)),
     )
 
 
@@ -111,6 +112,7 @@ class _Reader:
         self.values: dict[str, Any] = {}
         self.by_index: dict[str, str] = {}
         self.fixed: set[str] = set()
+        self.volumes: set[str] = set()
         self.by_rule: list[tuple[str, Reaction]] = []
 
     def formula(self, text: str) -> Formula:
@@ -167,6 +169,7 @@ class _Reader:
     def factors(self, printed: float, conversion: str) -> list[Formula]:
         """BioNetGen prints symmetry times volumes to 8 digits, and the volumes' formula in a comment."""
         volumes = [self.formula(conversion)] if conversion else []
+        self.volumes |= names_in(total(volumes))
         rest = printed / float(evaluate(volumes[0], self.values)) if volumes else printed
         symmetry = float(Fraction(rest).limit_denominator(720))
         symmetry = symmetry if math.isclose(symmetry, rest, rel_tol=1e-7) else rest

@@ -100,20 +100,26 @@ _COMPARISON, _PREFIX, _POWER = 3, 6, 7
 
 
 def parse(
-    text: str | float, where: str = "formula", functions: Mapping[str, Callable[..., Formula]] = FUNCTIONS
+    text: str | float,
+    where: str = "formula",
+    functions: Mapping[str, Callable[..., Formula]] = FUNCTIONS,
+    operators: Mapping[str, tuple[int, Callable[..., Formula]]] = OPERATORS,
 ) -> Formula:
-    """The formula in `text`. `where` starts any error message. Odd names go in `backticks`."""
+    """The formula in `text`. `where` starts any error message. Odd names go in `backticks`.
+
+    A file format with a dialect of its own gives its `functions` and `operators`.
+    """
     if not isinstance(text, str):
         return float(text)
-    parser = _Parser(text, where, functions)
+    parser = _Parser(text, where, functions, operators)
     formula = parser.expression(0, 0)
     parser.expect("")
     return formula
 
 
 class _Parser:
-    def __init__(self, text: str, where: str, functions: Mapping[str, Callable[..., Formula]]) -> None:
-        self.text, self.where, self.functions = text, where, functions
+    def __init__(self, text: str, where: str, functions: Mapping, operators: Mapping) -> None:
+        self.text, self.where, self.functions, self.operators = text, where, functions, operators
         found = [(str(match.lastgroup), match) for match in _TOKEN.finditer(text.rstrip())]
         self.tokens = [("sign", "")] + [(kind, match[kind]) for kind, match in reversed(found)]
 
@@ -132,8 +138,8 @@ class _Parser:
 
     def expression(self, floor: int, depth: int) -> Formula:
         left, previous = self.operand(depth), 0
-        while (sign := self.next_sign()) in OPERATORS and OPERATORS[sign][0] > floor:
-            precedence, build = OPERATORS[self.tokens.pop()[1]]
+        while (sign := self.next_sign()) in self.operators and self.operators[sign][0] > floor:
+            precedence, build = self.operators[self.tokens.pop()[1]]
             if precedence == previous == _COMPARISON:
                 raise self.error("comparisons do not chain. Write a < b && b < c.")
             depth += precedence != previous or sign not in "+-*"

@@ -81,7 +81,7 @@ class _Reader:
         self.initial = {
             item.getSymbol(): self.math.read(item.getMath(), f"the initial assignment to {item.getSymbol()}")
             for item in model.getListOfInitialAssignments()
-            if item.getSymbol() not in values
+            if item.getSymbol() not in values or model.getSpecies(item.getSymbol())
         }
         self.jumping = {
             a.getVariable() for e in model.getListOfEvents() for a in e.getListOfEventAssignments()
@@ -123,6 +123,7 @@ class _Reader:
             ),
             labels={item.getId(): item.getName() for item in named if item.getName()},
             name=self.name,
+            volumes=tuple(item.getId() for item in model.getListOfCompartments()),
         )
         amounts = {name: (amount_name(name), place) for name, place in self.amounts.items()}
         return with_events(network, model, self.math, self.concentrations, amounts)

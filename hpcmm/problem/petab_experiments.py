@@ -105,7 +105,7 @@ class ConditionWriter:
 
     Args:
         constants: the parameter table's names, which no condition changes.
-        restores: as in version 1, whether a parameter that only pre-equilibration sets goes back to its value.
+        restores: whether a parameter that only pre-equilibration sets then goes back, as in version 1.
     """
 
     def __init__(self, network: Network, constants: Collection[str], restores: bool, place: str) -> None:
@@ -116,9 +116,7 @@ class ConditionWriter:
     def write(self, name: str, periods: Periods, start: float) -> dict[str, Any]:
         network, place = self._network, f"{self._place}, {name}"
         if network.events and start != 0:
-            raise InputError(
-                f"{place}: SBML events in an experiment that starts at {start:g} are not supported. Start it at 0."
-            )
+            raise InputError(f"{place}: SBML events with a start at {start:g} are not supported. Start at 0.")
         (first_time, first), *later = periods.items()
         settings = {
             target: self._text(formula) for target, formula in self._on_states(first, place, False).items()
@@ -148,7 +146,7 @@ class ConditionWriter:
         return name
 
     def _on_states(self, changes: Changes, place: str, running: bool) -> Changes:
-        """The changes in terms of the network's states. PEtab keeps concentrations when it changes a volume."""
+        """The changes in terms of the network's states. In PEtab, a new volume keeps concentrations."""
         network, result = self._network, {}
         for target, formula in changes.items():
             network.require(("+", target, formula), place)

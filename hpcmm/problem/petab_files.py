@@ -11,10 +11,12 @@ import yaml
 from hpcmm.errors import InputError, suggest
 from hpcmm.network import Formula, parse
 from hpcmm.network.formula import substitute
-from hpcmm.network.parser import FUNCTIONS
+from hpcmm.network.parser import FUNCTIONS, OPERATORS
 from hpcmm.problem.tables import read_table
 
 _CONSTANTS = {"true": 1.0, "false": 0.0, "inf": math.inf}
+# In PEtab, && binds no tighter than ||.
+_OPERATORS = OPERATORS | {"&&": (OPERATORS["||"][0], FUNCTIONS["and"])}
 _FUNCTIONS = FUNCTIONS | {
     "log": lambda x, base=None: ("/", ("log", x), ("log", base)) if base else ("log", x)
 }
@@ -61,7 +63,10 @@ class Row:
     def formulas(self, column: str) -> list[Formula]:
         """The formulas between the cell's semicolons."""
         parts = [part for part in self[column].split(";") if part.strip()]
-        return [substitute(parse(part, f"{self.where}, {column}", _FUNCTIONS), _CONSTANTS) for part in parts]
+        return [
+            substitute(parse(part, f"{self.where}, {column}", _FUNCTIONS, _OPERATORS), _CONSTANTS)
+            for part in parts
+        ]
 
     def formula(self, column: str) -> Formula:
         if len(formulas := self.formulas(column)) != 1:

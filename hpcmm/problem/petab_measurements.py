@@ -1,4 +1,4 @@
-"""PEtab's observables and measurements as a few data sets: one for each kind of noise, and each ordinal scale."""
+"""PEtab's observables and measurements as data sets: one for each kind of noise, and each ordinal scale."""
 
 import math
 import re

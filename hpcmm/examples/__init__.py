@@ -1,0 +1,1 @@
+"""Small studies that `hpcmm init --example` copies. `hpcmm synthesize` made their data."""
