@@ -1,5 +1,6 @@
 """A problem as the sampler sees it: arrays of points, in the priors' coordinates."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,7 +16,8 @@ class PosteriorTarget:
         self._problem, self._pool = problem, pool
         used = set().union(*(experiment.trajectories.used_columns for experiment in problem.experiments))
         self.solved = np.array([problem.columns[name] in used for name in problem.names], dtype=bool)
-        self.cells, self.causes = problem.cells, problem.causes
+        self.cells = problem.cells
+        self.causes: Sequence[str] = problem.causes
 
     def draw_prior(self, uniforms: np.ndarray) -> np.ndarray:
         return self._problem.priors.draw(uniforms)
