@@ -79,7 +79,8 @@ def lay_out(name: str, rows: Iterator[Row], expect: Sequence[str], header: bool 
         keep &= ~(grid == np.array(top, dtype=TEXT)).all(axis=1)
         # A rule under the header, or a row of units in which no column has one.
         for row in np.flatnonzero(keep)[: 1 if len(top) > 1 else 0]:
-            keep[row] = any(cell.strip("-=\N{EN DASH}\N{EM DASH}") for cell in grid[row].tolist())
+            if not any(cell.strip("-=\N{EN DASH}\N{EM DASH}") for cell in grid[row].tolist()):
+                keep[row] = np.strings.startswith(grid, "+").any()  # among pluses, dashes are grades
     if not keep.any():
         raise InputError(f"{name} has no rows below its header on line {line}. Add the data.")
     if not keep.all():
