@@ -1,12 +1,10 @@
 """Kills a run at random moments and resumes it, then compares its draws with those of an undisturbed run."""
 
 import argparse
-import os
+import multiprocessing
 import signal
-import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,16 +53,6 @@ cells = {cells}
 vary = ["A0"]
 cv = 0.2
 """
-PROGRAM = """
-import sys, tempfile, hpcmm
-problem = hpcmm.load(sys.argv[1])
-with tempfile.TemporaryDirectory() as folder:  # Loads the code, so that kills hit the run and not imports.
-    hpcmm.calibrate(problem, folder, max_steps=1, progress=False)
-print("ready", flush=True)
-options = {"seed": int(sys.argv[3]), "stop": "strict", "checkpoint_seconds": 1e-3, "progress": False}
-hpcmm.calibrate(problem, sys.argv[2], **options)
-print("finished", flush=True)
-"""
 TIMES = np.arange(1.0, 9.0)
 
 
@@ -108,12 +96,14 @@ def study(folder: Path, kills: int) -> Outcome:
     """Kill and resume runs until `kills` have landed. Checkpoints never pause, so many land inside one."""
     scenario, random, outcome = write_scenario(folder), np.random.default_rng(0), Outcome()
     problem = hpcmm.load(scenario)
+    hpcmm.calibrate(problem, folder / "compiles.zarr", max_steps=1, progress=False)
     while outcome.kills < kills:
         outcome.runs += 1
         options = {"seed": outcome.runs, "stop": "strict", "progress": False}
-        final = contents(hpcmm.calibrate(problem, folder / f"whole{outcome.runs}.zarr", **options).path)
+        whole = hpcmm.calibrate(problem, folder / f"whole{outcome.runs}.zarr", **options)
+        final, pace = contents(whole.path), whole.status.seconds / 3
         store = folder / f"killed{outcome.runs}.zarr"
-        while outcome.kills < kills and kill(scenario, store, outcome.runs, random.uniform(0, 0.3)):
+        while outcome.kills < kills and kill(problem, store, options, random.uniform(0, 2 * pace)):
             outcome.kills += 1
             if is_vacant(store):
                 outcome.in_warmup += 1
@@ -127,25 +117,24 @@ def study(folder: Path, kills: int) -> Outcome:
     return outcome
 
 
-def kill(scenario: Path, store: Path, seed: int, delay: float) -> bool:
-    """Whether the run was still going, `delay` seconds after it was ready to begin."""
-    command = [sys.executable, "-c", PROGRAM, str(scenario), str(store), str(seed)]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, env=os.environ | {"HPCMM_THREADS": "1"}
-    ) as process:
-        assert process.stdout and process.stdout.readline()
-        time.sleep(delay)
-        process.kill()
-        finished = bool(process.stdout.read())
-    assert process.returncode in (0, -signal.SIGKILL)
-    return not finished
+def kill(problem: hpcmm.Problem, store: Path, options: dict, delay: float) -> bool:
+    """Whether the run was still going after `delay` seconds. It is forked, so no kill is spent on imports."""
+    process = multiprocessing.get_context("fork").Process(
+        target=hpcmm.calibrate, args=(problem, store), kwargs=options | {"checkpoint_seconds": 1e-3}
+    )
+    process.start()
+    process.join(delay)
+    process.kill()
+    process.join()
+    assert process.exitcode in (0, -signal.SIGKILL)
+    return process.exitcode != 0
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
     with tempfile.TemporaryDirectory() as folder:
-        outcome = study(Path(folder), 3 if parser.parse_args().quick else 50)
+        outcome = study(Path(folder), 8 if parser.parse_args().quick else 50)
     print("| SIGKILLs | in warm-up | inside a commit | runs | opened each time, draws identical |")
     print("|---|---|---|---|---|")
     print("|", " | ".join(map(str, vars(outcome).values())), "|")

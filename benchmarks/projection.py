@@ -2,15 +2,17 @@
 
 Efficiency is the share of the cores' time that goes into steps. Chains grow with the cores. A round costs
 
-    steps * (serial part + solve spread over the chain's cores, by the pool's own plan) + exchange + merge.
+    steps * (serial part + solve spread over the chain's cores, by the pool's own plan) + meeting + storing.
 
-The merge is measured at the full number of chains. The pool's messages are measured on loopback. Assumed:
-the network below, threads that add 0.85 of a core each, and chains that are equally fast.
+The merge is measured at the full number of chains, and the pool's messages on loopback. Assumed: the network
+below, threads that add 0.85 of a core each, and chains that are equally fast. Left out: start-up, and the
+first rank's convergence checks, which grow rarer as a run goes on.
 """
 
 import argparse
 import math
 import pickle
+import tempfile
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -26,7 +28,8 @@ from hpcmm.cluster.lanes import HERE, Costs, Lane, plan
 from hpcmm.pool import limit_threads
 from hpcmm.run.loop import from_arrays, to_arrays
 from hpcmm.run.resources import resources
-from hpcmm.sampler import Sampler, Settings
+from hpcmm.sampler import Draws, Sampler, Settings
+from hpcmm.store import RunWriter, Status
 
 LATENCY_SECONDS, BYTES_PER_SECOND = 5e-6, 10e9
 CORES = (64, 512, 4096)
@@ -42,12 +45,12 @@ class Compute:
     serial: float
 
 
-def median_seconds(action: Callable[[], object], repeats: int) -> float:
+def median_seconds(action: Callable[[], object], repeats: int, clock: Callable = time.thread_time) -> float:
     times = []
     for _ in range(repeats):
-        started = time.perf_counter()
+        started = clock()
         action()
-        times.append(time.perf_counter() - started)
+        times.append(clock() - started)
     return float(np.median(times))
 
 
@@ -60,13 +63,26 @@ def message_costs(repeats: int) -> dict[str, Costs]:
 
         send()
         started = time.process_time()  # This process also holds the scheduler.
-        round_trip = median_seconds(send, repeats)
+        round_trip = median_seconds(send, repeats, time.perf_counter)
         return Costs(round_trip, (time.process_time() - started) / repeats / 2)
 
     with resources(workers=2) as given:
         assert given and isinstance(given.pool, DaskPool)
         with closing(DaskPool(given.pool.client, direct=False, cores=2)) as by_tasks:
             return {"tasks": costs(by_tasks), "direct": costs(given.pool)}
+
+
+def storing_seconds_per_byte(draws: int) -> float:
+    points = np.random.default_rng(0).normal(size=(64, draws, 40))
+    run = {"names": [f"k{index}" for index in range(40)], "chains": 64, "seed": 0, "status": Status()}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        RunWriter.start(f"{folder}/run.zarr", **run, settings={}, bundle={}, observed={}) as writer,
+    ):
+        started = time.perf_counter()
+        writer.add_draws(points, {"lp": points[..., 0]})
+        writer.checkpoint(Status())
+        return (time.perf_counter() - started) / points.nbytes
 
 
 def measure_compute(sampler: Sampler, steps: int) -> Compute:
@@ -76,9 +92,9 @@ def measure_compute(sampler: Sampler, steps: int) -> Compute:
     solving, solve = [], sampler.target.solve
 
     def timed(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        started = time.perf_counter()
+        started = time.thread_time()
         result = solve(points)
-        solving.append(time.perf_counter() - started)
+        solving.append(time.thread_time() - started)
         return result
 
     sampler.target.solve = timed  # type: ignore[method-assign]
@@ -107,13 +123,14 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true")
     quick = parser.parse_args().quick
     messages = message_costs(10 if quick else 200)
+    per_byte = storing_seconds_per_byte(1000 if quick else 25_000)
     notes = [
         f"A message, {name}: round trip {1e3 * cost.round_trip:.2f} ms, {1e3 * cost.each:.2f} ms of CPU each."
         for name, cost in messages.items()
     ]
     print("A projection. Naive: Dask tasks and pickled reports. Built: direct calls and records.\n")
-    print("| scenario | cores | chains x cores | naive | built | steps, ms | meeting, ms |")
-    print("|---|---|---|---|---|---|---|")
+    print("| scenario | cores | chains x cores | naive | built | steps, ms | meeting, ms | storing, ms |")
+    print("|---|---|---|---|---|---|---|---|")
     for scenario, layouts in LAYOUTS.items():
         target = hpcmm.load(SCENARIOS / f"{scenario}.toml").target()
         sampler = Sampler(target, Settings(chains=2), 0)
@@ -128,6 +145,7 @@ def main() -> None:
         for cores, (chains, threads) in zip(CORES, layouts, strict=True):
             workers = [Lane("worker", threads)] * (cores // chains // threads - 1)
             meeting = meeting_seconds(sampler, arrays, chains, 1 if quick else 5)
+            storing = per_byte * chains * sum(array.nbytes for array in arrays[-len(Draws._fields) :])
             # Every task of every chain passes through the one scheduler.
             tasks = Costs(messages["tasks"].round_trip, chains * messages["tasks"].each)
             naive, built = (
@@ -138,8 +156,9 @@ def main() -> None:
             ideal = sampler.meeting_steps * (compute.solve + compute.serial) * chains / cores
             print(
                 f"| {scenario} | {cores:,} | {chains:,} x {cores // chains} "
-                f"| {ideal / (naive + meeting['pickles']):.0%} | {ideal / (built + meeting['records']):.0%} "
-                f"| {1e3 * built:.0f} | {1e3 * meeting['records']:.1f} |"
+                f"| {ideal / (naive + meeting['pickles'] + storing):.0%} "
+                f"| {ideal / (built + meeting['records'] + storing):.0%} "
+                f"| {1e3 * built:.0f} | {1e3 * meeting['records']:.1f} | {1e3 * storing:.1f} |"
             )
     print("", *notes, sep="\n")
 

@@ -175,4 +175,5 @@ class DaskPool:
                 self._members = {}
 
     def _start(self, coroutine: Any) -> Future:
-        return asyncio.run_coroutine_threadsafe(coroutine, self.client.loop.asyncio_loop)
+        loop: Any = self.client.loop
+        return asyncio.run_coroutine_threadsafe(coroutine, loop.asyncio_loop)

@@ -26,7 +26,12 @@ from hpcmm.cluster.signals import STOP_SIGNALS
 from hpcmm.errors import HpcmmError
 
 _JOIN_SECONDS = 300
-_SERVER = {"protocol": "tls", "port": 0, "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+_SERVER: dict[str, Any] = {
+    "protocol": "tls",
+    "port": 0,
+    "dashboard": False,
+    "dashboard_address": "127.0.0.1:0",
+}
 _CONFIGURATION = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],

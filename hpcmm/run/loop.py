@@ -61,7 +61,7 @@ class Loop:
         self._recorder, self._listener, self._signals = recorder, listener, signals
         recalled = (recorder.recall(), recorder.status) if recorder else None
         snapshot, self.status = self._exchange.broadcast(recalled)  # type: ignore[misc]
-        rtol = self.status.rtol
+        rtol = self.status.rtol or problem.rtol
         self._problem = problem if rtol == problem.rtol else problem.with_tolerance(rtol)
         self._sampler = Sampler(self._problem.target(self._pool), settings, settings.seed)
         if snapshot:

@@ -21,6 +21,7 @@ _FIRST_CHECKPOINT_SECONDS, _CHECKPOINT_SECONDS = 5.0, 60.0
 _CHECKPOINT_SHARE = 0.02  # of the wall time, at most, on a slow disk
 _MOST_PENDING_BYTES = 64 << 20
 _MOST_PENDING_ROUNDS = 256
+_LEAST_DRAWS = 1024
 
 
 class Recorder:
@@ -43,6 +44,8 @@ class Recorder:
         self._overridden, self._interval = sorted(overridden), checkpoint_seconds
         self._writer = RunWriter.reopen(path) if resume else None
         self._rounds: list[tuple[Draws, bool]] = []
+        # With very many chains, a commit must still bring enough draws to be worth writing its chunks.
+        self._most_pending = max(_MOST_PENDING_BYTES, 8 * settings.chains * len(problem.names) * _LEAST_DRAWS)
         self._monitor = Monitor()
         self.status = Status(rtol=problem.rtol)
         self._began = self._clock = time.monotonic()
@@ -69,7 +72,7 @@ class Recorder:
             self._rounds.append((draws, warming))
         if not self._writer or len(self._rounds) >= _MOST_PENDING_ROUNDS:
             self._flush(sampler)
-        if time.monotonic() >= self._due or self._open().pending_bytes > _MOST_PENDING_BYTES:
+        if time.monotonic() >= self._due or self._open().pending_bytes > self._most_pending:
             self.checkpoint(sampler)
 
     def checkpoint(self, sampler: Sampler) -> None:

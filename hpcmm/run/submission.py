@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from hpcmm.cluster import slurm
 from hpcmm.cluster.batch import Allocation, Job, render
 from hpcmm.errors import InputError
@@ -39,7 +37,7 @@ def submit(
     scenarios: str | os.PathLike | Sequence[str | os.PathLike],
     out: str | os.PathLike | None = None,
     *,
-    seeds: Sequence[int] = (),
+    seeds: Sequence[int | None] = (),
     chains: int | None = None,
     stop: str | None = None,
     max_steps: int | None = None,
@@ -91,7 +89,9 @@ def submit(
     return Submission(None if dry_run else slurm.sbatch(script), list(stores.values()), script)
 
 
-def _name_stores(files: list[Path], seeds: Sequence[int], out: Path) -> dict[tuple[Path, int | None], Path]:
+def _name_stores(
+    files: list[Path], seeds: Sequence[int | None], out: Path
+) -> dict[tuple[Path, int | None], Path]:
     if not 0 < (count := len(files) * max(1, len(seeds))) <= MAX_JOBS:
         raise InputError(f"That makes {count:,} jobs. Submit 1 to {MAX_JOBS:,} at a time.")
     stores: dict[tuple[Path, int | None], Path] = {}
@@ -124,6 +124,5 @@ def _prepare_selection(file: Path, data_dir: Path | None, runs: dict[Path, dict[
     for store in runs:
         if not is_vacant(store):
             Tree(store, "selection")
-    study = load_study(file, data_dir)
-    for candidate in study.candidates:
-        candidate.dynamics.run({}, np.ones((1, 1, len(study.columns))))  # One cell, to compile the model.
+    for candidate in load_study(file, data_dir).candidates:
+        _ = candidate.dynamics.simulator.kernel

@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 
 import hpcmm
-from benchmarks import kills
 from benchmarks.kills import contents, exact_b, write_scenario
 from hpcmm.errors import InputError
 from hpcmm.pool import limit_threads
@@ -91,9 +90,11 @@ def test_a_run_in_pieces_on_other_threads_gives_the_same_draws(whole, scenario, 
     assert extended.status.evaluations == whole.status.evaluations
 
 
-def test_killed_runs_resume_exactly(tmp_path):
-    outcome = kills.study(tmp_path, 3)
-    assert (outcome.kills, outcome.identical) == (3, True)
+def test_killed_runs_resume_exactly(scenarios):
+    table = subprocess.check_output(
+        [sys.executable, "-m", "benchmarks.kills", "--quick"], cwd=scenarios.parent
+    )
+    assert re.search(rb"\| 8 \|.*\| True \|", table)
 
 
 def test_a_finished_run_is_left_alone(whole):
