@@ -1,6 +1,40 @@
-"""Summaries, predictions, comparisons and reports, from a store alone."""
+"""Summaries, predictions, comparisons and reports, from a store alone.
 
+Matplotlib, xarray, pandas and ArviZ are imported where they are used, so that a summary starts quickly.
+"""
+
+from hpcmm.analysis.advice import advise
+from hpcmm.analysis.bands import predict
+from hpcmm.analysis.comparison import Comparison, compare
+from hpcmm.analysis.densities import Densities
 from hpcmm.analysis.diagnosis import Summary, summary
+from hpcmm.analysis.doses import predict_doses
+from hpcmm.analysis.ladder import Evidence, evidence
+from hpcmm.analysis.leave_one_out import Loo, loo
+from hpcmm.analysis.page import Page, report
+from hpcmm.analysis.predictive import predict_data
+from hpcmm.analysis.pydream import import_pydream
+from hpcmm.analysis.saving import save_prediction
 from hpcmm.analysis.stored import StoredRun, open_run
 
-__all__ = ["StoredRun", "Summary", "open_run", "summary"]
+__all__ = [
+    "Comparison",
+    "Densities",
+    "Evidence",
+    "Loo",
+    "Page",
+    "StoredRun",
+    "Summary",
+    "advise",
+    "compare",
+    "evidence",
+    "import_pydream",
+    "loo",
+    "open_run",
+    "predict",
+    "predict_data",
+    "predict_doses",
+    "report",
+    "save_prediction",
+    "summary",
+]

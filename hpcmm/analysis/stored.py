@@ -19,7 +19,7 @@ MAX_DRAWS = 100_000
 
 
 class StoredRun:
-    """A run as of its last commit. Every analysis uses the judged draws: the latter half of those that count."""
+    """A run as of its last commit. Analyses use its judged draws: the latter half of those that count."""
 
     def __init__(self, path: str | os.PathLike, trust_code: bool = False) -> None:
         self.store, self.trust_code = RunStore(path), trust_code

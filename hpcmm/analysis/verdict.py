@@ -107,7 +107,7 @@ def _learning(run: "Summary") -> Iterator[str]:
     if vague := [name for name, found in run.parameters.items() if found.contraction < _LITTLE_CONTRACTION]:
         yield f"The data barely narrow {len(vague)} of {len(run.parameters)} parameters: {listed(vague)}."
     if far := [name for name, found in run.parameters.items() if abs(found.shift) > _FAR_SHIFT]:
-        yield f"The data pull {listed(far)} over {_FAR_SHIFT:g} SD from the prior. Check its centre and units."
+        yield f"The data pull {listed(far)} over {_FAR_SHIFT:g} SD from the prior. Check the units."
 
 
 def _next_step(run: "Summary") -> str:

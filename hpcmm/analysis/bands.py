@@ -1,0 +1,111 @@
+"""`predict`: credible bands of time courses, and their areas (Irvin et al. 2023, Methods 6)."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hpcmm.analysis import courses
+from hpcmm.analysis.stored import RunLike, StoredRun, open_run
+from hpcmm.errors import InputError
+from hpcmm.pool import Pool
+
+if TYPE_CHECKING:
+    from xarray import Dataset
+
+BAND = ("lower", "median", "upper")
+_PAPER_POINTS = 100
+
+
+def predict(
+    path: RunLike,
+    observables: str | Sequence[str] | None = None,
+    *,
+    conditions: courses.Conditions = None,
+    set: Mapping[str, float | str] | None = None,
+    times: ArrayLike | None = None,
+    population: str | None = None,
+    normalize: bool = False,
+    prior: bool = True,
+    draws: int = 1000,
+    level: float = 0.95,
+    keep_draws: bool = False,
+    seed: int = 0,
+    trust_code: bool = False,
+    pool: Pool | None = None,
+) -> "Dataset":
+    """Equal-tailed bands: `lower`, `median` and `upper` over (source, condition, observable, time).
+
+    `source` is "posterior" and "prior". `area` is 100 times the mean width of the band of the min-max
+    normalised courses; on 100 times that is the paper's sum. `failed` counts the draws left out.
+
+    Args:
+        observables: names or formulas; by default those that the data read.
+        conditions: names from the scenario, or new ones as {name: {"set": ..., "changes": ...}}.
+        set: parameters or initial amounts to set on top of each condition, as numbers or formulas.
+        times: by default the scenario's grid.
+        population: predict the mean of this population's cells, and not one cell.
+        normalize: scale each course from 0 to 1 first.
+        keep_draws: add every course, as `courses`.
+    """
+    from xarray import Dataset
+
+    run = open_run(path, trust_code)
+    require_level(level)
+    problem = run.problem
+    names = courses.as_names(observables) or courses.measured(problem)
+    chosen = courses.setups(problem, conditions, set)
+    at = courses.time_axis(problem, chosen, times)
+    samples = {"posterior": run.sample(draws)}
+    count = len(samples["posterior"])
+    if prior:
+        samples["prior"] = run.sample_prior(count, seed)
+    shape = (len(samples), len(chosen), len(names), len(at))
+    courses.require_size(int(np.prod(shape)) * (count if keep_draws else len(BAND)))
+    bands, areas = np.empty((len(BAND), *shape)), np.empty(shape[:3])
+    failed, kept = np.empty(shape[:2], dtype=int), np.empty((count if keep_draws else 0, *shape))
+    for (i, points), (j, setup) in product(enumerate(samples.values()), enumerate(chosen.values())):
+        solved = courses.solve_courses(problem, points, names, setup, at, population, pool)
+        scaled, good = courses.min_max(solved), ~np.isnan(solved).all(axis=(1, 2))
+        scaled_band = band(scaled[good], level)
+        bands[:, i, j] = scaled_band if normalize else band(solved[good], level)
+        areas[i, j], failed[i, j] = area(scaled_band), count - good.sum()
+        if keep_draws:
+            kept[:, i, j] = scaled if normalize else solved
+    axes = {"source": list(samples), "condition": list(chosen), "observable": names, "time": at}
+    dimensions = tuple(axes)
+    variables = {name: (dimensions, values) for name, values in zip(BAND, bands, strict=True)}
+    variables |= {"area": (dimensions[:3], areas), "failed": (dimensions[:2], failed)}
+    if keep_draws:
+        variables["courses"] = (("draw", *dimensions), kept)
+    unit = problem.scenario.simulation.time_unit or "model time units"
+    return Dataset(
+        variables, axes, describe(run, count, level) | {"normalized": normalize, "time_unit": unit}
+    )
+
+
+def band(values: np.ndarray, level: float = 0.95) -> np.ndarray:
+    """(3, ...) the lower bound, median and upper bound along the first axis, without NaNs."""
+    if not len(values):
+        return np.full((len(BAND), *values.shape[1:]), np.nan)
+    quantile = np.nanquantile if np.isnan(values).any() else np.quantile
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return quantile(values, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=0)
+
+
+def area(scaled_band: np.ndarray) -> np.ndarray:
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return _PAPER_POINTS * np.nanmean(scaled_band[2] - scaled_band[0], axis=-1)
+
+
+def describe(run: StoredRun, draws: int, level: float) -> dict:
+    """The attributes that every prediction carries."""
+    return {"run": run.name, "converged": run.store.status.converged, "draws": draws, "level": level}
+
+
+def require_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise InputError(f"The level is {level}. Give a probability between 0 and 1, such as 0.95.")

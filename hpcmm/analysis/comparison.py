@@ -1,0 +1,239 @@
+"""`compare`: several runs side by side."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hpcmm.analysis import courses
+from hpcmm.analysis.bands import predict
+from hpcmm.analysis.diagnosis import summary
+from hpcmm.analysis.ladder import evidence
+from hpcmm.analysis.leave_one_out import Loo, loo, sum_error
+from hpcmm.analysis.predictive import affordable_draws
+from hpcmm.analysis.stored import MAX_DRAWS, RunLike, StoredRun, open_run
+from hpcmm.analysis.text import aligned, listed, number, plain
+from hpcmm.errors import InputError
+from hpcmm.pool import Pool
+from hpcmm.problem.sources import differences
+from hpcmm.sampler.convergence import RULES, rhat
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+    from xarray import Dataset
+
+    from hpcmm.analysis.page import Page
+
+MAX_RUNS = 50
+_FORMS = {
+    "max_rhat": ("R-hat", ".3f"),
+    "min_ess": ("ESS", ",.0f"),
+    "seconds": ("seconds", ",.0f"),
+    "log_evidence": ("log evidence", ".2f"),
+    "evidence_error": ("its error", ".2f"),
+    "elpd_loo": ("elpd LOO", ".1f"),
+    "elpd_error": ("its error", ".1f"),
+    "elpd_difference": ("from best", ".1f"),
+    "difference_error": ("its error", ".1f"),
+}
+
+
+@dataclass
+class Comparison:
+    """Prints as tables.
+
+    Attributes:
+        runs: a row for each run. Evidence and LOO are comparable only among runs with the same `data` number.
+        areas: a row for each condition and observable, and a column for each run.
+        marginals: a row for each parameter and run.
+        seeds: for each set of runs of one problem, the largest R-hat over all their chains together.
+        bands: each run's prediction.
+    """
+
+    runs: "DataFrame"
+    areas: "DataFrame"
+    marginals: "DataFrame"
+    seeds: list[dict[str, Any]]
+    notes: list[str]
+    bands: dict[str, "Dataset"]
+    stored: dict[str, StoredRun] = field(repr=False)
+
+    def tables(self) -> dict[str, list[list[str]]]:
+        """Formatted cells by title, the header first."""
+        runs = [["run", "converged", "data", *(title for title, _ in _FORMS.values())]]
+        for name, row in self.runs.iterrows():
+            figures = (number(row[key], form) for key, (_, form) in _FORMS.items())
+            runs.append([name, "yes" if row["converged"] else "NO", str(row["data"]), *figures])
+        areas = [["observable", *self.areas.columns]]
+        for (condition, observable), row in self.areas.iterrows():
+            label = observable if condition == courses.PLAIN else f"{observable}, {condition}"
+            areas.append([label, *(number(value, ".1f") for value in row)])
+        cells = {
+            key: f"{row['median']:.3g} ({row['lower']:.3g}, {row['upper']:.3g})"
+            for key, row in self.marginals.iterrows()
+        }
+        names = dict.fromkeys(name for name, _ in cells)
+        marginals = [[name, *(cells.get((name, run), "-") for run in self.stored)] for name in names]
+        return {
+            "Medians and 95% intervals": [["parameter", *self.stored], *marginals],
+            "Areas of the 95% bands": areas,
+            "Runs": runs,
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        frames = {"runs": self.runs, "areas": self.areas, "marginals": self.marginals}
+        records = {name: frame.reset_index().to_dict("records") for name, frame in frames.items()}
+        return plain(records | {"seeds": self.seeds, "notes": self.notes})
+
+    def page(self) -> "Page":
+        from hpcmm.analysis.other_pages import comparison_page
+
+        return comparison_page(self)
+
+    def __str__(self) -> str:
+        parts = [f"{title}\n{aligned(rows)}" for title, rows in self.tables().items()]
+        return "\n\n".join([*parts, "\n".join(self.notes)]).rstrip()
+
+    __repr__ = __str__
+
+
+def compare(
+    paths: Sequence[RunLike],
+    observables: str | Sequence[str] | None = None,
+    *,
+    conditions: courses.Conditions = None,
+    normalize: bool = False,
+    draws: int = 1000,
+    trust_code: bool = False,
+    pool: Pool | None = None,
+) -> Comparison:
+    """Diagnostics, evidence, LOO, bands and marginals of each run, and R-hat across seeds.
+
+    By default the bands are of whatever any run measured and the model has. The rest is as for `predict`.
+    """
+    from pandas import DataFrame, concat
+
+    stored = _open(paths, trust_code)
+    notes: list[str] = []
+
+    def attempt(work: Callable[[], Any]) -> Any:
+        try:
+            return work()
+        except InputError as error:
+            notes.append(str(error))
+
+    wanted = courses.as_names(observables)
+    seen = courses.as_names([name for run in stored.values() for name in courses.measured(run.problem)])
+    rows, bands, marginals, scores, data = {}, {}, {}, {}, []
+    for label, run in stored.items():
+        problem, found = run.problem, summary(run)
+        names = wanted or [n for n in seen if n in problem.network.names or n in courses.measured(problem)]
+        options = {"conditions": conditions, "normalize": normalize, "draws": draws, "pool": pool}
+        solve = partial(predict, run, names, prior=False, **options)
+        if (prediction := solve() if wanted or conditions else attempt(solve)) is not None:
+            bands[label] = prediction
+        marginals |= {(name, label): asdict(e) for name, e in (found.parameters | found.derived).items()}
+        if (fingerprint := _fingerprint(run)) not in data:
+            data.append(fingerprint)
+        row = dict.fromkeys(_FORMS, np.nan) | {"max_rhat": found.max_rhat, "min_ess": found.min_ess}
+        row |= {
+            "converged": found.converged,
+            "seconds": found.status.seconds,
+            "data": data.index(fingerprint) + 1,
+        }
+        if ladder := attempt(partial(evidence, run)):
+            row |= {"log_evidence": ladder.log_evidence, "evidence_error": ladder.error}
+        if score := attempt(partial(loo, run, draws=max(400, 2 * affordable_draws(problem)), pool=pool)):
+            scores[label] = score
+            row |= {"elpd_loo": score.elpd, "elpd_error": score.error, "unreliable_rows": score.unreliable}
+            notes += _loo_notes(label, score, run)
+        rows[label] = row
+    _rank(rows, scores)
+    if unconverged := [label for label, row in rows.items() if not row["converged"]]:
+        notes.insert(0, f"Not converged, so do not rely on: {listed(unconverged, MAX_RUNS)}.")
+    if len(data) > 1:
+        notes.append("The runs fit different data. Compare evidence and LOO only within one `data` number.")
+    seeds = _across_seeds(stored, notes)
+    areas = {label: found["area"].isel(source=0).to_series() for label, found in bands.items()}
+    return Comparison(
+        DataFrame.from_dict(rows, orient="index").rename_axis("run"),
+        concat(areas, axis=1) if areas else DataFrame(),
+        DataFrame.from_dict(marginals, orient="index").rename_axis(["parameter", "run"]),
+        *(seeds, notes, bands, stored),
+    )
+
+
+def _open(paths: Sequence[RunLike], trust_code: bool) -> dict[str, StoredRun]:
+    paths = paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths]
+    if not 1 <= len(paths) <= MAX_RUNS:
+        raise InputError(f"{len(paths)} runs were given. Compare 1 to {MAX_RUNS}.")
+    runs = [open_run(path, trust_code) for path in paths]
+    if len({run.path.resolve() for run in runs}) < len(runs):
+        raise InputError("A run is given twice. Give each once.")
+    for run in runs:
+        run.store.require_draws()
+    names = [run.name for run in runs]
+    return {run.name if names.count(run.name) == 1 else str(run.path): run for run in runs}
+
+
+def _fingerprint(run: StoredRun) -> list[tuple]:
+    """Equal for runs whose likelihoods are densities of the same observations, in the same order."""
+    measurements = (dataset.measurement for dataset in run.problem.datasets.values())
+    # A Gaussian process scores standardised values, so its density is in other units.
+    return [(m.observed.tobytes(), m.factorises, getattr(m, "spread", None)) for m in measurements]
+
+
+def _loo_notes(label: str, score: Loo, run: StoredRun) -> list[str]:
+    notes = []
+    if score.unreliable:
+        notes.append(
+            f"{label}: LOO is unreliable for {score.unreliable} of {len(score.pointwise)} rows, "
+            "whose Pareto k is too large."
+        )
+    if others := [name for name in run.problem.datasets if name not in score.data]:
+        notes.append(f"{label}: LOO leaves out {listed(others)}, which does not factorise into rows.")
+    return notes
+
+
+def _rank(rows: Mapping[str, dict[str, Any]], scores: Mapping[str, Loo]) -> None:
+    """Each run's elpd against the best on the same data. Rows are paired, which cancels most of the error."""
+    for label, score in scores.items():
+        rivals = [other for name, other in scores.items() if rows[name]["data"] == rows[label]["data"]]
+        if len(rivals) > 1:
+            gaps = score.pointwise - max(rivals, key=lambda other: other.elpd).pointwise
+            rows[label] |= {"elpd_difference": float(gaps.sum()), "difference_error": sum_error(gaps)}
+
+
+def _across_seeds(stored: Mapping[str, StoredRun], notes: list[str]) -> list[dict[str, Any]]:
+    groups: list[dict[str, StoredRun]] = []
+    for label, run in stored.items():
+        alike = (group for group in groups if _is_same_problem(run, next(iter(group.values()))))
+        if (group := next(alike, None)) is None:
+            groups.append({label: run})
+        elif run.store.seed is not None and run.store.seed in [other.store.seed for other in group.values()]:
+            notes.append(f"{label} repeats the seed {run.store.seed}, so it is no independent check.")
+        else:
+            group[label] = run
+    results = []
+    for group in (group for group in groups if len(group) > 1):
+        runs = list(group.values())
+        length = min(min(run.length, MAX_DRAWS // run.store.chains) for run in runs)
+        chosen = [(run.store, run.thinned(length * run.store.chains)) for run in runs]
+        rhats = {
+            name: rhat(np.concatenate([store.read("posterior", name, draws) for store, draws in chosen]))
+            for name in runs[0].names
+        }
+        worst = list(rhats)[int(np.argmax(list(rhats.values())))]
+        agree = bool(rhats[worst] <= (RULES["default"].max_rhat or 0))
+        results.append({"runs": list(group), "max_rhat": rhats[worst], "parameter": worst, "agree": agree})
+        notes.append(
+            f"The seeds {listed(list(group))} {'agree' if agree else 'do NOT agree yet'}: R-hat over all "
+            f"their chains reaches {number(rhats[worst], '.3f')}, for {worst}."
+        )
+    return results
+
+
+def _is_same_problem(first: StoredRun, second: StoredRun) -> bool:
+    return not differences(first.bundle, second.bundle)

@@ -1,0 +1,112 @@
+"""Data against fit, from what `predict_data` gave."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from xarray import Dataset
+
+from hpcmm.analysis.bands import BAND, band
+from hpcmm.analysis.figures import style
+
+_FEWEST_FOR_A_BAND, _BINS, _POINTS = 15, 8, 80
+_PALE_BLUES = LinearSegmentedColormap.from_list("pale blues", ["white", style.SKY])  # Black shows on it.
+
+
+@style.styled()
+def plot_fit(data: Dataset) -> Figure:
+    """Numbers against their predictive intervals, or categories against their probabilities."""
+    if "category" in data.dims and (data.attrs["per_cell"] or data.attrs["along"] == "row"):
+        return _calibration(data)
+    series = list(dict.fromkeys(data["series"].values))[: style.MOST_PANELS]
+    figure, axes = style.panels(len(series), 4 if len(series) == 4 else 3)
+    for ax, name in zip(axes, series, strict=True):
+        rows = data.drop_dims("draw").isel(row=data["series"].values == name).sortby("x")
+        (draw_categories if "category" in data.dims else draw_numbers)(ax, rows)
+        if data.attrs["along"] == "dose" and "category" not in data.dims:
+            style.dose_axis(ax, data["x"].values)
+        style.label(ax, data.attrs["x_label"], data.attrs["value"], name)
+    if "category" in data.dims:
+        figure.colorbar(axes[0].collections[0], ax=axes, label="predicted probability")
+    style.legend(figure)
+    return figure
+
+
+def draw_observed(ax: Axes, rows: Dataset, x: np.ndarray) -> None:
+    fitted, observed = rows["fitted"].values, rows["observed"].values
+    options = {"rasterized": len(x) > 2000, "zorder": 3}
+    ax.plot(x[fitted], observed[fitted], "o", color="black", label="data", **options)
+    if (held := ~fitted & ~np.isnan(observed)).any():
+        ax.plot(x[held], observed[held], "D", color=style.RED, markersize=5, label="held out", **options)
+
+
+def draw_numbers(ax: Axes, rows: Dataset) -> None:
+    x, limits = rows["x"].values, np.array([rows[name].values for name in BAND])
+    name = f"median and {rows.attrs['level']:.0%} predictive interval"
+    if _FEWEST_FOR_A_BAND <= len(np.unique(x)) == len(x) and rows.attrs["along"] != "row":
+        style.draw_band(ax, x, limits, name)
+    else:
+        ax.errorbar(x, limits[1], np.abs(limits[::2] - limits[1]), fmt="_", color=style.BLUE, label=name)
+    draw_observed(ax, rows, x)
+
+
+def draw_categories(ax: Axes, rows: Dataset) -> None:
+    levels, places, counts = np.unique(rows["x"].values, return_inverse=True, return_counts=True)
+    shares = np.zeros((len(levels), rows.sizes["category"]))
+    np.add.at(shares, places, rows["probability"].values / counts[places, None])
+    # Doses are spaced evenly, whatever their values.
+    x = levels if rows.attrs["along"] == "time" and len(levels) > 1 else np.arange(len(levels))
+    middles = (x[1:] + x[:-1]) / 2
+    edges = np.r_[2 * x[0] - middles[0], middles, 2 * x[-1] - middles[-1]] if len(x) > 1 else [-0.5, 0.5]
+    heights = np.arange(shares.shape[1] + 1) - 0.5
+    ax.pcolormesh(edges, heights, shares.T, cmap=_PALE_BLUES, vmin=0, vmax=1, rasterized=True)
+    draw_observed(ax, rows, x[places])
+    ax.set_yticks(range(shares.shape[1]), [style.wrapped(name, 14) for name in rows["category"].values])
+    if x is not levels:
+        every = -(-len(x) // 6)
+        ax.set_xticks(x[::every], [f"{level:g}" for level in levels[::every]])
+
+
+def _calibration(data: Dataset) -> Figure:
+    """Among the rows that were given a probability, how often was the category seen?"""
+    data = data.drop_vars(["features"], errors="ignore").isel(row=~np.isnan(data["observed"].values))
+    codes = range(data.sizes["category"] == 2, min(data.sizes["category"], style.MOST_PANELS))
+    figure, axes = style.panels(len(codes))
+    for ax, code in zip(axes, codes, strict=True):
+        probability, name = data["probability"].values[:, code], data["category"].values[code]
+        bins = np.array_split(np.argsort(probability), min(_BINS, len(probability)))
+        x = [probability[rows].mean() for rows in bins]
+        low, middle, high = band(
+            np.column_stack([(data["simulated"].values[:, rows] == code).mean(axis=1) for rows in bins])
+        )
+        ax.plot([0, 1], [0, 1], ":", color=style.GREY)
+        spans = [middle - low, high - middle]
+        ax.errorbar(x, middle, spans, fmt="_", color=style.BLUE, label="95% predictive interval")
+        seen = [(data["observed"].values[rows] == code).mean() for rows in bins]
+        ax.plot(x, seen, "o", color="black", label="data", zorder=3)
+        style.label(ax, f"predicted probability of {name}", f"share of rows with {name}")
+    style.legend(figure)
+    return figure
+
+
+@style.styled()
+def plot_distributions(data: Dataset, groups: np.ndarray) -> Figure:
+    """For rows that are cells drawn from a population: observed against predicted distribution functions."""
+    observed = data["observed"].values.reshape(len(groups), -1)
+    simulated = data["simulated"].values.reshape(-1, *observed.shape)
+    names = data["column"].values if "column" in data.dims else [data.attrs["value"]]
+    shown = [(group, column) for group in dict.fromkeys(groups) for column in range(len(names))]
+    figure, axes = style.panels(min(len(shown), style.MOST_PANELS), 4 if len(names) % 4 == 0 else 3)
+    for ax, (group, column) in zip(axes, shown, strict=False):
+        made, seen = simulated[:, groups == group, column], observed[groups == group, column]
+        seen = seen[~np.isnan(seen)]
+        pooled = np.append(made[: 1 + 20_000 // made.shape[1]], seen)
+        if (finite := pooled[np.isfinite(pooled)]).size:
+            x = np.linspace(*np.quantile(finite, [0.002, 0.998]), _POINTS)
+            shares = np.array([np.searchsorted(np.sort(one), x) / len(one) for one in made])
+            style.draw_band(ax, x, band(shares), "median and 95% predictive band")
+            if len(seen):
+                ax.plot(x, np.searchsorted(np.sort(seen), x) / len(seen), "--", color="black", label="data")
+        style.label(ax, names[column], "share of cells below", group)
+    style.legend(figure)
+    return figure

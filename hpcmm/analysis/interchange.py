@@ -1,0 +1,94 @@
+"""A run's judged draws for ArviZ and pandas."""
+
+import warnings
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hpcmm.analysis.courses import require_size
+from hpcmm.analysis.predictive import solved_blocks
+from hpcmm.analysis.stored import StoredRun
+from hpcmm.pool import Pool
+from hpcmm.store.tree import array_key
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+    from xarray import Dataset
+
+_DRAWS = ("chain", "draw")
+
+
+def arviz() -> ModuleType:
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # 0.23 announces 1.0 on import.
+        import arviz
+
+    return arviz
+
+
+def as_arviz(groups: dict[str, "Dataset"]) -> Any:
+    from xarray import DataTree
+
+    if arviz().__version__.startswith("0."):
+        return arviz().InferenceData(**groups)
+    # A tree takes a slash in a name for a path.
+    return DataTree.from_dict(
+        {key: group.rename({n: array_key("", str(n)) for n in group}) for key, group in groups.items()}
+    )
+
+
+def to_arviz(run: StoredRun, log_likelihood: bool, draws: int | None) -> Any:
+    from xarray import Dataset
+
+    store, chosen = run.store, _chosen(run, draws)
+    axes = {"chain": np.arange(store.chains), "draw": chosen}
+    groups = {
+        group: Dataset({name: (_DRAWS, store.read(group, name, chosen)) for name in names}, axes)
+        for group, names in (("posterior", run.names), ("sample_stats", store.variables("sample_stats")))
+    }
+    # ArviZ would take a statistic of this name for pointwise values.
+    groups["sample_stats"] = groups["sample_stats"].rename(log_likelihood="total_log_likelihood")
+    groups["observed_data"] = Dataset(
+        {
+            f"{table}.{name}": (_row_axis(table), column)
+            for table, columns in store.observed_data().items()
+            for name, column in columns.items()
+        }
+    )
+    if log_likelihood:
+        terms = pointwise(run, store.points(chosen))
+        groups["log_likelihood"] = Dataset({n: ((*_DRAWS, _row_axis(n)), v) for n, v in terms.items()}, axes)
+    return as_arviz(groups)
+
+
+def to_frame(run: StoredRun, draws: int | None) -> "DataFrame":
+    from pandas import DataFrame, concat
+
+    store, chosen = run.store, _chosen(run, draws)
+    places = {"chain": np.arange(store.chains).repeat(len(chosen)), "draw": np.tile(chosen, store.chains)}
+    points = DataFrame(store.points(chosen).reshape(-1, len(run.names)), columns=run.names)
+    scores = {"log_likelihood": store.read("sample_stats", "log_likelihood", chosen).ravel()}
+    return concat([DataFrame(places), points, DataFrame(scores)], axis=1)
+
+
+def pointwise(run: StoredRun, points: np.ndarray, pool: Pool | None = None) -> dict[str, np.ndarray]:
+    """(chain, draw, row) log-likelihoods for each data set that factorises; NaN where a solve fails."""
+    problem, flat = run.problem, points.reshape(-1, points.shape[2])
+    datasets = {name: dataset for name, dataset in problem.datasets.items() if dataset.measurement.factorises}
+    require_size(len(flat) * sum(len(dataset.table) for dataset in datasets.values()))
+    pieces: dict[str, list[np.ndarray]] = {name: [] for name in datasets}
+    for values, readings, status in solved_blocks(problem, flat, pool) if datasets else ():
+        for name, dataset in datasets.items():
+            with np.errstate(all="ignore"):
+                terms = dataset.measurement.pointwise(dataset.x(readings), dataset.p(values))
+            pieces[name].append(np.where(status[:, None], np.nan, terms))
+    return {name: np.concatenate(some).reshape(*points.shape[:2], -1) for name, some in pieces.items()}
+
+
+def _chosen(run: StoredRun, draws: int | None) -> np.ndarray:
+    run.store.require_draws()
+    return np.arange(run.store.draws)[run.store.judged] if draws is None else run.thinned(draws)
+
+
+def _row_axis(table: str) -> str:
+    return f"{table}_row".replace("/", "_")

@@ -1,0 +1,67 @@
+"""Leave-one-out cross-validation by Pareto-smoothed importance sampling (Vehtari et al. 2017), by ArviZ."""
+
+import warnings
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hpcmm.analysis.interchange import arviz, as_arviz, pointwise
+from hpcmm.analysis.stored import RunLike, open_run
+from hpcmm.errors import InputError
+from hpcmm.pool import Pool
+from hpcmm.sampler.convergence import LEAST_DRAWS
+
+
+@dataclass(frozen=True)
+class Loo:
+    """`elpd` sums each row's log predictive density given the other rows; higher is better.
+
+    Attributes:
+        data: the data sets that count, in the order of `pointwise` and `pareto_k`.
+        unreliable: the rows whose Pareto k is too large for their estimate to be trusted.
+    """
+
+    elpd: float
+    error: float
+    effective_parameters: float
+    unreliable: int
+    data: list[str]
+    pointwise: np.ndarray = field(repr=False)
+    pareto_k: np.ndarray = field(repr=False)
+
+
+def loo(path: RunLike, *, draws: int = 2000, trust_code: bool = False, pool: Pool | None = None) -> Loo:
+    """PSIS-LOO over the rows of all data sets whose likelihood is a product over rows."""
+    from xarray import Dataset
+
+    run = open_run(path, trust_code)
+    points = run.store.points(run.thinned(draws))
+    if (count := points[..., 0].size) < 2 * LEAST_DRAWS:
+        raise InputError(f"{run.path}: {count} draws are too few for LOO. It needs {2 * LEAST_DRAWS}.")
+    if not (by_data := pointwise(run, points, pool)):
+        raise InputError(
+            f"{run.path}: no data set factorises into rows, so there is no LOO. Use the evidence."
+        )
+    terms = np.concatenate(list(by_data.values()), axis=2)
+    if failed := int((~np.isfinite(terms).all(axis=2)).sum()):
+        raise InputError(f"{run.path}: {failed:,} draws have no finite likelihood, so there is no LOO.")
+    groups = {
+        "posterior": Dataset({"x": (("chain", "draw", "parameter"), points)}),
+        "log_likelihood": Dataset({"y": (("chain", "draw", "row"), terms)}),
+    }
+    with warnings.catch_warnings(action="ignore"):  # What it warns of is in `unreliable`.
+        result = arviz().loo(as_arviz(groups), pointwise=True)
+    each = np.array(result.elpd_i if hasattr(result, "elpd_i") else result.loo_i)
+    shapes = np.array(result.pareto_k)
+    # A row that no parameter affects has even weights, and no tail to fit.
+    constant = np.ptp(terms, axis=(0, 1)) < 1e-9
+    each[constant], shapes[constant] = terms[0, 0, constant], 0.0
+    within_sample = np.logaddexp.reduce(terms.reshape(count, -1), axis=0) - np.log(count)
+    return Loo(
+        *map(float, (each.sum(), sum_error(each), (within_sample - each).sum())),
+        *(int((~(shapes <= result.good_k)).sum()), list(by_data), each, shapes),
+    )
+
+
+def sum_error(terms: np.ndarray) -> float:
+    return float(np.sqrt(len(terms) * terms.var()))

@@ -1,0 +1,71 @@
+"""What the pages on a selection and on a comparison of runs hold."""
+
+from typing import TYPE_CHECKING
+
+from hpcmm.analysis.figures import draws, predictions, selection
+from hpcmm.analysis.page import Block, Page
+from hpcmm.analysis.text import number
+from hpcmm.analysis.verdict import Verdict
+from hpcmm.store import Tree
+from hpcmm.store.tree import METADATA
+
+if TYPE_CHECKING:
+    from hpcmm.analysis.comparison import Comparison
+
+
+def selection_page(store: Tree) -> Page:
+    with store.reading(METADATA):
+        result = store.attributes["result"]
+        headline, *findings = result["verdict"]
+    next_step = (
+        "" if result["complete"] else "the bootstrap is unfinished; the same `hpcmm select` resumes it."
+    )
+    good = bool(result["decisive"] and result["complete"] and result["fits_well"] is not False)
+    facts = [
+        ("Method", f"{result['method']}, decided by {selection.title(result['criterion'])}"),
+        ("Resamples", f"{result['resamples']:,}"),
+        ("Cells", ", ".join(f"{count:,}" for count in store.attributes["cells"])),
+    ]
+    fits = [["candidate", "cost", "chi-square", "df", *map(selection.title, result["criteria"])]]
+    estimates = [["candidate", "parameter", "estimate", "2.5%", "97.5%"]]
+    for name, fit in result["candidates"].items():
+        scores = [number(criterion["scores"][name], ".6g") for criterion in result["criteria"].values()]
+        fits.append(
+            [name, *(number(fit.get(key)) for key in ("cost", "chi_square", "degrees_of_freedom")), *scores]
+        )
+        for parameter, found in fit.get("estimates", {}).items():
+            estimates.append(
+                [name, parameter, *(number(found[key]) for key in ("estimate", "lower", "upper"))]
+            )
+    caption = "How far each candidate is behind the best; smaller is better. A criterion's choice is at zero."
+    sections = {
+        "Criteria": [
+            Block(caption, "criteria", selection.plot_criteria(result, "scores")),
+            Block("The fits and the scores themselves.", table=fits),
+        ]
+    }
+    if result["resamples"]:
+        caption = "The share of bootstrap resamples that each candidate wins. Blue is the choice on the data."
+        sections["Probabilities"] = [
+            Block(caption, "probabilities", selection.plot_criteria(result, "probabilities"))
+        ]
+    caption = "Observed marginals, and those that the best candidates predict."
+    sections["Data against fit"] = [Block(caption, "marginals", selection.plot_snapshots(store))]
+    sections["Estimates"] = [Block("With 95% bootstrap intervals.", table=estimates)]
+    title = f"Model selection: {store.path.absolute().name.removesuffix('.zarr')}"
+    return Page(title, Verdict(headline, [*findings, *result["notes"]], next_step), good, facts, sections)
+
+
+def comparison_page(comparison: "Comparison") -> Page:
+    runs, tables = comparison.runs, comparison.tables()
+    verdict = Verdict(f"{runs['converged'].sum()} of {len(runs)} runs converged.", comparison.notes, "")
+    marginals, areas, diagnostics = (Block(f"{title}.", table=rows) for title, rows in tables.items())
+    names = list(dict.fromkeys(name for run in comparison.stored.values() for name in run.names))
+    figure = draws.plot_marginals(comparison.stored, names[: draws.MOST_MARGINALS])
+    sections = {"Runs": [diagnostics], "Time courses": []}
+    if comparison.bands:
+        bands = predictions.plot_bands_of_runs(comparison.bands)
+        sections["Time courses"] = [Block("Medians and 95% bands.", "bands", bands), areas]
+    sections["Parameters"] = [Block("Each run's posterior.", "marginals", figure), marginals]
+    good = runs["converged"].all() and all(group["agree"] for group in comparison.seeds)
+    return Page("Comparison of runs", verdict, bool(good), [], sections)

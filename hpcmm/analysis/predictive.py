@@ -1,0 +1,173 @@
+"""`predict_data`: the data that the calibrated model and its measurement models expect."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hpcmm.analysis.bands import BAND, band, describe, require_level
+from hpcmm.analysis.courses import BLOCK_VALUES, require_size
+from hpcmm.analysis.layout import is_per_cell, layout
+from hpcmm.analysis.stored import RunLike, open_run
+from hpcmm.errors import InputError, suggest
+from hpcmm.measurement import Measurement, Values
+from hpcmm.measurement.categorical import Categorical
+from hpcmm.measurement.continuous import Continuous
+from hpcmm.measurement.fraction import Fraction
+from hpcmm.measurement.gaussian_process import GaussianProcess
+from hpcmm.pool import Pool, split
+from hpcmm.problem import Problem
+from hpcmm.problem.dataset import Dataset
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_USUAL_DRAWS, _FEWEST_DRAWS = 1000, 40
+_USUAL_SOLVES, _USUAL_VALUES = 50_000, 5_000_000
+
+
+def predict_data(
+    path: RunLike,
+    *,
+    tables: Mapping[str, Any] | None = None,
+    prior: bool = False,
+    draws: int | None = None,
+    level: float = 0.95,
+    seed: int = 0,
+    trust_code: bool = False,
+    pool: Pool | None = None,
+) -> dict[str, "xr.Dataset"]:
+    """Predictive data for every row of each data set, held-out and missing rows too.
+
+    Each data set has `observed`, `fitted` and `simulated` (draw, row). Numbers also get `lower`, `median` and
+    `upper`, with the noise included. Categories get `probability` (row, category), and are coded from 0.
+
+    Args:
+        tables: by data set, a table to use in its place: the fitted rows, and new ones without values.
+        prior: draw the parameters from the prior.
+        draws: by default 1,000, or fewer where a draw takes many cells.
+    """
+    run = open_run(path, trust_code)
+    require_level(level)
+    for name in tables or {}:
+        find_dataset(run.problem, name)
+    problem = run.problem.for_prediction(tables)
+    count = affordable_draws(problem) if draws is None else draws
+    points = run.sample_prior(count, seed) if prior else run.sample(count)
+    results = {}
+    for name, found in replicate(problem, points, problem.datasets, seed, pool).items():
+        kept = len(found["simulated"])
+        results[name] = _labelled(problem, problem.datasets[name], found, level)
+        results[name].attrs |= describe(run, kept, level) | {"failed": len(points) - kept}
+    return results
+
+
+def find_dataset(problem: Problem, name: str) -> Dataset:
+    if name not in problem.datasets:
+        raise InputError(
+            f"{problem.sources.name} has no data set '{name}'. {suggest(name, problem.datasets)}"
+        )
+    return problem.datasets[name]
+
+
+def affordable_draws(problem: Problem) -> int:
+    affordable = min(_USUAL_SOLVES // max(problem.cells, 1), _USUAL_VALUES // _values_a_draw(problem))
+    return int(np.clip(affordable, _FEWEST_DRAWS, _USUAL_DRAWS))
+
+
+def solved_blocks(
+    problem: Problem, points: np.ndarray, pool: Pool | None = None
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Values, readings and status for the draws, a few megabytes at a time."""
+    size = sum(experiment.width for experiment in problem.experiments) + _values_a_draw(problem)
+    for dataset in problem.datasets.values():
+        size += len(dataset.table) ** 2 * isinstance(dataset.measurement, GaussianProcess)
+    for start, stop in split(len(points), -(-len(points) * size // BLOCK_VALUES)):
+        values = problem.values(points[start:stop])
+        yield values, *problem.solve(values, pool)
+
+
+def replicate(
+    problem: Problem, points: np.ndarray, names: Collection[str], seed: int, pool: Pool | None
+) -> dict[str, dict[str, np.ndarray]]:
+    """For each data set, (draw, row, ...) `simulated`, `expected` and `features`, without failed draws."""
+    require_size(len(points) * _values_a_draw(problem))
+    rng = np.random.default_rng(seed)
+    pieces: dict[str, list[dict[str, np.ndarray]]] = {name: [] for name in names}
+    for values, readings, status in solved_blocks(problem, points, pool):
+        for name in names:
+            dataset, measurement = problem.datasets[name], problem.datasets[name].measurement
+            x = dataset.x(readings)
+            if not (good := (status == 0) & ~dataset.undefined(x)).any():
+                continue
+            x, p = x[good], dataset.p(values[good])
+            with np.errstate(all="ignore"):
+                try:
+                    piece = {"simulated": measurement.simulate(x, p, rng)}
+                except NotImplementedError:
+                    raise InputError(f"data.{name} cannot predict: give its class a `simulate`.") from None
+                piece["expected"] = _expected(measurement, x, p, rng, piece["simulated"])
+            pieces[name].append(piece if measurement.population else piece | {"features": x})
+    for name in (name for name in names if not pieces[name]):
+        raise InputError(
+            f"data.{name}: each of {len(points):,} draws fails for some row. Check the rows that are not "
+            "fitted, or give a feature an `otherwise`."
+        )
+    return {
+        name: {key: np.concatenate([piece[key] for piece in some]) for key in some[0]}
+        for name, some in pieces.items()
+    }
+
+
+def _expected(
+    measurement: Measurement, x: np.ndarray, p: Values, rng: np.random.Generator, simulated: np.ndarray
+) -> np.ndarray:
+    """What would be seen without noise, where the kind can say. A Gaussian process adds its own variance."""
+    if isinstance(measurement, Categorical):
+        return np.exp(measurement.log_probabilities(x, p))
+    if isinstance(measurement, Fraction):
+        return 100 * measurement.shares(x, p)
+    if isinstance(measurement, GaussianProcess):
+        means, covariances = measurement.predict(x, p)
+        variances = np.diagonal(covariances, axis1=1, axis2=2).clip(0)
+        return means + np.sqrt(variances) * rng.standard_normal(means.shape)
+    if isinstance(measurement, Continuous):
+        return x[:, :, 0] * p.get("scale", 1.0) + p.get("offset", 0.0)
+    return simulated
+
+
+def _labelled(problem: Problem, dataset: Dataset, found: dict[str, np.ndarray], level: float) -> "xr.Dataset":
+    import xarray as xr
+
+    measurement, laid = dataset.measurement, layout(problem, dataset)
+    rows = ("row", "column")[: measurement.observed.ndim]
+    variables = {
+        "observed": (rows, measurement.observed),
+        "fitted": (("row",), measurement.data.fitted),
+        "simulated": (("draw", *rows), found["simulated"]),
+    }
+    axes: dict[str, Any] = {
+        "row": dataset.source_rows + 1,
+        "x": ("row", laid.x),
+        "series": ("row", laid.series),
+    }
+    if "column" in rows:
+        axes["column"] = measurement.options.outcomes()
+    if isinstance(measurement, Categorical):
+        axes["category"] = [str(label) for label in measurement.labels]
+        variables["probability"] = (("row", "category"), found["expected"].mean(axis=0))
+    else:
+        variables |= {name: (rows, v) for name, v in zip(BAND, band(found["simulated"], level), strict=True)}
+    if "features" in found:
+        axes["feature"] = list(measurement.data.features)
+        variables["features"] = (("draw", "row", "feature"), found["features"])
+    attributes = {"x_label": laid.label, "along": laid.along, "per_cell": is_per_cell(dataset)}
+    return xr.Dataset(variables, axes, attributes | {"value": ", ".join(measurement.options.outcomes())})
+
+
+def _values_a_draw(problem: Problem) -> int:
+    sizes = (
+        dataset.measurement.observed.size * (1 + len(getattr(dataset.measurement, "labels", ())))
+        for dataset in problem.datasets.values()
+    )
+    return max(1, sum(sizes))

@@ -1,0 +1,170 @@
+"""Chains that PyDREAM's users saved as .npy files, into a store."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hpcmm.analysis.predictive import solved_blocks
+from hpcmm.analysis.stored import StoredRun
+from hpcmm.analysis.text import listed
+from hpcmm.errors import InputError, suggest
+from hpcmm.pool import Pool
+from hpcmm.problem import Problem, load
+from hpcmm.sampler.convergence import RULES
+from hpcmm.store import RunWriter, Status, is_vacant
+
+SCALES = ("natural", "log10", "coordinates")
+MAX_VALUES = 100_000_000
+_NUMBERS = re.compile(r"(.*?)_(\d+)_(\d+)(\D*)")
+
+
+def import_pydream(
+    scenario: Any,
+    files: Sequence[str | os.PathLike],
+    out: str | os.PathLike,
+    *,
+    scale: str,
+    natural: Sequence[str] = (),
+    names: Sequence[str] | None = None,
+    thin: int = 1,
+    stop: str = "default",
+    data_dir: str | Path | None = None,
+    pool: Pool | None = None,
+) -> StoredRun:
+    """Make a store of saved chains, and score each draw by the scenario. The first half counts as burn-in.
+
+    Args:
+        files: (iteration, parameter) arrays named ..._CHAIN_ITERATIONS....npy, which are joined in order; or
+            one file for each chain; or one (chain, iteration, parameter) array.
+        scale: what the numbers are: "natural", "log10", or the "coordinates" of `Densities`.
+        natural: names or patterns of the parameters that are in natural units all the same.
+        names: the parameter in each column; by default the scenario's order.
+        stop: the rule by which the chains count as converged.
+    """
+    if scale not in SCALES or stop not in RULES or thin < 1:
+        raise InputError(f"Give a scale of {SCALES}, a rule of {tuple(RULES)}, and a `thin` from 1.")
+    if not is_vacant(Path(out)):
+        raise InputError(f"{out} exists. Choose another --out.")
+    problem = load(scenario, data_dir)
+    columns = list(names or problem.names)
+    if sorted(columns) != sorted(problem.names):
+        odd = sorted(set(columns) ^ set(problem.names)) or ["the repeats"]
+        raise InputError(f"Name each sampled parameter once, in the files' order. Check {listed(odd)}.")
+    chains = _read_chains([Path(file) for file in files], len(columns), thin)
+    values = _to_natural(problem, chains[..., [columns.index(n) for n in problem.names]], scale, natural)
+    stats, failures = _score(problem, values, pool)
+    length = values.shape[1]
+    stats["step"] = np.tile(np.arange(length) * thin + 1, (len(values), 1))
+    converged = all(RULES[stop].met(draws) for draws in np.moveaxis(values[:, length // 2 :], 2, 0))
+    status = Status(
+        rule=stop,
+        converged=converged,
+        stopped_by="converged" if converged else "import",
+        steps=length * thin,
+        evaluations=length * thin * len(values),
+        failures=failures,
+        rtol=problem.rtol,
+    )
+    tables = {name: dataset.table for name, dataset in problem.datasets.items()}
+    with RunWriter.start(
+        out,
+        names=problem.names,
+        chains=len(values),
+        seed=None,
+        settings={},
+        bundle=problem.bundle(),
+        observed={name: dict(zip(t.columns, t.data, strict=True)) for name, t in tables.items()},
+        status=Status(rule=stop),
+        imported="PyDREAM",
+    ) as writer:
+        writer.add_draws(values, stats)
+        writer.checkpoint(status)
+    return StoredRun(out)
+
+
+def _read_chains(files: list[Path], width: int, thin: int) -> np.ndarray:
+    """(chain, draw, column), cut to the shortest chain."""
+    parts: dict[Any, dict[int, np.ndarray]] = defaultdict(dict)
+    for file in dict.fromkeys(files):
+        array, match = _load(file, width), _NUMBERS.fullmatch(file.stem)
+        chain = (str(file.parent), match[1], match[4], int(match[2])) if match else (str(file), "", "", 0)
+        for index, piece in enumerate(array if array.ndim == 3 else [array]):
+            parts[*chain, index][int(match[3]) if match else 0] = piece
+    if len(parts) < 2:
+        raise InputError(f"The files hold {len(parts)} chain(s). Give at least two, to judge convergence by.")
+    if (size := sum(piece.size for some in parts.values() for piece in some.values()) // thin) > MAX_VALUES:
+        raise InputError(f"The files hold {size:,} values; the limit is {MAX_VALUES:,}. Raise --thin.")
+    chains = [_join([some[key] for key in sorted(some)], thin) for _, some in sorted(parts.items())]
+    length = min(map(len, chains))
+    return np.stack([chain[:length] for chain in chains]).astype(float)
+
+
+def _load(file: Path, width: int) -> np.ndarray:
+    try:
+        array = np.lib.format.open_memmap(file, mode="r")
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"{file} cannot be read as numbers ({error}). Give a .npy file of draws.") from None
+    if (
+        array.dtype.kind not in "fiu"
+        or array.ndim not in (2, 3)
+        or array.shape[-1] != width
+        or not array.size
+    ):
+        raise InputError(
+            f"{file} has the shape {array.shape}, not (iterations, {width}). Give only the files of sampled "
+            "parameters, and a scenario that samples the same ones."
+        )
+    return array
+
+
+def _join(pieces: list[np.ndarray], thin: int) -> np.ndarray:
+    """One chain's files in order. Some scripts save the whole chain so far each time; that counts once."""
+    kept, length = [], 0
+    for earlier, piece in zip([None, *pieces], pieces, strict=False):
+        if earlier is not None and np.array_equal(piece[: len(earlier)], earlier):
+            piece = piece[len(earlier) :]
+        kept.append(piece[-length % thin :: thin])
+        length += len(piece)
+    return np.concatenate(kept)
+
+
+def _to_natural(problem: Problem, chains: np.ndarray, scale: str, natural: Sequence[str]) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        values = 10**chains if scale == "log10" else chains.copy()
+    values = problem.priors.to_natural(chains) if scale == "coordinates" else values
+    for pattern in natural:
+        if not any(chosen := [fnmatchcase(name, pattern) for name in problem.names]):
+            raise InputError(f"No sampled parameter is '{pattern}'. {suggest(pattern, problem.names)}")
+        values[..., chosen] = chains[..., chosen]
+    return values
+
+
+def _score(
+    problem: Problem, values: np.ndarray, pool: Pool | None
+) -> tuple[dict[str, np.ndarray], dict[str, int]]:
+    flat = values.reshape(-1, values.shape[2])
+    log_prior = problem.priors.log_density(problem.priors.from_natural(flat))
+    for row in np.flatnonzero(~np.isfinite(log_prior))[:1]:
+        chain, draw = divmod(row, values.shape[1])
+        raise InputError(
+            f"Draw {draw} of chain {chain} is outside the priors. Check --scale, --natural and --names."
+        )
+    moved = np.append(True, (flat[1:] != flat[:-1]).any(axis=1))  # A rejected step needs no second solve.
+    scores, causes = [], []
+    for block, readings, status in solved_blocks(problem, flat[moved], pool):
+        total, scored = problem.score(block, readings)
+        scores.append(np.where(status, -np.inf, total))
+        causes.append(np.where(status, status, scored))
+    log_likelihood = np.concatenate(scores)[moved.cumsum() - 1]
+    if np.isinf(log_likelihood).mean() > 0.5:
+        raise InputError("Most draws have no finite likelihood in this scenario. Check --scale and --names.")
+    counts = np.bincount(np.concatenate(causes))
+    stats = {"lp": log_prior + log_likelihood, "log_likelihood": log_likelihood, "log_prior": log_prior}
+    failures = {problem.causes[code]: int(count) for code, count in enumerate(counts) if code and count}
+    return {name: column.reshape(values.shape[:2]) for name, column in stats.items()}, failures

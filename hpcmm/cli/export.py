@@ -1,0 +1,20 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hpcmm.cli.options import Store
+
+
+def command(
+    store: Store,
+    out: Annotated[Path | None, typer.Option(help="The CSV file to write; by default it is printed.")] = None,
+    draws: Annotated[int | None, typer.Option(help="Thin evenly to about this many.")] = None,
+) -> None:
+    """Write a run's judged draws as CSV."""
+    from hpcmm.analysis import open_run
+    from hpcmm.analysis.saving import require_suffix
+    from hpcmm.problem.tables import write_csv
+
+    write_csv(open_run(store).to_frame(draws), require_suffix(out, ".csv") if out else sys.stdout)
