@@ -1,6 +1,7 @@
 """Two ranks against one on `ordinal_60s`, and two workers against one on `nominal`; one thread a process.
 
 Both sides of a pair take the same steps and give the same draws. They alternate, and the best time counts.
+One local worker gains nothing over its caller, so the pool leaves that side's work in the caller.
 """
 
 import argparse
