@@ -48,7 +48,8 @@ def main():
             )
         rhat, ess = (found[key] or float("nan") for key in ("max_rhat", "min_ess"))
         print(
-            f"| {seed} | {seconds:.0f} | {found['steps']:,} | {found['converged']} | {rhat:.3f} | {ess:.0f} |",
+            f"| {seed} | {seconds:.0f} | {found['steps']:,} | {found['converged']} "
+            f"| {rhat:.3f} | {ess:.0f} |",
             flush=True,
         )
 

@@ -58,9 +58,8 @@ def main():
         call(["uv", "build", "--python", pythons[0], "--out-dir", "dist", "source"], folder)
         sources = {"wheel": next(folder.glob("dist/*.whl")), "git URL": f"hpcmm @ git+{ROOT.as_uri()}"}
         cases = [(python, source) for python in pythons for source in sources]
-        print(
-            f"Seconds for each step, all of which succeeded.\n\n| from | Python | install | {' | '.join(STEPS)} |"
-        )
+        print("Seconds for each step.\n")
+        print(f"| from | Python | install | {' | '.join(STEPS)} |")
         print(f"{'|---' * (3 + len(STEPS))}|")
         for number, (python, source) in enumerate(cases[:1] if options.quick else cases):
             print(

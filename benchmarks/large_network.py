@@ -12,6 +12,7 @@ import numpy as np
 import hpcmm
 from benchmarks.peers import ACCURACY, best_time, errors, roadrunner_peer
 from hpcmm.network import load_network
+from hpcmm.ode import DEFAULT_RTOL
 from hpcmm.pool import limit_threads
 
 MODEL = Path(__file__).with_name("receptor.bngl")
@@ -25,11 +26,10 @@ network = load_network(sys.argv[1])
 generated = time.perf_counter()
 assert not Simulator(network).run([0, 1]).status.any()
 peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-print(generated - began, time.perf_counter() - generated, peak / (2**30 if sys.platform == "darwin" else 2**20))
+gigabytes = peak / (2**30 if sys.platform == "darwin" else 2**20)
+print(generated - began, time.perf_counter() - generated, gigabytes)
 """
-# libRoadRunner is too slow here for a full search, so its tolerances are chosen on a few cells.
-TRIAL_CELLS = 4
-RTOLS = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5, 1e-6)
+RTOLS = (3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6, 3e-7, 1e-7)
 ATOLS = (1.0, 1e-2, 1e-4)
 
 
@@ -41,23 +41,26 @@ def cold_start():
     return map(float, output.split())
 
 
-def fastest_settings(solve, tight):
-    """The peer's accurate tolerances, quickest first."""
-    found = []
-    for atol in ATOLS:
+def sweep(solve, tight, accuracy, atols):
+    """(seconds, error, settings) at ever tighter rtol for each atol, until `accuracy` is met."""
+    runs = []
+    for atol in atols:
         for rtol in RTOLS:
-            seconds, values = best_time(lambda rtol=rtol, atol=atol: solve(rtol, atol), 1)
-            if errors(values, tight).max() <= ACCURACY:
-                found.append((seconds, rtol, atol))
+            try:
+                seconds, values = best_time(lambda rtol=rtol, atol=atol: solve(rtol, atol), 1)
+            except RuntimeError:
+                continue
+            runs.append((seconds, errors(values, tight).max(), f"rtol {rtol:g}, atol {atol:g}"))
+            if runs[-1][1] <= accuracy:
                 break
-    return [tolerances for _, *tolerances in sorted(found)]
+    return runs
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="few cells, and no cold start")
     quick = parser.parse_args().quick
-    network, cells = load_network(MODEL), 8 if quick else 64
+    network, cells = load_network(MODEL), 8 if quick else 32
     rng = np.random.default_rng(0)
     parameters = {name: value * rng.lognormal(0, 0.5, cells) for name, value in network.parameters.items()}
     print(f"{len(network.species)} species, {len(network.reactions)} reactions, {cells} cells, one core\n")
@@ -65,24 +68,24 @@ def main():
         print("| generate (s) | compile (s) | peak memory (GB) |\n|---|---|---|")
         print("| {:.1f} | {:.1f} | {:.2f} |\n".format(*cold_start()))
 
-    with limit_threads(1):
-        tight = hpcmm.Simulator(network, rtol=1e-6).run(TIMES, parameters).values
-        simulator = hpcmm.Simulator(network)
-        ours, result = best_time(lambda: simulator.run(TIMES, parameters), 1 if quick else 3)
-    some = {name: column[:TRIAL_CELLS] for name, column in parameters.items()}
-    peer, trial = (
-        roadrunner_peer(network, network.observables, TIMES, given) for given in (parameters, some)
-    )
-    (rtol, atol), *_ = fastest_settings(trial, tight[:TRIAL_CELLS])
-    # The tolerances stay, even if another cell is less accurate with them: that favours the peer.
-    theirs, values = best_time(lambda: peer(rtol, atol), 1 if quick else 2)
-    agreement = errors(trial(1e-8, 1e-6), tight[:TRIAL_CELLS]).max()
+    def ours(rtol, atol):
+        return hpcmm.Simulator(network, rtol=rtol, atol=atol).run(TIMES, parameters).values
 
-    print("| solver | seconds | worst error | time over hpcmm's |\n|---|---|---|---|")
-    print(f"| hpcmm, default settings | {ours:.2f} | {errors(result.values, tight).max():.1e} | 1 |")
-    name = f"libRoadRunner, rtol {rtol:g}, atol {atol:g}"
-    print(f"| {name} | {theirs:.2f} | {errors(values, tight).max():.1e} | {theirs / ours:.1f} |")
-    print(f"\nAt tight tolerances the two agree to {agreement:.0e}.")
+    atols = ATOLS[:1] if quick else ATOLS
+    with limit_threads(1):
+        tight = ours(1e-6, None)
+        seconds, values = best_time(lambda: ours(DEFAULT_RTOL, None), 1 if quick else 3)
+        default = (seconds, errors(values, tight).max(), "default settings")
+        tuned = min(run for run in sweep(ours, tight, ACCURACY, atols) if run[1] <= ACCURACY)
+    peer = roadrunner_peer(network, network.observables, TIMES, parameters)
+    runs = sweep(peer, tight, ACCURACY if quick else default[1], atols)
+
+    print("| error at most | hpcmm | s | error | libRoadRunner, at its fastest | s | error | ratio |")
+    print("|---" * 8 + "|")
+    for accuracy, own in ((default[1], default), (ACCURACY, tuned), (ACCURACY, default)):
+        if other := min((run for run in runs if run[1] <= accuracy), default=None):
+            both = " | ".join(f"{name} | {time:.2f} | {error:.1e}" for time, error, name in (own, other))
+            print(f"| {accuracy:.1e} | {both} | {other[0] / own[0]:.1f} |")
 
 
 if __name__ == "__main__":

@@ -138,7 +138,7 @@ class _Parser:
 
     def expression(self, floor: int, depth: int) -> Formula:
         left, previous = self.operand(depth), 0
-        while (sign := self.next_sign()) in self.operators and self.operators[sign][0] > floor:
+        while (sign := self.next_sign() or "") in self.operators and self.operators[sign][0] > floor:
             precedence, build = self.operators[self.tokens.pop()[1]]
             if precedence == previous == _COMPARISON:
                 raise self.error("comparisons do not chain. Write a < b && b < c.")

@@ -83,7 +83,7 @@ def check(
     network = problem.network
     sections = {
         f"Model {network.name}": [
-            f"{len(network.species)} species, {len(network.reactions)} reactions, {len(network.parameters)} parameters",
+            f"{len(network.species)} species, {len(network.reactions)} reactions",
             f"observables: {_listing(network.observables)}",
         ],
         **{f"Data set {name}": list(_describe(data, problem)) for name, data in problem.datasets.items()},
@@ -91,7 +91,8 @@ def check(
         "The data cannot inform": [f"{name}: {reason}" for name, reason in reasons.items()],
         "Draws from the prior": trials,
         "Cost": [
-            f"solves an evaluation: {problem.cells:,}; threads: {allotted_threads()}; steps a second: {rate:.4g}",
+            f"solves an evaluation: {problem.cells:,}",
+            f"steps a second: {rate:.4g} (threads: {allotted_threads()})",
             f"roughly {_duration(low)} to {_duration(high)} to meet the '{settings.stop}' rule",
         ],
     }
@@ -172,11 +173,12 @@ def _try_prior(problem: Problem, draws: int, rng: np.random.Generator) -> tuple[
     ]
     if not len(good := scores[1:][status[1:] == 0]):
         raise InputError(
-            f"{problem.sources.name}: none of {draws} draws from the prior has a likelihood. {' '.join(causes)} "
-            "`hpcmm simulate` shows the trajectories."
+            f"{problem.sources.name}: none of {draws} draws from the prior has a likelihood. "
+            f"{' '.join(causes)} `hpcmm simulate` shows the trajectories."
         )
     lines = [
-        f"{len(good)} of {draws} have a likelihood; its logarithm has median {np.median(good):.6g} and best {good.max():.6g}",
+        f"{len(good)} of {draws} have a likelihood",
+        f"log-likelihood: median {np.median(good):.6g} and best {good.max():.6g}",
         *causes,
         f"at the nominal values: {problem.causes[status[0]] if status[0] else f'{scores[0]:.6g}'}",
     ]

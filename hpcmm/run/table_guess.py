@@ -91,16 +91,21 @@ def guess(table: Table, network: Network, given: Mapping[str, str]) -> Guess:
         elif len(labels[column]) > 1 and not set(_words(column)) <= _LABELS:
             _add_unknown_column(table, column, labels[column], common, result)
 
+    unused = set(spreads)
     for observable, column, where, rows in parts:
         spec = {**({"where": where} if where else {}), "value": column, "observable": observable}
         spec |= _kind(table.subset(rows), column, result)
-        own = [c for c in spreads if set(_words(c)) - set(_SPREADS) <= set(_words(column))]
+        own = [c for c in spreads if _is_spread_of(c, column, {part[1] for part in parts})]
         if spec["kind"] == "relative" and own:
             spec[spreads[own[0]]] = own[0]
+            unused.discard(own[0])
         name = re.sub(r"\W+", "_", observable).strip("_")
         while name in result.data_sets:
             name += "_again"
         result.data_sets[name] = {"kind": spec.pop("kind"), **common, **spec}
+    result.notes += [
+        f"'{column}' is not used. Name it as a data set's `sd_column`." for column in sorted(unused)
+    ]
     return result
 
 
@@ -117,6 +122,12 @@ def _add_unknown_column(table: Table, column: str, labels: list[str], common: di
             f"The column '{column}' is not used. If it is a dose or a reading, start again with "
             f"--match '{column}=NAME', naming its parameter or observable."
         )
+
+
+def _is_spread_of(spread: str, column: str, value_columns: set[str]) -> bool:
+    """`pERK_sd` belongs to `pERK`; a bare `sd` only to a table's one column of values."""
+    subject = set(_words(spread)) - set(_SPREADS)
+    return [c for c in value_columns if subject <= set(_words(c))] == [column]
 
 
 def _words(text: str) -> list[str]:

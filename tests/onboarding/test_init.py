@@ -61,6 +61,13 @@ def test_numbers_doses_units_and_error_bars(start):
     assert "dose" not in problem.names
 
 
+def test_error_bars_go_only_with_their_own_column(start):
+    content, _, notes = start(BLOT, "t,pR,pERK,pERK_var,sd\n1,0.5,0.2,0.01,3\n2,0.7,0.6,0.01,3\n")
+    assert content["data"]["pERK"]["variance_column"] == "pERK_var"
+    assert not {"sd_column", "variance_column"} & content["data"]["pR"].keys()
+    assert "'sd' is not used" in notes
+
+
 def test_an_unused_dose_is_pointed_out(start):
     assert "'ligand' is not used" in start(DOSES, "t,ligand,bound\n1,1,0.5\n1,2,0.8\n")[2]
 

@@ -99,7 +99,8 @@ def test_version_1_priors_agree_with_the_library(write, scale):
 
 
 def test_formulas_agree_with_the_library(write):
-    text = "-A^2 + log(A, 3) * arctan(k) + piecewise(1, true || A > 9 && false, 2, !(k >= 1) && true, 3) + 2^-1^2 + time"
+    text = "-A^2 + log(A, 3) * arctan(k) + piecewise(1, true || A > 9 && false, 2, !(k >= 1) && true, 3)"
+    text += " + 2^-1^2 + time"
     expected = sympify_petab(text)
     expected = expected.subs(
         {s: {"A": float(decay(1)), "k": 0.5, "time": 1}[s.name] for s in expected.free_symbols}

@@ -1,4 +1,4 @@
-"""A receptor that is switched on and then internalised, and a kinase that it activates. Time is in minutes."""
+"""A receptor is switched on, activates a kinase, and is internalised. Time is in minutes."""
 
 from pysb import Initial, Model, Monomer, Observable, Parameter, Rule
 
