@@ -117,3 +117,12 @@ def test_unknown_example_exits_2(cli, tmp_path):
     done = cli("init", "--example", "blots", cwd=tmp_path)
     assert done.returncode == 2
     assert "Did you mean 'blot'" in done.stderr
+
+
+def test_the_washout_example_follows_its_closed_form():
+    times = np.array([0, 2, 4, 7, np.inf])
+    found = hpcmm.simulate(WASHOUT.with_name("scenario.toml"), times=times, rtol=1e-8)
+    rest, blocked = 120 / 0.6, 120 / 0.6 * 2 / 12
+    treated = blocked + (rest - blocked) * np.exp(-0.6 * times)
+    washed = np.where(times <= 4, treated, rest + (treated[2] - rest) * np.exp(-0.6 * (times - 4)))
+    np.testing.assert_allclose(found.mRNA, [*treated, *washed], rtol=1e-6)
