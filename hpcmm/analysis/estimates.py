@@ -85,9 +85,11 @@ def estimate_parameters(run: StoredRun) -> tuple[dict[str, Estimate], list[Apart
 
 def derived_draws(run: StoredRun) -> dict[str, np.ndarray]:
     """(chain, draw) each derived quantity that varies, on evenly thinned draws."""
-    points = run.store.points(run.thinned(_DERIVED_DRAWS))
-    derived = run.problem.derived(run.problem.values(points.reshape(-1, len(run.names))))
-    return {name: values.reshape(points.shape[:2]) for name, values in derived.items() if np.ptp(values) > 0}
+    problem, chosen = run.problem, run.thinned(_DERIVED_DRAWS)
+    if not problem.derived(problem.values()):
+        return {}
+    derived = problem.derived(problem.values(run.store.points(chosen).reshape(-1, len(run.names))))
+    return {name: values.reshape(-1, len(chosen)) for name, values in derived.items() if np.ptp(values) > 0}
 
 
 def _misses(draws: np.ndarray, best: int) -> np.ndarray:

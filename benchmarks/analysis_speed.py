@@ -1,0 +1,114 @@
+"""Time and peak memory of `report`, `predict` and `summary` on large stores of the apoptosis model.
+
+The stores' draws are random points near the ground truth, since only their number matters here.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import hpcmm
+from hpcmm.problem.toml import read_toml
+from hpcmm.store import RunWriter, Status
+
+SCENARIO = Path(__file__).parent.parent / "scenarios" / "aearm" / "ordinal_60s.toml"
+CHAINS, PIECE = 4, 10_000
+BAND = """
+import sys, time, hpcmm, xarray
+run = hpcmm.open_run(sys.argv[1])
+hpcmm.predict(run, "tBID", draws=4, prior=False)
+start = time.perf_counter()
+hpcmm.predict(run, "tBID", draws=1000, prior=False)
+print(time.perf_counter() - start)
+"""
+
+
+def write_store(path, problem, pieces, seed=0, **status):
+    """A store of given draws. Each piece is (chain, draw, parameter), in natural units."""
+    writer = None
+    for values in pieces:
+        writer = writer or RunWriter.start(
+            path,
+            names=problem.names,
+            chains=len(values),
+            seed=seed,
+            settings={},
+            bundle=problem.bundle(),
+            observed={},
+            status=Status(),
+        )
+        points = problem.priors.from_natural(values.reshape(-1, values.shape[2]))
+        density = problem.priors.log_density(points).reshape(values.shape[:2])
+        writer.add_draws(values, {"lp": density, "log_prior": density, "log_likelihood": 0 * density})
+        writer.checkpoint(Status(rtol=problem.rtol, **status))
+    writer.close()
+    return path
+
+
+def near_nominal(problem, draws, spread=0.1):
+    """Pieces for `write_store`, with `draws` in each chain."""
+    rng = np.random.default_rng(0)
+    nominal = np.array([problem.nominal[name] for name in problem.names])
+    for start in range(0, draws, PIECE):
+        yield nominal * np.exp(
+            spread * rng.standard_normal((CHAINS, min(PIECE, draws - start), len(nominal)))
+        )
+
+
+def forty_parameters():
+    scenario = read_toml(SCENARIO)
+    scenario["model"] = SCENARIO.parent / scenario["model"]
+    scenario["parameters"]["R_0 IC_0 Bid_0"] = {"prior": "log-normal", "sd_log10": 0.5}
+    return hpcmm.load(scenario, data_dir=SCENARIO.parent)
+
+
+def measure(*arguments):
+    """Wall seconds, CPU seconds, peak megabytes and output of a fresh Python process."""
+    start = time.perf_counter()
+    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, text=True) as child:
+        output = child.stdout.read()
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise SystemExit(f"{arguments} failed")
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    draws = 4000 if parser.parse_args().quick else 100_000
+    problem = forty_parameters()
+    problem.prepare()
+    print(f"| task, with {len(problem.names)} parameters | draws | wall s | CPU s | peak MB |")
+    print("|---|---|---|---|---|")
+
+    def row(task, count, wall, cpu, megabytes):
+        print(f"| {task} | {count:,} | {wall:.2f} | {cpu} | {megabytes:.0f} |", flush=True)
+
+    with tempfile.TemporaryDirectory() as folder:
+        small, large = (
+            write_store(Path(folder, f"{count}.zarr"), problem, near_nominal(problem, count // CHAINS))
+            for count in (draws, 10 * draws)
+        )
+        for task in ("`report`, first call", "`report`, code cached"):
+            wall, cpu, megabytes, _ = measure(
+                "-m", "hpcmm", "report", small, "--out", Path(folder, "page.html")
+            )
+            row(task, draws, wall, f"{cpu:.2f}", megabytes)
+        _, _, megabytes, output = measure("-c", BAND, small)
+        row("a band of 1,000 draws, after start-up", draws, float(output), "-", megabytes)
+        for count, store in ((draws, small), (10 * draws, large)):
+            wall, cpu, megabytes, output = measure("-m", "hpcmm", "summary", store, "--json")
+            assert json.loads(output)["draws"] == count // 2
+            row("`summary`", count, wall, f"{cpu:.2f}", megabytes)
+
+
+if __name__ == "__main__":
+    main()
