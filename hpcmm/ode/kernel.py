@@ -62,9 +62,9 @@ def _load(system: System, looped: bool | None) -> Kernel:
 
 
 def _compile(system: System, looped: bool | None) -> bytes:
-    program = write_step(system)
+    program = write_step(system, tiles=looped is not False)
     if looped is None:
-        looped = sum(map(len, program.routines.values())) > STRAIGHT_LINE_LIMIT
+        looped = program.has_tiles or sum(map(len, program.routines.values())) > STRAIGHT_LINE_LIMIT
     if looped:
         table, constants, functions = write_table(program)
     else:

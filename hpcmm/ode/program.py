@@ -13,6 +13,7 @@ Operand: TypeAlias = int | float
 Instruction: TypeAlias = tuple  # (operation, slot, *operands), or ("call", routine)
 
 MAX_INSTRUCTIONS = 12_000_000
+TILE = 4
 
 
 class Program:
@@ -24,6 +25,7 @@ class Program:
     def __init__(self) -> None:
         self.routines: dict[str, list[Instruction]] = {"setup": []}
         self.slots = 0
+        self.has_tiles = False
         self.temporaries: set[int] = set()
         self._steady: set[int] = set()
         self._steady_results: dict[tuple, int] = {}
@@ -106,6 +108,14 @@ class Program:
         if not written and not (isinstance(start, int) and start == slot):
             self.assign(slot, start)
 
+    def update_tile(self, slots: list[int], pairs: list[list[Operand]]) -> None:
+        """Add outer products to a `TILE` x `TILE` block. Each pair is a column and then a row, in one list.
+
+        Only the table-driven form has this instruction.
+        """
+        self._routine.append(("tile", slots, *pairs))
+        self.has_tiles = True
+
     def flops(self, routine: str) -> int:
         """Arithmetic in one lane of a routine; a multiply-add counts twice and a copy not at all."""
         count = 0
@@ -114,6 +124,8 @@ class Program:
                 a, b, c = operands
                 count += not (is_constant(a, 1.0) or is_constant(b, 1.0) or is_constant(b, -1.0))
                 count += not is_constant(c, 0.0)
+            elif operation == "tile":
+                count += 2 * TILE**2 * len(operands)
             else:
                 count += self.flops(target) if operation == "call" else 1
         return count

@@ -17,13 +17,13 @@ _TINY = 1e-300
 Products = list[tuple[Operand, Operand]]
 
 
-def write_step(system: System) -> Program:
-    return _StepWriter(system).program
+def write_step(system: System, tiles: bool = False) -> Program:
+    return _StepWriter(system, tiles).program
 
 
 class _StepWriter:
-    def __init__(self, system: System) -> None:
-        self.system, self.size = system, len(system.species)
+    def __init__(self, system: System, tiles: bool) -> None:
+        self.system, self.size, self.tiles = system, len(system.species), tiles
         self.program = program = Program()
         program.variables(layout.STEADY_HEAD, steady=True)
         program.variables(layout.HEAD - layout.STEADY_HEAD)
@@ -83,7 +83,8 @@ class _StepWriter:
             program.accumulate(slot, jacobian.pop((species, column[TIME]), ()))
         lu = SparseLU(program, self.size, jacobian)
         program.assign(
-            self.least_pivot, lu.factor(jacobian, program.multiply(self.inverse_step, 1 / rodas4.GAMMA))
+            self.least_pivot,
+            lu.factor(jacobian, program.multiply(self.inverse_step, 1 / rodas4.GAMMA), self.tiles),
         )
         return lu
 
