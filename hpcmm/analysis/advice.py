@@ -133,7 +133,8 @@ def _target(
         axis = courses.time_axis(run.problem, chosen, None)
         if at is not None:
             axis = courses.time_axis(run.problem, chosen, np.union1d(axis, at))
-        values = courses.solve_courses(run.problem, points, [target], *chosen.values(), axis, pool=pool)[:, 0]
+        (setup,) = chosen.values()
+        values = courses.solve_courses(run.problem, points, [target], setup, axis, pool=pool)[:, 0]
         values = courses.min_max(values) if normalize else values
         values = values if at is None else values[:, axis == at]
     known = values[np.isfinite(values).all(axis=1)]

@@ -126,11 +126,12 @@ def compare(
 
     wanted = courses.as_names(observables)
     seen = courses.as_names([name for run in stored.values() for name in courses.measured(run.problem)])
-    rows, bands, marginals, scores, data = {}, {}, {}, {}, []
+    rows, bands, scores, data = {}, {}, {}, []
+    marginals: dict[tuple[str, str], dict[str, float]] = {}
     for label, run in stored.items():
         problem, found = run.problem, summary(run)
         names = wanted or [n for n in seen if n in problem.network.names or n in courses.measured(problem)]
-        options = {"conditions": conditions, "normalize": normalize, "draws": draws, "pool": pool}
+        options: dict = {"conditions": conditions, "normalize": normalize, "draws": draws, "pool": pool}
         solve = partial(predict, run, names, prior=False, **options)
         if (prediction := solve() if wanted or conditions else attempt(solve)) is not None:
             bands[label] = prediction

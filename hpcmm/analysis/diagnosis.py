@@ -75,7 +75,7 @@ class Summary:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON; an undefined number is None."""
-        fields = asdict(self) | {"path": str(self.path), "verdict": asdict(self.verdict)}
+        fields: dict[str, Any] = asdict(self) | {"path": str(self.path), "verdict": asdict(self.verdict)}
         worst = {name: getattr(self, name) for name in ("max_gelman_rubin", "max_rhat", "min_ess")}
         return plain(fields.pop("status") | worst | fields)
 

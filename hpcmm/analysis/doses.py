@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hpcmm.analysis.bands import BAND, band, describe, require_level
-from hpcmm.analysis.layout import dose_column, dose_label, is_per_cell, series_names
+from hpcmm.analysis.layout import dose_column, dose_label, is_per_cell, series_names, value_label
 from hpcmm.analysis.predictive import affordable_draws, find_dataset, replicate
 from hpcmm.analysis.stored import RunLike, open_run
 from hpcmm.errors import InputError
@@ -73,7 +73,7 @@ def predict_doses(
     curves = np.stack([part.mean(axis=1) for part in np.split(by_template, ends, axis=1)], axis=1)
 
     axes: dict[str, Any] = {"series": list(templates), "dose": levels}
-    value = dataset.measurement.options.value
+    value = value_label(dataset)
     if isinstance(dataset.measurement, Categorical):
         axes["category"], value = [str(label) for label in dataset.measurement.labels], "probability"
     elif isinstance(dataset.measurement, Fraction):

@@ -42,6 +42,12 @@ def dose_label(dataset: Dataset, column: str) -> str:
     return f"{column} ({unit})" if (unit := dataset.spec.units.get(column)) else column
 
 
+def value_label(dataset: Dataset) -> str:
+    """The column of observations, or the data set's name where the column's says nothing."""
+    column = dataset.measurement.options.value
+    return column if isinstance(column, str) and column != "value" else dataset.name
+
+
 def series_names(dataset: Dataset, without: Collection[str] = ()) -> np.ndarray:
     """(row,) what sets a row apart from others, such as "WT, dose 10". It is empty if nothing does."""
     plan = dataset.plan

@@ -58,8 +58,13 @@ def loo(path: RunLike, *, draws: int = 2000, trust_code: bool = False, pool: Poo
     each[constant], shapes[constant] = terms[0, 0, constant], 0.0
     within_sample = np.logaddexp.reduce(terms.reshape(count, -1), axis=0) - np.log(count)
     return Loo(
-        *map(float, (each.sum(), sum_error(each), (within_sample - each).sum())),
-        *(int((~(shapes <= result.good_k)).sum()), list(by_data), each, shapes),
+        elpd=float(each.sum()),
+        error=sum_error(each),
+        effective_parameters=float((within_sample - each).sum()),
+        unreliable=int((~(shapes <= result.good_k)).sum()),
+        data=list(by_data),
+        pointwise=each,
+        pareto_k=shapes,
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from hpcmm.analysis.bands import BAND, band, describe, require_level
 from hpcmm.analysis.courses import BLOCK_VALUES, require_size
-from hpcmm.analysis.layout import is_per_cell, layout
+from hpcmm.analysis.layout import is_per_cell, layout, value_label
 from hpcmm.analysis.stored import RunLike, open_run
 from hpcmm.errors import InputError, suggest
 from hpcmm.measurement import Measurement, Values
@@ -130,7 +130,8 @@ def _expected(
     if isinstance(measurement, GaussianProcess):
         means, covariances = measurement.predict(x, p)
         variances = np.diagonal(covariances, axis1=1, axis2=2).clip(0)
-        return means + np.sqrt(variances) * rng.standard_normal(means.shape)
+        # One score for all rows leaves each row's distribution as it is, and makes a band smooth.
+        return means + np.sqrt(variances) * rng.standard_normal((len(means), 1))
     if isinstance(measurement, Continuous):
         return x[:, :, 0] * p.get("scale", 1.0) + p.get("offset", 0.0)
     return simulated
@@ -162,7 +163,7 @@ def _labelled(problem: Problem, dataset: Dataset, found: dict[str, np.ndarray], 
         axes["feature"] = list(measurement.data.features)
         variables["features"] = (("draw", "row", "feature"), found["features"])
     attributes = {"x_label": laid.label, "along": laid.along, "per_cell": is_per_cell(dataset)}
-    return xr.Dataset(variables, axes, attributes | {"value": ", ".join(measurement.options.outcomes())})
+    return xr.Dataset(variables, axes, attributes | {"value": value_label(dataset)})
 
 
 def _values_a_draw(problem: Problem) -> int:

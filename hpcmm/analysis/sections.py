@@ -130,13 +130,15 @@ def _bands(run: StoredRun, draws: int | None, pool: Pool | None) -> Iterator[Blo
     caption = f"Medians and 95% bands for one cell, from {found.attrs['draws']:,} draws. "
     caption += "The area is that of the posterior band of courses scaled from 0 to 1, out of 100."
     if any(dataset.spec.set for dataset in problem.datasets.values()):
-        caption += " What a data set's `set` changes has the model's own value here."
+        caption += " Doses are the model's own, not those in the tables."
     for source, count in found["failed"].sum("condition").to_series().items():
         caption += f" {count:,} {source} solves failed and are left out." if count else ""
     if len(conditions) < len(problem.conditions.names) or len(names) < len(seen):
         caption += " `hpcmm predict` gives the other conditions and observables."
     yield Block(caption, "bands", predictions.plot_bands(found))
-    specs = [spec for dataset in problem.datasets.values() for spec in (dataset.spec, *dataset.spec.features)]
+    specs: list = [
+        spec for dataset in problem.datasets.values() for spec in (dataset.spec, *dataset.spec.features)
+    ]
     if any(spec.normalize for spec in specs):
         options: dict = {"conditions": conditions, "draws": draws or 1000, "normalize": True, "pool": pool}
         figure = predictions.plot_bands(predict(run, seen[:MOST_PANELS], **options))
@@ -168,7 +170,7 @@ def _measurement(dataset: Rows, data: Dataset, values: np.ndarray) -> Iterator[B
 def feature_weights(dataset: Rows, values: np.ndarray) -> tuple[dict[str, np.ndarray], str]:
     """(draw,) each feature's weight in a nominal or Gaussian-process model, and what a weight is."""
     kind, p = dataset.measurement, dataset.p(values)
-    unit = "standard deviation" if "standardize" in dataset.steps else "unit"
+    unit = "SD" if "standardize" in dataset.steps else "unit"
     if isinstance(kind, GaussianProcess):
         weights = dict(zip(kind.data.features, p["inverse_lengths"].T, strict=True))
         return weights, f"inverse length scale (per {unit})"

@@ -120,7 +120,7 @@ def fig5(results):
                 continue
             sample, truth = run.read(name).ravel(), result.problem.nominal[name]
             draws.draw_prior(ax, priors[:, run.names.index(name)])
-            draws.draw_histogram(ax, sample, "posterior", color=style.BLUE, alpha=0.75)
+            draws.draw_histogram(ax, sample, "posterior", **draws.POSTERIOR)
             ax.axvline(truth, **TRUTH)
             ax.set(xlim=(0, 1.1 * max(0.5, np.quantile(sample, 0.995))), ylim=(0, None), yticks=[])
             ax.set(xlabel=f"gap {number} (scaled tBID)", ylabel="relative density")
@@ -141,7 +141,7 @@ def fig6(results):
         measurement.draw_weights(last, result.weights("fate"))
         truth = np.ravel(list(result.weights("fate", nominal).values()))
         last.plot(truth, range(len(truth)), "X", color=style.RED, markersize=7, label="true weight")
-        style.label(last, "log odds of death per standard deviation", "feature")
+        style.label(last, "log odds of death per SD", "feature")
     return figure
 
 

@@ -1,6 +1,7 @@
 """The draws themselves: marginals, traces, ranks and correlations."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,6 +13,7 @@ from hpcmm.analysis.stored import StoredRun
 from hpcmm.problem.priors import ASINH, LOG, Prior
 
 MOST_MARGINALS = 60
+POSTERIOR: dict[str, Any] = {"facecolor": style.BLUE + "AA", "edgecolor": style.BLUE}
 _BINS, _RANK_BINS, _TRACE_POINTS, _MOST_CHAINS, _PAIRS = 30, 12, 400, 7, 6
 _DRAWS, _SCATTERED = 8000, 1200
 
@@ -24,10 +26,11 @@ def shown(name: str, prior: Prior, values: np.ndarray) -> tuple[str, np.ndarray]
     return name, values
 
 
-def draw_histogram(ax: Axes, values: np.ndarray, name: str, fill: bool = True, **look: object) -> None:
+def draw_histogram(ax: Axes, values: np.ndarray, name: str, fill: bool = True, **look: Any) -> None:
     low, high = np.quantile(values, [0.001, 0.999])
     heights, edges = np.histogram(values, _BINS, (low, high))
-    ax.stairs(heights / heights.max(), edges, fill=fill, label=style.entry(name), **look)
+    # With an outline, so that a posterior narrower than a pixel still shows.
+    ax.stairs(heights / heights.max(), edges, fill=fill, label=style.entry(name), linewidth=1, **look)
 
 
 def draw_prior(ax: Axes, quantiles: np.ndarray) -> None:
@@ -53,7 +56,7 @@ def plot_marginals(runs: Mapping[str, StoredRun], names: Sequence[str]) -> Figur
             if label in columns:
                 values = shown(name, prior, sample[:, columns[label]])[1]
                 if len(runs) == 1:
-                    draw_histogram(ax, values[np.isfinite(values)], "posterior", color=style.BLUE, alpha=0.75)
+                    draw_histogram(ax, values[np.isfinite(values)], "posterior", **POSTERIOR)
                 else:
                     draw_histogram(ax, values[np.isfinite(values)], label, False, **style.line_style(index))
         ax.set(yticks=[], xlabel=style.wrapped(title, 24), ylim=(0, None))
@@ -98,7 +101,7 @@ def plot_correlations(run: StoredRun) -> Figure:
     sample = run.sample(_DRAWS)
     ranks = np.column_stack([np.sort(column).searchsorted(column) for column in sample.T])
     with np.errstate(all="ignore"):
-        matrix = np.nan_to_num(np.corrcoef(ranks.T))
+        matrix: Any = np.nan_to_num(np.corrcoef(ranks.T))
     pairs = sorted(zip(*np.triu_indices(len(matrix), 1), strict=True), key=lambda pair: -abs(matrix[pair]))
     figure, axes = style.panels(min(len(pairs), _PAIRS))
     some = sample[np.random.default_rng(0).permutation(len(sample))[:_SCATTERED]]

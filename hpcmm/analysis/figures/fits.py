@@ -19,7 +19,7 @@ def plot_fit(data: Dataset) -> Figure:
     if "category" in data.dims and (data.attrs["per_cell"] or data.attrs["along"] == "row"):
         return _calibration(data)
     series = list(dict.fromkeys(data["series"].values))[: style.MOST_PANELS]
-    figure, axes = style.panels(len(series), 4 if len(series) == 4 else 3)
+    figure, axes = style.panels(len(series), 2 if len(series) == 4 else 3)
     for ax, name in zip(axes, series, strict=True):
         rows = data.drop_dims("draw").isel(row=data["series"].values == name).sortby("x")
         (draw_categories if "category" in data.dims else draw_numbers)(ax, rows)
@@ -34,8 +34,16 @@ def plot_fit(data: Dataset) -> Figure:
 
 def draw_observed(ax: Axes, rows: Dataset, x: np.ndarray) -> None:
     fitted, observed = rows["fitted"].values, rows["observed"].values
-    options = {"rasterized": len(x) > 2000, "zorder": 3}
-    ax.plot(x[fitted], observed[fitted], "o", color="black", label="data", **options)
+    options: dict = {"rasterized": len(x) > 2000, "zorder": 3}
+    ax.plot(
+        x[fitted],
+        observed[fitted],
+        "o",
+        color="black",
+        label="data",
+        markersize=3.5 if len(x) < 100 else 2,
+        **options,
+    )
     if (held := ~fitted & ~np.isnan(observed)).any():
         ax.plot(x[held], observed[held], "D", color=style.RED, markersize=5, label="held out", **options)
 
@@ -96,13 +104,13 @@ def plot_distributions(data: Dataset, groups: np.ndarray) -> Figure:
     simulated = data["simulated"].values.reshape(-1, *observed.shape)
     names = data["column"].values if "column" in data.dims else [data.attrs["value"]]
     shown = [(group, column) for group in dict.fromkeys(groups) for column in range(len(names))]
-    figure, axes = style.panels(min(len(shown), style.MOST_PANELS), 4 if len(names) % 4 == 0 else 3)
+    figure, axes = style.panels(min(len(shown), style.MOST_PANELS), 2 if len(names) in (2, 4) else 3)
     for ax, (group, column) in zip(axes, shown, strict=False):
         made, seen = simulated[:, groups == group, column], observed[groups == group, column]
         seen = seen[~np.isnan(seen)]
         pooled = np.append(made[: 1 + 20_000 // made.shape[1]], seen)
         if (finite := pooled[np.isfinite(pooled)]).size:
-            x = np.linspace(*np.quantile(finite, [0.002, 0.998]), _POINTS)
+            x = np.linspace(np.quantile(finite, 0.002), np.quantile(finite, 0.998), _POINTS)
             shares = np.array([np.searchsorted(np.sort(one), x) / len(one) for one in made])
             style.draw_band(ax, x, band(shares), "median and 95% predictive band")
             if len(seen):

@@ -22,7 +22,7 @@ _CONTOUR_MASS = 0.95
 def feature_label(dataset: problem_dataset.Dataset, index: int = 0) -> str:
     spec = dataset.spec
     if "standardize" in dataset.steps:
-        unit = "standard deviations"
+        unit = "z-score"
     elif spec.normalize or spec.all_features[0].normalize or {"max", "min-max"} & set(dataset.steps):
         unit = "scaled 0 to 1"
     else:
@@ -109,18 +109,22 @@ def draw_boundary(
         ax.fill([], [], color=style.GREY, alpha=0.25, label="95% band of the boundary")
     contour(median, "median boundary", color="black", linestyle="-")
     if truth:
-        contour(odds(truth)[0], "true boundary", color=style.RED, linestyle="--")
+        contour(odds(truth)[0], "true boundary", color=style.RED, linestyle="-.")
     for index, group in enumerate(list(dict.fromkeys(groups))[:_MOST_SERIES]):
         cells = plane[:, groups == group].reshape(-1, 2)
         edges = [np.append(axis, 2 * axis[-1] - axis[-2]) - (axis[1] - axis[0]) / 2 for axis in (x, y)]
-        density = gaussian_filter(np.histogram2d(*cells.T, bins=edges)[0].T, 1.5)
+        density = gaussian_filter(np.histogram2d(cells[:, 0], cells[:, 1], bins=edges)[0].T, 1.5)
         ranked = np.sort(density, axis=None)
         level = ranked[np.searchsorted(ranked.cumsum(), (1 - _CONTOUR_MASS) * ranked.sum())]
         contour(density - level, f"95% of {group or 'all rows'}", **style.line_style(index))
     rows = np.arange(0, plane.shape[1], -(-plane.shape[1] // _MOST_CELLS))
     places, observed = plane[rows % len(plane), rows], data["observed"].values[rows]
     for code, (name, marker) in enumerate(zip(measurement.labels, "ox^s+vD", strict=False)):
-        look = {"color": "0.1" if code % 2 else "0.45", "markerfacecolor": "none", "markeredgewidth": 0.6}
+        look: dict = {
+            "color": "0.1" if code % 2 else "0.45",
+            "markerfacecolor": "none",
+            "markeredgewidth": 0.6,
+        }
         ax.plot(*places[observed == code].T, marker, label=style.entry(name), **look)
     ax.set(xlim=x[[0, -1]], ylim=y[[0, -1]])
     style.label(ax, feature_label(dataset, pair[0]), feature_label(dataset, pair[1]))

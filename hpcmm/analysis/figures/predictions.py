@@ -24,7 +24,7 @@ def plot_bands(prediction: Dataset) -> Figure:
     pairs = list(product(prediction["condition"].values, prediction["observable"].values))[
         : style.MOST_PANELS
     ]
-    figure, axes = style.panels(len(pairs), 4 if prediction.sizes["observable"] == 4 else 3)
+    figure, axes = style.panels(len(pairs), 2 if prediction.sizes["observable"] in (2, 4) else 3)
     times = prediction["time"].values
     for ax, (condition, observable) in zip(axes, pairs, strict=True):
         one = prediction.sel(condition=condition, observable=observable)
@@ -71,7 +71,7 @@ def label_course(ax: Axes, prediction: Dataset, observable: str, title: str = ""
 def plot_doses(response: Dataset) -> Figure:
     """What `predict_doses` gave, with a panel for each series."""
     series = response["series"].values[: style.MOST_PANELS]
-    figure, axes = style.panels(len(series), 4 if len(series) == 4 else 3, sharey=True)
+    figure, axes = style.panels(len(series), 2 if len(series) == 4 else 3, sharey=True)
     doses = response["dose"].values
     for ax, name in zip(axes, series, strict=True):
         if "category" in response.dims:

@@ -74,12 +74,13 @@ def wrapped(text: object, width: int = 38) -> str:
 
 def legend(figure: Figure) -> None:
     """One entry for each label in any panel, above them all."""
-    entries = {}
+    entries: dict[str, Any] = {}
     for ax in figure.axes:
         entries |= dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
     if entries:
         columns = max(1, int(figure.get_figwidth() * 13 // (7 + min(40, max(map(len, entries))))))
-        figure.legend(entries.values(), map(wrapped, entries), loc="outside upper center", ncols=columns)
+        place: dict[str, Any] = {"loc": "outside upper center", "ncols": columns}
+        figure.legend(entries.values(), map(wrapped, entries), **place)
 
 
 def draw_band(ax: Axes, x: Any, band: Any, name: str = "", alpha: float = 0.25, **style: Any) -> None:
