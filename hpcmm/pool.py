@@ -74,6 +74,16 @@ def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Ite
     return _executor(os.getpid(), threading.get_ident(), threads).map(call, items)
 
 
+def in_blocks(work: Callable[[int, int], None], count: int, least: int, most: int) -> None:
+    """Call `work(start, stop)` on blocks of at most `most` items, with a thread for every `least` items or more."""
+    threads = min(allotted_threads(), count // least) if count >= 2 * least else 1
+    if threads == 1 and 0 < count <= most:
+        work(0, count)
+    elif count:
+        blocks = split(count, threads * -(-count // (threads * most)))
+        list(thread_map(lambda block: work(*block), list(blocks)))
+
+
 def split(count: int, parts: int) -> Iterable[tuple[int, int]]:
     """At most `parts` non-empty (start, stop) ranges of nearly equal length that cover `count` items."""
     parts = max(1, min(parts, count))

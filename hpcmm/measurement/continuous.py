@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from hpcmm.errors import InputError
+from hpcmm.jit import compiled
 from hpcmm.measurement.base import Measurement, Parameter, Values
 from hpcmm.measurement.noise import NOISES
 from hpcmm.measurement.spread import SpreadOptions, read_spread, sampled_scale
@@ -104,6 +105,18 @@ class Continuous(Measurement):
             )
         return terms
 
+    def log_likelihood(self, x: np.ndarray, p: Values) -> np.ndarray:
+        if p or self.known_sd is None or self.options.noise != "normal" or len(self.censored):
+            return super().log_likelihood(x, p)
+        # Plain weighted least squares is common, and cheap enough for NumPy's overhead to show.
+        weights, perfect_fit = self._least_squares
+        return _least_squares(x, self.observed, weights, perfect_fit)
+
+    @cached_property
+    def _least_squares(self) -> tuple[np.ndarray, float]:
+        assert self.known_sd is not None
+        return 1 / self.known_sd, self.pointwise(self.observed[None, :, None], {}).sum()
+
     def simulate(self, x: np.ndarray, p: Values, rng: np.random.Generator) -> np.ndarray:
         centre, sd = self._centre_and_sd(x, p)
         noisy = centre + sd * self.noise.draw(rng, centre.shape, p.get("degrees"))
@@ -128,3 +141,14 @@ class Relative(Continuous):
             None, {"prior": "normal", "mean": 0, "sd": self.size / 2}, positive=self.noise.on_logarithms
         )
         return super().parameters() | {"scale": sampled_scale(self.size), "offset": offset}
+
+
+@compiled
+def _least_squares(x: np.ndarray, y: np.ndarray, weights: np.ndarray, perfect_fit: float) -> np.ndarray:
+    totals = np.empty(len(x))
+    for member in range(len(x)):
+        squares = 0.0
+        for row in range(len(y)):
+            squares += ((y[row] - x[member, row, 0]) * weights[row]) ** 2
+        totals[member] = perfect_fit - squares / 2
+    return totals

@@ -13,15 +13,13 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
-from scipy.special import log_expit, log_softmax, logsumexp, ndtri
+from scipy.special import log_expit, log_softmax, ndtri
 
 from hpcmm.errors import InputError
-from hpcmm.jit import compiled
 from hpcmm.measurement import base
 from hpcmm.measurement.base import Parameter, Values
 from hpcmm.measurement.categorical import Categorical
-
-_LARGEST_EXPONENT = 340.0  # two such exponentials multiply without overflow
+from hpcmm.measurement.cumulative import cumulative_log_likelihood
 
 
 class Ordinal(Categorical):
@@ -65,7 +63,8 @@ class Ordinal(Categorical):
         z = p["slope"][:, None] * (x - p["gaps"].cumsum(axis=1)[:, None])
 
         def padded(terms: np.ndarray, before: int, after: int) -> np.ndarray:
-            return np.pad(terms, ((0, 0), (0, 0), (before, after)))
+            zeros = np.zeros((*terms.shape[:2], 1))
+            return np.concatenate([*[zeros] * before, terms, *[zeros] * after], axis=2)
 
         if self.options.link == "adjacent":
             true = log_softmax(padded(z.cumsum(axis=2), 1, 0), axis=2)
@@ -75,21 +74,22 @@ class Ordinal(Categorical):
             # A difference of two logistics as a product, which keeps its digits far out in the tails.
             between = np.log(-np.expm1(-p["slope"] * p["gaps"][:, 1:]))[:, None]
             true = padded(log_expit(z), 1, 0) + padded(log_expit(-z), 0, 1) + padded(between, 1, 1)
-        return logsumexp(true[:, :, None, :], b=self.confusion, axis=3)
+        with np.errstate(divide="ignore"):
+            stays, up, down = (np.log(np.diag(self.confusion, k)) for k in (0, -1, 1))
+        recorded = true + stays
+        recorded[..., 1:] = np.logaddexp(recorded[..., 1:], true[..., :-1] + up)
+        recorded[..., :-1] = np.logaddexp(recorded[..., :-1], true[..., 1:] + down)
+        return recorded
 
     def log_likelihood(self, x: np.ndarray, p: Values) -> np.ndarray:
         if self.options.link != "cumulative":
             return super().log_likelihood(x, p)
-        # The common case costs one exponential a row. It gives NaN where that would overflow.
-        centres, exponents = _exponents(x[:, :, 0], p["slope"])
-        total = _cumulative(
-            np.exp(exponents, out=exponents), centres, p["slope"], p["gaps"], self.codes, self.confusion
-        )
-        if (extreme := np.isnan(total) & ~np.isnan(x[:, 0, 0])).any():
-            total[extreme] = super().log_likelihood(
-                x[extreme], {name: value[extreme] for name, value in p.items()}
-            )
-        return total
+        return cumulative_log_likelihood(x, p["slope"], p["gaps"], *self._by_category, self.confusion)
+
+    @cached_property
+    def _by_category(self) -> tuple[np.ndarray, np.ndarray]:
+        order = np.argsort(self.codes, kind="stable")
+        return order.astype(np.uint64), np.searchsorted(self.codes[order], np.arange(len(self.labels) + 1))
 
     def derived(self, p: Values) -> dict[str, np.ndarray]:
         return {f"threshold{j}": column for j, column in enumerate(p["gaps"].cumsum(axis=1).T, start=1)}
@@ -103,60 +103,6 @@ class Ordinal(Categorical):
         fitted = LogisticAT(alpha=1e-6).fit(x / spread, self.codes)
         slope = fitted.coef_[0] / spread
         return {"slope": slope, "gaps": np.diff([0, *fitted.theta_ / slope])}
-
-
-@compiled
-def _exponents(x: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    centres, exponents = np.empty(len(x)), np.empty(x.shape)
-    for member in range(len(x)):
-        centre, slope, largest = (x[member, 0] + x[member, -1]) / 2, slopes[member, 0], 0.0
-        for row in range(x.shape[1]):
-            exponents[member, row] = slope * (centre - x[member, row])
-            largest = max(largest, abs(exponents[member, row]))
-        centres[member] = centre if largest < _LARGEST_EXPONENT else np.nan
-    return centres, exponents
-
-
-@compiled
-def _cumulative(
-    decays: np.ndarray,
-    centres: np.ndarray,
-    slopes: np.ndarray,
-    gaps: np.ndarray,
-    codes: np.ndarray,
-    confusion: np.ndarray,
-) -> np.ndarray:
-    """Summed log-likelihoods, from exp(-z_j) = decay * rise_j. Both tables are padded by one category."""
-    size, total = len(confusion), np.empty(len(decays))
-    rises, weights = np.zeros(size + 3), np.zeros((size, 3))
-    for member in range(len(decays)):
-        slope, threshold = slopes[member, 0], 0.0
-        for j in range(1, size):
-            threshold += gaps[member, j - 1]
-            rises[j + 1] = np.exp(slope * (threshold - centres[member]))
-        for true in range(size):
-            between = -np.expm1(-slope * gaps[member, true]) if 0 < true < size - 1 else 1.0
-            for recorded in range(max(true - 1, 0), min(true + 2, size)):
-                weights[recorded, true - recorded + 1] = between * confusion[recorded, true]
-        logarithm, product = 0.0, 1.0
-        for row, code in enumerate(codes):
-            decay, probability = decays[member, row], 0.0
-            at_least = 1 / (1 + decay * rises[code])
-            for offset in range(3):
-                odds_below = decay * rises[code + offset + 1]
-                above = 1 / (1 + odds_below)
-                below = odds_below * above if code + offset < size else 1.0
-                probability += weights[code, offset] * at_least * below
-                at_least = above
-            if not product * probability > 1e-290:
-                logarithm, product = logarithm + np.log(product), 1.0
-            product *= probability
-        logarithm += np.log(product)
-        usable = (
-            np.isfinite(logarithm) and abs(slope * (gaps[member, 0] - centres[member])) < _LARGEST_EXPONENT
-        )
-        total[member] = logarithm if usable and rises[size] < np.exp(_LARGEST_EXPONENT) else np.nan
-    return total
 
 
 def ordinal_categories(signal: ArrayLike, noise: ArrayLike) -> int:

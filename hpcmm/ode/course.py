@@ -72,7 +72,7 @@ class Course:
         else:
             self._advance(np.array([[start, end, start]]), self.times)
             self._record(True)
-        if self.status.any():
+        if np.count_nonzero(self.status):
             self.values[self.status != Status.OK] = np.nan
 
     def _follow_stops(self, start: float, end: float) -> None:

@@ -1,7 +1,7 @@
 """The batch integrator's public face."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike
 
 from hpcmm.errors import InputError, suggest
 from hpcmm.network import Event, Formula, Network, load_network, parse
-from hpcmm.network.formula import TIME, evaluate, names_in
+from hpcmm.network.formula import names_in
 from hpcmm.ode.course import Course, Plan
 from hpcmm.ode.kernel import Kernel, load_kernel
 from hpcmm.ode.layout import LANES
+from hpcmm.ode.start import Start
 from hpcmm.ode.system import reduce_network
-from hpcmm.pool import allotted_threads, split, thread_map
+from hpcmm.pool import in_blocks
 
 DEFAULT_RTOL = 1e-3
 MAX_CELLS = 10_000_000
@@ -93,7 +94,7 @@ class Simulator:
             # A fourth-order method needs ten times the steps for four more digits.
             max_steps or round(_DEFAULT_STEPS * max(1, DEFAULT_RTOL / rtol) ** 0.25),
         )
-        self._initial_values: dict[tuple[str, ...], list[tuple[int, Formula]]] = {}
+        self._starts: dict[tuple[str, ...], Start] = {}
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -140,37 +141,18 @@ class Simulator:
         cells = len(matrix)
         values = np.empty((cells, len(self.observables), len(times)))
         status, steps = np.zeros(cells, np.int8), np.zeros(cells, np.int64)
-        state = self._initial_state(matrix, amounts, start)
+        if (given := tuple(amounts)) not in self._starts:
+            self._starts[given] = Start(self.network, self._plan.system, given)
+        state = self._starts[given].state(matrix, amounts, start)
         plan, kernel = self._plan, self.kernel
 
-        def follow(block: tuple[int, int]) -> None:
-            parts = (array[block[0] : block[1]] for array in (matrix, state, values, status, steps))
-            Course(plan, kernel, times, *parts).follow(start)
+        def follow(first: int, last: int) -> None:
+            block = slice(first, last)
+            arrays = matrix[block], state[block], values[block], status[block], steps[block]
+            Course(plan, kernel, times, *arrays).follow(start)
 
-        threads = min(allotted_threads(), max(1, cells // _LEAST_CELLS_FOR_A_THREAD))
-        if cells:
-            list(thread_map(follow, list(split(cells, threads * -(-cells // (threads * _BLOCK_CELLS))))))
+        in_blocks(follow, cells, _LEAST_CELLS_FOR_A_THREAD, _BLOCK_CELLS)
         return Result(values, status, steps, times, self.observables)
-
-    def _initial_state(self, matrix: np.ndarray, amounts: Mapping[str, Any], start: float) -> np.ndarray:
-        species, given = self._plan.system.species, tuple(amounts)
-        if given not in self._initial_values:
-            # Another species' initial value may be written in terms of a given one.
-            network = replace(
-                self.network,
-                species=self.network.species | {name: f"{name}(0)" for name in given},
-                parameters=self.network.parameters | {f"{name}(0)": 0.0 for name in given},
-            )
-            formulas = (network.initial_values[name] for name in species)
-            self._initial_values[given] = [
-                (i, formula) for i, formula in enumerate(formulas) if formula != 0.0
-            ]
-        known = dict(zip(self.parameters, matrix.T, strict=True))
-        known |= {TIME: start, **{f"{name}(0)": amount for name, amount in amounts.items()}}
-        state = np.zeros((len(matrix), len(species)))
-        for index, formula in self._initial_values[given]:
-            state[:, index] = evaluate(formula, known)
-        return state
 
 
 def checked_times(given: ArrayLike, start: float | None) -> tuple[np.ndarray, float]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from hpcmm.errors import InputError, suggest
+from hpcmm.jit import compiled
 from hpcmm.measurement import Data, Measurement, Options, Values
 from hpcmm.measurement.steps import Known, apply_steps, names_after
 from hpcmm.problem.rows import ExperimentKey, Planner, RowPlan, feature_name, matching
@@ -107,10 +108,11 @@ class Dataset:
             self._columns[index] = columns[key][tickets]
         if not (self.measurement.population or self.spec.average):
             self._columns = self._columns[:, 0]
+        self._flat_columns = self._columns.ravel().astype(np.uint64)
 
     def raw(self, readings: np.ndarray) -> np.ndarray:
         """The features before any step: (batch, row, feature), or (batch, group, cell, feature)."""
-        x = readings.take(self._columns, axis=1)
+        x = _gather(readings, self._flat_columns).reshape(len(readings), *self._columns.shape)
         if self.spec.average:
             return np.ascontiguousarray(x.swapaxes(2, 3)).mean(axis=3).take(self._group, axis=1)
         return x
@@ -131,8 +133,14 @@ class Dataset:
 
     def undefined(self, x: np.ndarray) -> np.ndarray:
         """(batch,) whether any reading is undefined."""
-        usable = x > -np.inf if self.measurement.accepts_never else np.isfinite(x)
-        return ~usable.reshape(len(x), -1).all(axis=1)
+        return _undefined(x.reshape(len(x), -1), self.measurement.accepts_never)
+
+    def add_score(
+        self, values: np.ndarray, readings: np.ndarray, total: np.ndarray, status: np.ndarray, code: int
+    ) -> None:
+        """Add to `total`. Where `status` is still 0, an undefined reading sets `code`, and a failure the next."""
+        x = self.x(readings)
+        _add(total, status, self.measurement.log_likelihood(x, self.p(values)), self.undefined(x), code)
 
     def _cells(
         self, kind: type[Measurement], whole: Table, data: Data, planner: Planner
@@ -164,3 +172,34 @@ class Dataset:
                 "Name each row's cell in a `cell` column, or set `average = true` for the population's mean."
             )
         return rows, self.source_rows[:, None], rows
+
+
+@compiled
+def _gather(readings: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """`take`, without its check of every index."""
+    taken = np.empty((len(readings), len(columns)))
+    for member in range(len(readings)):
+        for place, column in enumerate(columns):
+            taken[member, place] = readings[member, column]
+    return taken
+
+
+@compiled
+def _undefined(x: np.ndarray, accepts_never: bool) -> np.ndarray:
+    found = np.empty(len(x), np.bool_)
+    for member in range(len(x)):
+        usable = 0
+        for place in range(x.shape[1]):
+            usable += (x[member, place] > -np.inf) & (accepts_never | (x[member, place] < np.inf))
+        found[member] = usable < x.shape[1]
+    return found
+
+
+@compiled
+def _add(total: np.ndarray, status: np.ndarray, terms: np.ndarray, undefined: np.ndarray, code: int) -> None:
+    if len(terms) != len(total):
+        raise ValueError("a measurement model must give one log-likelihood for each member of the batch")
+    for member in range(len(total)):
+        if not status[member] and (undefined[member] or not np.isfinite(terms[member])):
+            status[member] = code if undefined[member] else code + 1
+        total[member] = -np.inf if status[member] else total[member] + terms[member]

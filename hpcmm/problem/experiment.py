@@ -13,7 +13,7 @@ from hpcmm.measurement.features import Feature, Reader
 from hpcmm.network import Formula, Network
 from hpcmm.network.formula import TIME, evaluate, names_in, substitute
 from hpcmm.ode import Result, Simulator
-from hpcmm.pool import allotted_threads, split, thread_map
+from hpcmm.pool import in_blocks
 from hpcmm.problem.conditions import Protocol
 from hpcmm.problem.populations import Population
 
@@ -74,6 +74,8 @@ class Trajectories:
 
     def solve(self, values: np.ndarray, times: np.ndarray, start: int, stop: int) -> Result:
         """Solve a range of (replica, unit) pairs, numbered with the unit running fastest."""
+        if self.units == 1 and not self._settings[0] and not self._varied:
+            return self.simulator.solve(times, values[start:stop].take(self._taken, axis=1), {}, self._start)
         replica, unit = np.divmod(np.arange(start, stop), self.units)
         matrix = values.take(self._taken, axis=1).take(replica, axis=0)
         amounts: dict[str, np.ndarray] = {}
@@ -115,21 +117,15 @@ class Experiment:
         count, origin = stop - start, self._offset(start)
         readings, status = np.empty(self._offset(stop) - origin), np.empty(count, np.int8)
 
-        def read_block(block: tuple[int, int]) -> None:
-            first, last = start + block[0], start + block[1]
+        def read_block(first: int, last: int) -> None:
             # Only the replicas that the block touches, so that a block's cost does not grow with the batch.
-            skipped = first // self.units
-            result = self.trajectories.solve(
-                values[skipped : -(-last // self.units)],
-                self.reader.times,
-                first - skipped * self.units,
-                last - skipped * self.units,
-            )
-            self.reader.read(result.values, first, readings[self._offset(first) - origin :])
-            status[block[0] : block[1]] = result.status
+            skipped, unit = divmod(start + first, self.units)
+            touched = values[skipped : -(-(start + last) // self.units)]
+            result = self.trajectories.solve(touched, self.reader.times, unit, unit + last - first)
+            self.reader.read(result.values, unit, readings[self._offset(start + first) - origin :])
+            status[first:last] = result.status
 
-        threads = min(allotted_threads(), max(1, count // _LEAST_CELLS_FOR_A_THREAD))
-        list(thread_map(read_block, list(split(count, threads * -(-count // (threads * self._block))))))
+        in_blocks(read_block, count, _LEAST_CELLS_FOR_A_THREAD, self._block)
         return readings, status
 
     def _offset(self, pair: int) -> int:

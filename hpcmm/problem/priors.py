@@ -76,8 +76,13 @@ class Priors:
         self._constant = float(self._constants.sum())
 
     def to_natural(self, points: np.ndarray) -> np.ndarray:
-        flat = np.ascontiguousarray(points, dtype=float).reshape(-1, len(self.names) or 1)
-        return _to_natural(flat, self._coordinate, self._location, self._scale).reshape(np.shape(points))
+        size = len(self.names)
+        flat = np.ascontiguousarray(points, dtype=float).reshape(-1, size or 1)
+        return self.place(flat, np.zeros(size), np.arange(size)).reshape(np.shape(points))
+
+    def place(self, points: np.ndarray, row: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """A copy of `row` for each of the (n, d) points, with the point's natural values in `columns`."""
+        return _place(points, row, columns, self._coordinate, self._location, self._scale)
 
     def from_natural(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
@@ -124,16 +129,23 @@ class Priors:
 
 
 @compiled
-def _to_natural(
-    points: np.ndarray, coordinates: np.ndarray, locations: np.ndarray, scales: np.ndarray
+def _place(
+    points: np.ndarray,
+    row: np.ndarray,
+    columns: np.ndarray,
+    coordinates: np.ndarray,
+    locations: np.ndarray,
+    scales: np.ndarray,
 ) -> np.ndarray:
-    values = points.copy()
-    for row in range(len(points)):
+    values = np.empty((len(points), len(row)))
+    for member in range(len(points)):
+        for column in range(len(row)):
+            values[member, column] = row[column]
         for i, coordinate in enumerate(coordinates):
-            if coordinate == LOG:
-                values[row, i] = np.exp(points[row, i])
-            elif coordinate == ASINH:
-                values[row, i] = locations[i] + scales[i] * np.sinh(points[row, i])
+            u = points[member, i]
+            if coordinate == ASINH:
+                u = locations[i] + scales[i] * np.sinh(u)
+            values[member, columns[i]] = np.exp(u) if coordinate == LOG else u
     return values
 
 

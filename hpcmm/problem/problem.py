@@ -27,6 +27,7 @@ from hpcmm.problem.toml import read_toml
 
 # For sizing a pool's blocks only: a usual cell takes this many steps, and a core does this much a second.
 _TYPICAL_STEPS, _FLOPS = 150, 3e10
+_SOLVER_CAUSES = len(Status)
 
 
 class Problem:
@@ -100,6 +101,10 @@ class Problem:
         values[:, self._sampled] = matrix
         return values
 
+    def values_at(self, points: np.ndarray) -> np.ndarray:
+        """Values from (n, `names`) points in the priors' coordinates."""
+        return self.priors.place(points, self._nominal_row[0], self._sampled)
+
     def solve(self, values: np.ndarray, pool: Pool | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Readings (n, any) and status (n,). One failed cell fails its whole row."""
         readings, status = [], np.zeros(len(values), np.int64)
@@ -117,7 +122,8 @@ class Problem:
                     np.concatenate, zip(*pool.map(_read, self.experiments, calls), strict=True)
                 )
             readings.append(flat.reshape(len(values), experiment.width))
-            np.maximum(status, by_cell.reshape(len(values), units).max(axis=1), out=status)
+            if np.count_nonzero(by_cell):
+                np.maximum(status, by_cell.reshape(len(values), units).max(axis=1), out=status)
         return readings[0] if len(readings) == 1 else np.hstack([values[:, :0], *readings]), status
 
     def score(self, values: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -127,14 +133,7 @@ class Problem:
         total, status = np.zeros(len(values)), np.zeros(len(values), np.int64)
         with np.errstate(all="ignore"):
             for index, dataset in enumerate(self.datasets.values()):
-                x = dataset.x(readings)
-                total += dataset.measurement.log_likelihood(x, dataset.p(values))
-                # One sum is the quick way to see that all is well.
-                if not np.isfinite(total.sum() + x.sum()):
-                    undefined = dataset.undefined(x)
-                    failed = (undefined | ~np.isfinite(total)) & (status == 0)
-                    status[failed] = (len(Status) + 2 * index + ~undefined)[failed]
-        total[status != 0] = -np.inf
+                dataset.add_score(values, readings, total, status, _SOLVER_CAUSES + 2 * index)
         return total, status
 
     def log_likelihood(self, values: np.ndarray, pool: Pool | None = None) -> tuple[np.ndarray, np.ndarray]:

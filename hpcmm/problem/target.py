@@ -26,10 +26,7 @@ class PosteriorTarget:
         return self._problem.priors.log_density(points)
 
     def solve(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._problem.solve(self._values(points), self._pool)
+        return self._problem.solve(self._problem.values_at(points), self._pool)
 
     def score(self, points: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._problem.score(self._values(points), readings)
-
-    def _values(self, points: np.ndarray) -> np.ndarray:
-        return self._problem.values(self._problem.priors.to_natural(points))
+        return self._problem.score(self._problem.values_at(points), readings)

@@ -44,7 +44,10 @@ class Archive:
         self.rows[:, self.size : self.size + chains] = points.swapaxes(0, 1)
         self.size += chains
 
-    def measure(self) -> None:
+    def sample(self) -> np.ndarray:
+        """(rung, row, d) enough of the rows in use to measure their spread by."""
         start, stop = self.window
-        sample = self.rows[:, start : stop : 1 + (stop - start) // 100]
-        self.spread = np.maximum(sample.std(axis=1), 1e-150)
+        return self.rows[:, start : stop : 1 + (stop - start) // (100 + 4 * self.rows.shape[2])]
+
+    def measure(self) -> None:
+        self.spread = np.maximum(self.sample().std(axis=1), 1e-150)

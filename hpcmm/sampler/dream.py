@@ -14,17 +14,20 @@ from hpcmm.errors import InputError
 from hpcmm.pool import allotted_threads, split, thread_map
 from hpcmm.sampler import kernel
 from hpcmm.sampler.archive import Archive
+from hpcmm.sampler.directions import Directions
 from hpcmm.sampler.settings import Settings
 from hpcmm.sampler.state import ACCEPTED, TRIED, Chains, Draws, Report, join
 from hpcmm.sampler.target import Target
-from hpcmm.sampler.tuning import Tuning
-from hpcmm.sampler.walk import Round, Walk, evaluate, start
+from hpcmm.sampler.tuning import Tuning, rescaled
+from hpcmm.sampler.walk import Round, Sweep, Walk, evaluate, start
 from hpcmm.sampler.warmup import Warmup
 
 _FIRST_RUNGS, _MOST_RUNGS = 12, 40
 _RUNGS_PER_BARRIER = 1.7
+_SLIDE_ACCEPTANCE = 0.25
+_CHEAP_MOVES = 3  # extra moves a step, of the coordinates that need no solve, where solves are costly
 _COSTLY_CELLS = 20  # from here on, a solve dwarfs a meeting or a score
-_ARCHIVE, _START, _ROUND = range(3)
+_ARCHIVE, _START, _ROUND, _DIRECTIONS = range(4)
 
 
 class Sampler:
@@ -37,7 +40,7 @@ class Sampler:
         costly = target.cells >= _COSTLY_CELLS
         self.meeting_steps = settings.history_thin or (10 if costly or not settings.tempered else 50)
         self.thin = settings.thin or (1 if costly else 10)
-        self._cheap_moves = 0 if target.solved.all() or not target.solved.any() else 5 if costly else 1
+        self._cheap_moves = _CHEAP_MOVES if costly and target.solved.any() and not target.solved.all() else 0
         self._crossovers = np.concatenate(
             [np.full(kernel.FIRST_CROSSOVER, np.nan), _crossovers(settings, dimension)]
         )
@@ -49,6 +52,7 @@ class Sampler:
         self.archive = Archive.seeded(draws, rungs, settings.chains)
         self.tuning = Tuning.untuned(rungs, len(self._crossovers), settings.gamma_levels, dimension)
         self.warmup = Warmup.plan(settings.warmup, dimension, self.meeting_steps)
+        self.directions = Directions.untried(dimension, self._stream(_DIRECTIONS, 0))
         self.chains = self._blank_chains()
         # The last solution at each chain's points. It can be made again, so it is no part of the state.
         self._readings: dict[int, np.ndarray] = {}
@@ -68,13 +72,7 @@ class Sampler:
             raise ValueError(f"cannot take {steps} steps with a meeting in {self.steps_to_meeting}")
         if not chains:
             return []
-        settings, tuning = self.settings, self.tuning
-        began = self.step - self.step % self.meeting_steps
-        shared = Round(
-            *(self.target, settings, self.archive, tuning, tuning.cooled_betas(self.warmup.cooling(began))),
-            *(self._crossovers, tuning.kind_choice(settings), tuning.level_choice(settings)),
-            *(self._cheap_moves, self.thin),
-        )
+        shared = self._round()
         # A costly solve spreads itself over threads or workers, and does best with all replicas at once.
         groups = split(len(chains), 1 if self.target.cells >= _COSTLY_CELLS else allotted_threads())
         self._readings = {chain: self._readings[chain] for chain in chains if chain in self._readings}
@@ -102,7 +100,7 @@ class Sampler:
         moves, swaps = self.chains.moves.sum(axis=0), self.chains.swaps.sum(axis=0)
         if self.warming:
             moves, swaps = self.tuning.moves, self.tuning.swaps[:-1]
-        moves = np.delete(moves, kernel.CHEAP, axis=1).sum(axis=1)
+        moves = np.delete(moves, [kernel.CHEAP, kernel.CHEAP_SLIDE], axis=1).sum(axis=1)
         outcomes = self.chains.outcomes.sum(axis=0).tolist()
         return {
             "evaluations": sum(outcomes),
@@ -134,6 +132,33 @@ class Sampler:
     def _stream(self, *key: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
 
+    def _cheap_directions(self) -> np.ndarray:
+        return self.directions.within(~self.target.solved) & bool(self._cheap_moves)
+
+    def _round(self) -> Round:
+        settings, tuning, directions, solved = self.settings, self.tuning, self.directions, self.target.solved
+
+        def sweep(kind_choice: np.ndarray, among: np.ndarray, allowed: np.ndarray) -> Sweep:
+            table = directions.choice(among), directions.indices, directions.weights, directions.scales
+            return Sweep(kind_choice, table, allowed)
+
+        cheap = self._cheap_directions()
+        sweeps = [sweep(tuning.kind_choice(settings), ~cheap, np.arange(len(solved)))]
+        sweeps += [sweep(tuning.cheap_choice(settings), cheap, np.flatnonzero(~solved))] * self._cheap_moves
+        betas = tuning.cooled_betas(self.warmup.cooling(self.step - self.step % self.meeting_steps))
+        return Round(
+            *(
+                self.target,
+                settings,
+                self.archive,
+                tuning,
+                betas,
+                self._crossovers,
+                tuning.level_choice(settings),
+            ),
+            *(sweeps, 0.0 if settings.tempered else np.inf, self.thin),
+        )
+
     def _walk(self, shared: Round, indices: range, steps: int) -> Report:
         target, first = self.target, self.step % self.meeting_steps
         chains = Chains(*(array[indices.start : indices.stop].copy() for array in self.chains))
@@ -141,7 +166,7 @@ class Sampler:
         if np.isnan(chains.log_likelihood).any():
             start(target, chains, [self._stream(_START, chain, self.step) for chain in indices])
 
-        if not self._cheap_moves and target.solved.any():
+        if target.solved.all():
             readings = np.empty((len(indices) * rungs, 0))
         elif all(chain in self._readings for chain in indices):
             readings = np.concatenate([self._readings[chain] for chain in indices])
@@ -170,17 +195,37 @@ class Sampler:
         settings, chains, warmup = self.settings, self.chains, self.warmup
         self.archive.measure()
         self.tuning.learn(chains, settings)
+        self.tuning.appraise(self.archive.sample(), settings)
+        tallies = chains.directions.sum(axis=0)
+        self.directions.learn(tallies)
+        self.directions.scales = rescaled(self.directions.scales, tallies, _SLIDE_ACCEPTANCE)
+        if settings.tempered and warmup.cooling(self.step) > 1:
+            self.directions.breed(
+                ~self._cheap_directions(), len(self.target.solved), self._stream(_DIRECTIONS, self.step)
+            )
         if warmup.cooling(self.step) > 1:
             self.tuning.space_ladder(chains)
         else:
             self.tuning.swaps[:] = 0
-        for tally in (chains.moves, chains.levels, chains.coordinates, chains.swaps, chains.round_trips):
+        for tally in (
+            chains.moves,
+            chains.levels,
+            chains.directions,
+            chains.travel,
+            chains.swaps,
+            chains.round_trips,
+        ):
             tally[:] = 0
         if settings.warmup is None:
             warmup.watch(self.step, chains.log_prior[:, 0] + chains.log_likelihood[:, 0])
         halfway = self.step == warmup.planned // (2 * self.meeting_steps) * self.meeting_steps
         if halfway and settings.tempered and settings.temperatures is None and self.tuning.swaps.any():
-            self._resize(int(np.clip(1 + np.ceil(_RUNGS_PER_BARRIER * self.tuning.barrier), 4, _MOST_RUNGS)))
+            # Where solves are cheap, further rungs cost less than they bring: they fill the solver's lanes.
+            per_barrier = _RUNGS_PER_BARRIER * (2.5 if self.target.cells == 1 else 1)
+            self._resize(int(np.clip(1 + np.ceil(per_barrier * self.tuning.barrier), 4, _MOST_RUNGS)))
+        if not self.warming:
+            blank = self._blank_chains()
+            self.chains = self.chains._replace(directions=blank.directions, travel=blank.travel)
 
     def _resize(self, rungs: int) -> None:
         self.tuning, nearest = self.tuning.resized(rungs)
@@ -191,7 +236,7 @@ class Sampler:
         self.chains.recent[:], self.chains.outcomes[:] = old.recent, old.outcomes
 
     def _blank_chains(self) -> Chains:
-        count, (rungs, dimension) = self.settings.chains, self.tuning.widths.shape
+        count, (rungs, dimension) = self.settings.chains, self.tuning.worth.shape[:2]
         return Chains(
             points=np.zeros((count, rungs, dimension)),
             log_prior=np.zeros((count, rungs)),
@@ -199,7 +244,8 @@ class Sampler:
             heading=np.zeros((count, rungs), np.int64),
             moves=np.zeros((count, *self.tuning.moves.shape)),
             levels=np.zeros((count, *self.tuning.levels.shape)),
-            coordinates=np.zeros((count, rungs, dimension, 3)),
+            directions=np.zeros((count, len(self.directions.scales) * self.warming, 3)),
+            travel=np.zeros((count, rungs, dimension * self.warming, dimension)),
             swaps=np.zeros((count, rungs - 1, 2)),
             round_trips=np.zeros(count, np.int64),
             recent=np.zeros(count),
@@ -207,12 +253,12 @@ class Sampler:
         )
 
 
-_PARTS = ("archive", "tuning", "warmup")
+_PARTS = ("archive", "tuning", "directions", "warmup")
 
 
 def _crossovers(settings: Settings, dimension: int) -> np.ndarray:
     """nCR evenly spaced values if it is given; else moves of 1, about 2, 4, 8, ... and all coordinates."""
     if settings.crossovers:
         return np.arange(1, settings.crossovers + 1) / settings.crossovers
-    counts = [0, *(2**power for power in range(1, (dimension - 1).bit_length())), dimension]
+    counts = [*(2**power for power in range(1, (dimension - 1).bit_length())), dimension]
     return np.array(counts) / dimension

@@ -6,11 +6,11 @@ Arrays are (chain, rung, ...), except those that go to the target, which have on
 import numpy as np
 
 from hpcmm.jit import compiled, inlined
-from hpcmm.sampler.moves import differential, pick, select_coordinates, snooker
-from hpcmm.sampler.state import ACCEPTED, JUMP, TRIED
+from hpcmm.sampler.moves import differential, pick, select_coordinates, slide, snooker
+from hpcmm.sampler.state import ACCEPTED, REWARD, TRIED
 
 # Kinds of move; those from FIRST_CROSSOVER on are differential moves, one for each crossover value.
-PRIOR, SNOOKER, LEAP, CHEAP, FIRST_CROSSOVER = range(5)
+PRIOR, CHEAP_SLIDE, CHEAP, SNOOKER, LEAP, SLIDE, FIRST_CROSSOVER = range(7)
 
 # Where each use finds its number in a replica's row of uniforms.
 _KIND, _LEVEL, _FALLBACK, _ACCEPT, _SWAP, _ROWS = range(6)
@@ -32,7 +32,7 @@ def propose(
     kind_choice: np.ndarray,
     level_choice: np.ndarray,
     scales: np.ndarray,
-    widths: np.ndarray,
+    directions: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     crossovers: np.ndarray,
     allowed: np.ndarray,
     options: tuple[int, float, float],
@@ -40,56 +40,82 @@ def propose(
     corrections: np.ndarray,
     choices: np.ndarray,
 ) -> None:
-    """Write each replica's candidate, its log correction, and its (kind, level, lone coordinate or -1)."""
+    """Write each replica's candidate, its log correction, and its (kind, level, direction or -1)."""
     pairs, jitter, noise = options
     chains, rungs, dimension = points.shape
-    selected, ones = np.empty(dimension + 1, np.int64), np.ones(dimension)
+    selected = np.empty(dimension + 1, np.int64)
+    direction_choice, indices, weights, lengths = directions
     for row in range(chains * rungs):
         chain, rung = divmod(row, rungs)
         u, candidate, rows = uniforms[chain, rung], candidates[row], archive[rung, window[0] : window[1]]
-        kind, level, lone = pick(kind_choice[rung], u[_KIND]), 0, -1
+        kind, level, direction = pick(kind_choice[rung], u[_KIND]), 0, -1
         source = prior_draws[chain] if kind == PRIOR else points[chain, rung]
         for i in range(dimension):
             candidate[i] = source[i]
         corrections[row] = 0.0
         if kind == SNOOKER:
             corrections[row] = snooker(candidate, rows, spread[rung], scales[rung, kind], u[_ROWS:])
+        elif kind in (SLIDE, CHEAP_SLIDE):
+            direction = np.searchsorted(direction_choice, u[_LEVEL], side="right")
+            slide(
+                candidate,
+                rows,
+                indices[direction],
+                weights[direction],
+                lengths[direction] * scales[rung, kind],
+                u[_ROWS:],
+            )
         elif kind != PRIOR:
             by_coordinate = u[len(u) - 3 * dimension :].reshape(3, dimension)
             crossover = crossovers[kind]
             if np.isnan(crossover):  # any share of the coordinates, but most often a few
                 crossover = len(allowed) ** -u[_LEVEL]
             count = select_coordinates(allowed, crossover, by_coordinate[2], u[_FALLBACK], selected)
-            gamma, width = 1.0, ones
+            gamma = scales[rung, kind]
             if kind != LEAP:
                 level = pick(level_choice[rung], u[_LEVEL]) if kind != CHEAP else 0
-                gamma = 2.38 / np.sqrt(2 * pairs * count) / 2**level
-                if count == 1:
-                    lone = selected[0]
-                else:
-                    gamma *= scales[rung, kind]
-                # A move of few coordinates is held back by the rest, and a move of most is not.
-                if count == 1 or 2 * count < len(allowed):
-                    width = widths[rung]
+                gamma *= 2.38 / np.sqrt(2 * pairs * count) / 2**level
             chosen_rows = u[_ROWS : _ROWS + 2 * pairs]
-            differential(
-                candidate, rows, selected[:count], gamma, width, jitter, noise, chosen_rows, by_coordinate
-            )
-        choices[row, 0], choices[row, 1], choices[row, 2] = kind, level, lone
+            differential(candidate, rows, selected[:count], gamma, jitter, noise, chosen_rows, by_coordinate)
+        choices[row, 0], choices[row, 1], choices[row, 2] = kind, level, direction
 
 
 @compiled
 def screen(
-    points: np.ndarray, candidates: np.ndarray, log_prior: np.ndarray, solved: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows whose candidates need a solve, and those that can reuse the last one."""
-    rows, needs = np.arange(len(candidates)), np.zeros(len(candidates), np.bool_)
-    current = points.reshape(candidates.shape)
-    for row in rows:
+    points: np.ndarray,
+    log_prior: np.ndarray,
+    uniforms: np.ndarray,
+    candidates: np.ndarray,
+    corrections: np.ndarray,
+    choices: np.ndarray,
+    new_log_prior: np.ndarray,
+    solved: np.ndarray,
+    slack: float,
+) -> tuple[np.ndarray, int, np.ndarray]:
+    """Reject what can be rejected on the prior alone, by delayed acceptance (Christen and Fox 2005).
+
+    The log ratio r of priors and proposals is split into the part beyond +-slack, which is tested now, and the
+    rest. That first part changes sign with the move's direction, so the target stays exact.
+
+    Gives the rows that remain, of which so many need a solve and come first; and for each replica, the gain in
+    tempered log-likelihood above which its candidate is accepted.
+    """
+    rungs = points.shape[1]
+    fresh, reused = np.zeros(len(candidates), np.bool_), np.zeros(len(candidates), np.bool_)
+    bars = np.empty(len(candidates))
+    for row in range(len(candidates)):
+        chain, rung = divmod(row, rungs)
+        ratio = corrections[row] + new_log_prior[row] - log_prior[chain, rung]
+        if not np.isfinite(ratio):
+            continue
+        ratio = 0.0 if choices[row, 0] == PRIOR else ratio
+        needs = False
         for i in range(len(solved)):
-            needs[row] |= solved[i] and candidates[row, i] != current[row, i]
-    possible = np.isfinite(log_prior)
-    return rows[possible & needs], rows[possible & ~needs]
+            needs |= solved[i] and candidates[row, i] != points[chain, rung, i]
+        first = ratio - max(-slack, min(ratio, slack)) if needs else 0.0
+        left = np.log(uniforms[chain, rung, _ACCEPT]) - min(first, 0.0)
+        fresh[row], reused[row], bars[row] = needs and left < 0, not needs, left - (ratio - first)
+    return np.concatenate((np.flatnonzero(fresh), np.flatnonzero(reused))), fresh.sum(), bars
 
 
 @compiled
@@ -99,12 +125,11 @@ def accept(
     log_likelihood: np.ndarray,
     readings: np.ndarray,
     holders: np.ndarray,
-    tallies: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    tallies: tuple[np.ndarray, ...],
     betas: np.ndarray,
-    spread: np.ndarray,
-    uniforms: np.ndarray,
+    worth: np.ndarray,
     candidates: np.ndarray,
-    corrections: np.ndarray,
+    bars: np.ndarray,
     choices: np.ndarray,
     new_log_prior: np.ndarray,
     rows: np.ndarray,
@@ -118,7 +143,7 @@ def accept(
     The last three arrays follow `rows`, of which the first `solves` were solved anew. `holders` gives each
     replica's row in `readings`.
     """
-    moves, levels, coordinates, recent, outcomes = tallies
+    moves, levels, directions, travel, recent, outcomes = tallies
     rungs = points.shape[1]
     jumps = np.full(len(candidates), -1.0)
     for index, row in enumerate(rows):
@@ -127,13 +152,11 @@ def accept(
             outcomes[chain, status[index]] += 1
         if status[index] or not np.isfinite(new_log_likelihood[index]):
             continue
-        log_ratio = betas[rung] * (new_log_likelihood[index] - log_likelihood[chain, rung]) + corrections[row]
-        if choices[row, 0] != PRIOR:
-            log_ratio += new_log_prior[row] - log_prior[chain, rung]
-        if np.log(uniforms[chain, rung, _ACCEPT]) < log_ratio:
+        if betas[rung] * (new_log_likelihood[index] - log_likelihood[chain, rung]) > bars[row]:
             jumps[row] = 0.0
+            if travel.size:
+                jumps[row] = _weigh(candidates[row] - points[chain, rung], worth[rung], travel[chain, rung])
             for i in range(points.shape[2]):
-                jumps[row] += ((candidates[row, i] - points[chain, rung, i]) / spread[rung, i]) ** 2
                 points[chain, rung, i] = candidates[row, i]
             log_prior[chain, rung], log_likelihood[chain, rung] = (
                 new_log_prior[row],
@@ -143,14 +166,25 @@ def accept(
                 readings[holders[row], i] = new_readings[index, i]
     for row in range(len(candidates)):
         chain, rung = divmod(row, rungs)
-        kind, level, lone = choices[row]
+        kind, level, direction = choices[row]
         _tally(moves[chain, rung, kind], jumps[row])
         if kind >= FIRST_CROSSOVER:
             _tally(levels[chain, rung, level], jumps[row])
-        if lone >= 0:
-            _tally(coordinates[chain, rung, lone], jumps[row])
-        if rung == 0 and kind != CHEAP:
+        if direction >= 0 and directions.size:
+            _tally(directions[chain, direction], jumps[row])
+        if rung == 0 and kind > CHEAP:
             recent[chain] += jumps[row] >= 0
+
+
+@compiled
+def _weigh(jump: np.ndarray, worth: np.ndarray, travel: np.ndarray) -> float:
+    """Add the jump's outer product to `travel`, and give jump' worth jump."""
+    moved, total = np.flatnonzero(jump), 0.0
+    for i in moved:
+        for j in moved:
+            travel[i, j] += jump[i] * jump[j]
+            total += jump[i] * worth[i, j] * jump[j]
+    return max(total, 0.0)
 
 
 @inlined
@@ -158,7 +192,7 @@ def _tally(tally: np.ndarray, jump: float) -> None:
     tally[TRIED] += 1
     if jump >= 0:
         tally[ACCEPTED] += 1
-        tally[JUMP] += jump
+        tally[REWARD] += jump
 
 
 @compiled

@@ -1,4 +1,4 @@
-"""The two DREAM(ZS) moves (ter Braak and Vrugt 2008; Laloy and Vrugt 2012).
+"""The two DREAM(ZS) moves (ter Braak and Vrugt 2008; Laloy and Vrugt 2012), and one along a given direction.
 
 Each writes a candidate for one point from rows of an archive. All randomness comes in as uniform numbers.
 """
@@ -6,6 +6,9 @@ Each writes a candidate for one point from rows of an archive. All randomness co
 import numpy as np
 
 from hpcmm.jit import compiled, inlined
+
+# A ridge is long in some regions and ends at once in others, so lengths vary over this many e-folds.
+_LENGTH_RANGE = 2.5
 
 
 @inlined
@@ -43,7 +46,6 @@ def differential(
     archive: np.ndarray,
     selected: np.ndarray,
     gamma: float,
-    widths: np.ndarray,
     jitter: float,
     noise: float,
     row_uniforms: np.ndarray,
@@ -51,13 +53,13 @@ def differential(
 ) -> None:
     """Add gamma (1 + e) times differences of archive rows, and a tiny noise, to the selected coordinates.
 
-    The move is symmetric. `widths` (d,) scales each coordinate; `uniforms` is (2, d).
+    The move is symmetric. `uniforms` is (2, d).
     """
     for pair in range(len(row_uniforms) // 2):
         a, b = distinct_rows(len(archive), row_uniforms[2 * pair], row_uniforms[2 * pair + 1])
         for i in selected:
             stretch = 1 + jitter * (2 * uniforms[0, i] - 1)
-            candidate[i] += gamma * widths[i] * stretch * (archive[a, i] - archive[b, i])
+            candidate[i] += gamma * stretch * (archive[a, i] - archive[b, i])
     for i in selected:
         candidate[i] += noise * (2 * uniforms[1, i] - 1)
 
@@ -83,3 +85,23 @@ def snooker(
     for i in range(len(z)):
         candidate[i] += stretch * (candidate[i] - z[i])
     return (len(z) - 1) * np.log(abs(1 + stretch))
+
+
+@compiled
+def slide(
+    candidate: np.ndarray,
+    archive: np.ndarray,
+    indices: np.ndarray,
+    weights: np.ndarray,
+    scale: float,
+    uniforms: np.ndarray,
+) -> None:
+    """Move along a sparse direction, by a difference of archive rows in its first coordinate. It is symmetric."""
+    a, b = distinct_rows(len(archive), uniforms[0], uniforms[1])
+    length = (
+        scale
+        * np.exp(_LENGTH_RANGE * (0.3 - uniforms[2]))
+        * (archive[a, indices[0]] - archive[b, indices[0]])
+    )
+    for place in range(len(indices)):
+        candidate[indices[place]] += length * weights[place]

@@ -28,9 +28,9 @@ class Settings(BaseModel):
     adapt_crossover: bool = True
     gamma_levels: int = Field(1, ge=1, le=30)
     adapt_gamma: bool = True
-    p_gamma_unity: float = Field(0.1, ge=0, le=1)
+    p_gamma_unity: float | None = Field(None, ge=0, le=1)
     pairs: int = _option(1, "pairs", "DEpairs", ge=1, le=10)
-    snooker: float = Field(0.1, ge=0, le=1)
+    snooker: float | None = Field(None, ge=0, le=1)
     jitter: float = _option(0.05, "jitter", "lamb", ge=0, lt=1)
     noise: float = _option(1e-12, "noise", "zeta", ge=0)
     archive_seeds: int | None = _option(None, "archive_seeds", "nseedchains", ge=4, le=100_000)

@@ -5,14 +5,14 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-TRIED, ACCEPTED, JUMP = range(3)
+TRIED, ACCEPTED, REWARD = range(3)
 
 
 class Chains(NamedTuple):
     """Where each chain's replicas are, and what has happened to them.
 
-    The tallies end in an axis of (TRIED, ACCEPTED, JUMP): moves tried, moves accepted, and their summed
-    squared jumps in units of the archive's spread. They restart whenever warm-up has used them.
+    The tallies end in an axis of (TRIED, ACCEPTED, REWARD): moves tried, moves accepted, and the summed
+    worth of their jumps. They restart whenever warm-up has used them.
     """
 
     points: np.ndarray  # (chain, rung, d)
@@ -21,7 +21,8 @@ class Chains(NamedTuple):
     heading: np.ndarray  # (chain, rung) 1 if last at the prior, -1 if at the posterior since, else 0
     moves: np.ndarray  # (chain, rung, kind of move, 3)
     levels: np.ndarray  # (chain, rung, gamma level, 3)
-    coordinates: np.ndarray  # (chain, rung, d, 3) moves of one coordinate alone
+    directions: np.ndarray  # (chain, direction, 3); empty after warm-up
+    travel: np.ndarray  # (chain, rung, d, d) summed outer products of jumps; empty after warm-up
     swaps: np.ndarray  # (chain, rung - 1, 2) tries, and summed acceptance probabilities
     round_trips: np.ndarray  # (chain,) arrivals at the prior from the posterior from the prior
     recent: np.ndarray  # (chain,) moves that rung 0 accepted since the last stored draw

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hpcmm.sampler.kernel import CHEAP, FIRST_CROSSOVER, LEAP, PRIOR, SNOOKER
+from hpcmm.sampler.kernel import CHEAP, CHEAP_SLIDE, LEAP, PRIOR, SLIDE, SNOOKER
 from hpcmm.sampler.settings import Settings
-from hpcmm.sampler.state import ACCEPTED, JUMP, TRIED, Chains
+from hpcmm.sampler.state import ACCEPTED, REWARD, TRIED, Chains
 
-_ACCEPTANCE, _LONE_ACCEPTANCE = 0.2, 0.35
-_FLOOR = 0.3  # the share of probability that is spread evenly, so that no choice dies out
+_ACCEPTANCE = 0.2
+_FLOOR = 0.1  # the share of probability that is spread evenly, so that no choice dies out
+_SLIDE_SHARE = 0.3
 _MEMORY = 0.98  # of jump tallies, from one meeting to the next
 _FIRST_HOTTEST = 1e-4
 _SCALE_LIMITS = (1e-6, 3.0)
@@ -21,7 +22,8 @@ class Tuning:
 
     betas: np.ndarray  # inverse temperatures, from 1 down to 0
     scales: np.ndarray  # (rung, kind of move)
-    widths: np.ndarray  # (rung, d) the scale of each coordinate when few move
+    travel: np.ndarray  # (rung, d, d) fading sums of the jumps' outer products
+    worth: np.ndarray  # (rung, d, d) a jump j earns the reward j' worth j
     moves: np.ndarray  # (rung, kind of move, 3) fading tallies
     levels: np.ndarray  # (rung, gamma level, 3)
     swaps: np.ndarray  # (rung, 2), between each rung and the next
@@ -30,7 +32,7 @@ class Tuning:
     def untuned(cls, rungs: int, kinds: int, levels: int, dimension: int) -> "Tuning":
         betas = np.append(np.geomspace(1, _FIRST_HOTTEST, rungs - 1), 0) if rungs > 1 else np.ones(1)
         tallies = (np.zeros((rungs, *shape)) for shape in ((kinds, 3), (levels, 3), (2,)))
-        return cls(betas, np.ones((rungs, kinds)), np.ones((rungs, dimension)), *tallies)
+        return cls(betas, np.ones((rungs, kinds)), *np.zeros((2, rungs, dimension, dimension)), *tallies)
 
     def cooled_betas(self, progress: float) -> np.ndarray:
         """The ladder on its way from near the prior, at progress 0, to its place, at 1."""
@@ -40,16 +42,32 @@ class Tuning:
 
     def kind_choice(self, settings: Settings) -> np.ndarray:
         """(rung, kind) cumulative probabilities. The rung at the prior draws from the prior itself."""
-        shares = np.zeros(self.scales.shape)
-        differential = 1 - settings.snooker
-        shares[:, SNOOKER], shares[:, LEAP] = settings.snooker, differential * settings.p_gamma_unity
-        by_crossover = _shares(self.moves[:, FIRST_CROSSOVER:], settings.adapt_crossover)
-        shares[:, FIRST_CROSSOVER:] = differential * (1 - settings.p_gamma_unity) * by_crossover
+        fixed = {SNOOKER: settings.snooker, LEAP: settings.p_gamma_unity, SLIDE: None}
+        if not settings.tempered:
+            fixed = {kind: 0.1 if share is None else share for kind, share in fixed.items()} | {SLIDE: 0}
+        shares, left = np.zeros(self.scales.shape), 1.0
+        for kind, share in fixed.items():
+            shares[:, kind] = left * (share or 0)
+            left -= left * (share or 0)
+        free = [kind for kind in range(SNOOKER, shares.shape[1]) if fixed.get(kind) is None]
+        shares[:, free] = left * _shares(
+            self.moves[:, free], settings.adapt_crossover, 3 if settings.tempered else 1
+        )
+        if settings.tempered:
+            # Directions need many tries before their worth shows.
+            spared = _SLIDE_SHARE * shares[:, free]
+            shares[:, free] -= spared
+            shares[:, SLIDE] += spared.sum(axis=1)
         shares[self.betas == 0, PRIOR] = 1
         return shares.cumsum(axis=1)
 
+    def cheap_choice(self, settings: Settings) -> np.ndarray:
+        shares = np.zeros(self.scales.shape)
+        shares[:, [CHEAP_SLIDE, CHEAP]] = (0.6, 0.4) if settings.tempered else (0, 1)
+        return shares.cumsum(axis=1)
+
     def level_choice(self, settings: Settings) -> np.ndarray:
-        return _shares(self.levels, settings.adapt_gamma).cumsum(axis=1)
+        return _shares(self.levels, settings.adapt_gamma, 1).cumsum(axis=1)
 
     def learn(self, chains: Chains, settings: Settings) -> None:
         """Take in one round's tallies."""
@@ -57,10 +75,34 @@ class Tuning:
         self.moves = _MEMORY * self.moves + moves
         self.levels = _MEMORY * self.levels + chains.levels.sum(axis=0)
         self.swaps[:-1] = _MEMORY * self.swaps[:-1] + chains.swaps.sum(axis=0)
+        self.travel = _MEMORY * self.travel + chains.travel.sum(axis=0)
         if settings.tempered:
-            self.scales = _rescaled(self.scales, moves, _ACCEPTANCE)
-            self.widths = _rescaled(self.widths, chains.coordinates.sum(axis=0), _LONE_ACCEPTANCE)
-            self.scales[:, CHEAP] = np.minimum(self.scales[:, CHEAP], 1)
+            self.scales = rescaled(self.scales, moves, _ACCEPTANCE)
+            self.scales[:, LEAP] = 1
+            for kind in (SLIDE, CHEAP_SLIDE):
+                self.scales[:, kind] /= np.exp(np.log(self.scales[:-1, kind]).mean())
+
+    def appraise(self, rows: np.ndarray, settings: Settings) -> None:
+        """Set what a jump is worth, from the archive's (rung, row, d) sample.
+
+        In DREAM(ZS) it is the squared length in standard deviations. When tempered it is the jump's share in
+        lowering trace(S T^-1), for covariance S and travel T: the time that diffusion needs to cross the
+        target, summed over all directions. So moves that help the slowest directions are the ones chosen.
+        """
+        centred = rows - rows.mean(axis=1, keepdims=True)
+        variances = np.maximum((centred**2).mean(axis=1), 1e-300)
+        identity = np.eye(rows.shape[2])
+        if not settings.tempered:
+            self.worth = identity / variances[:, None]
+            return
+        units = np.sqrt(variances[:, None] * variances[:, :, None])
+        correlation = centred.swapaxes(1, 2) @ centred / rows.shape[1] / units
+        travel = self.travel / units
+        ridge = 1e-6 * np.trace(travel, axis1=1, axis2=2)[:, None, None] + 1e-3
+        inverse = np.linalg.inv(travel + ridge * identity)
+        worth = inverse @ correlation @ inverse
+        self.worth = worth / units / (worth * (travel + ridge * identity)).sum(axis=(1, 2), keepdims=True)
+        self.worth *= self.moves[:, SNOOKER:, TRIED].sum(axis=1)[:, None, None]
 
     def space_ladder(self, chains: Chains) -> None:
         """Move the rungs towards equal rejection rates, which gives the most round trips (Syed et al. 2022)."""
@@ -85,16 +127,17 @@ class Tuning:
         logs = np.append(logs, logs[-1] + (logs[-1] - logs[-2]))
         nearest = np.append(np.minimum(np.round(places).astype(int), old - 2), old - 1)
         betas = np.append(np.exp(np.interp(places, np.arange(old), logs)), 0)
-        kept = (array[nearest] for array in (self.scales, self.widths, self.moves, self.levels))
+        kept = (array[nearest] for array in (self.scales, self.travel, self.worth, self.moves, self.levels))
         return Tuning(betas, *kept, np.zeros((rungs, 2))), nearest  # type: ignore[call-arg]
 
 
-def _shares(tallies: np.ndarray, adapt: bool) -> np.ndarray:
+def _shares(tallies: np.ndarray, adapt: bool, greed: float) -> np.ndarray:
     """Probabilities in proportion to the mean squared jump, with a floor."""
-    jumps = adapt * tallies[..., JUMP] / np.maximum(tallies[..., TRIED], 1) + 1e-300
+    jumps = adapt * tallies[..., REWARD] / np.maximum(tallies[..., TRIED], 1) + 1e-300
+    jumps = (jumps / jumps.max(axis=1, keepdims=True)) ** greed
     return (1 - _FLOOR) * jumps / jumps.sum(axis=1, keepdims=True) + _FLOOR / tallies.shape[1]
 
 
-def _rescaled(scales: np.ndarray, tallies: np.ndarray, wanted: float) -> np.ndarray:
+def rescaled(scales: np.ndarray, tallies: np.ndarray, wanted: float) -> np.ndarray:
     surplus = (tallies[..., ACCEPTED] - wanted * tallies[..., TRIED]) / (tallies[..., TRIED] + 10)
     return np.clip(scales * np.exp(surplus), *_SCALE_LIMITS)

@@ -15,6 +15,14 @@ from hpcmm.sampler.tuning import Tuning
 _START_TRIES = 200
 
 
+class Sweep(NamedTuple):
+    """One move of every replica: the cumulative odds of each kind, and the directions and coordinates to use."""
+
+    kind_choice: np.ndarray
+    directions: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+    allowed: np.ndarray
+
+
 class Round(NamedTuple):
     """What all chains share between two meetings."""
 
@@ -24,9 +32,9 @@ class Round(NamedTuple):
     tuning: Tuning
     betas: np.ndarray
     crossovers: np.ndarray
-    kind_choice: np.ndarray
     level_choice: np.ndarray
-    cheap_moves: int
+    sweeps: list[Sweep]
+    slack: float
     thin: int
 
 
@@ -72,12 +80,14 @@ class Walk:
             np.empty(replicas),
             np.empty((replicas, 3), np.int64),
         )
-        self._tallies = chains.moves, chains.levels, chains.coordinates, chains.recent, chains.outcomes
-        only_cheap = np.tile(np.arange(len(shared.crossovers)) >= kernel.CHEAP, (len(shared.betas), 1))
-        self._sweeps = [(shared.kind_choice, np.arange(dimension))]
-        self._sweeps += [
-            (only_cheap.astype(float), np.flatnonzero(~shared.target.solved))
-        ] * shared.cheap_moves
+        self._tallies = (
+            chains.moves,
+            chains.levels,
+            chains.directions,
+            chains.travel,
+            chains.recent,
+            chains.outcomes,
+        )
 
     @property
     def readings(self) -> np.ndarray:
@@ -92,8 +102,8 @@ class Walk:
         points, log_prior, log_likelihood, acceptance = (np.empty((count, len(stored), *s)) for s in shapes)
         draw = 0
         for step, step_uniforms, prior_draw in zip(steps, uniforms, prior_draws, strict=True):
-            for (kind_choice, allowed), sweep_uniforms in zip(self._sweeps, step_uniforms, strict=True):
-                self._move(kind_choice, allowed, sweep_uniforms, prior_draw)
+            for sweep, sweep_uniforms in zip(self.shared.sweeps, step_uniforms, strict=True):
+                self._move(sweep, sweep_uniforms, prior_draw)
             kernel.swap(
                 *(chains.points, chains.log_prior, chains.log_likelihood, self._holders, chains.heading),
                 *(chains.swaps, chains.round_trips, self.shared.betas, step_uniforms[0], step % 2),
@@ -105,29 +115,31 @@ class Walk:
                 draw += 1
         return Draws(points, log_prior, log_likelihood, acceptance, np.tile(stored, (count, 1)))
 
-    def _move(
-        self, kind_choice: np.ndarray, allowed: np.ndarray, uniforms: np.ndarray, prior_draw: np.ndarray
-    ) -> None:
+    def _move(self, sweep: Sweep, uniforms: np.ndarray, prior_draw: np.ndarray) -> None:
         shared, chains = self.shared, self.chains
         target, settings, archive, tuning = shared[:4]
+        candidates, _, choices = self._proposal
         kernel.propose(
             *(chains.points, uniforms, prior_draw, archive.rows, archive.window, archive.spread),
-            *(kind_choice, shared.level_choice, tuning.scales, tuning.widths, shared.crossovers, allowed),
-            (settings.pairs, settings.jitter, settings.noise),
-            *self._proposal,
+            *(sweep.kind_choice, shared.level_choice, tuning.scales, sweep.directions, shared.crossovers),
+            *(sweep.allowed, (settings.pairs, settings.jitter, settings.noise), *self._proposal),
         )
-        candidates = self._proposal[0]
         log_prior = target.log_prior(candidates)
-        fresh, reused = kernel.screen(chains.points, candidates, log_prior, target.solved)
-        rows = np.concatenate([fresh, reused]) if self._readings.shape[1] else fresh
-        points = candidates[rows]
-        readings, status = self._readings[self._holders[rows[len(fresh) :]]], np.zeros(len(rows), np.int64)
-        if len(fresh):
-            solved, status[: len(fresh)] = target.solve(points[: len(fresh)])
+        rows, solves, bars = kernel.screen(
+            chains.points, chains.log_prior, uniforms, *self._proposal, log_prior, target.solved, shared.slack
+        )
+        rows = rows if self._readings.shape[1] else rows[:solves]
+        points = candidates.take(rows, axis=0)
+        readings, status = (
+            self._readings.take(self._holders[rows[solves:]], axis=0),
+            np.zeros(len(rows), np.int64),
+        )
+        if solves:
+            solved, status[:solves] = target.solve(points[:solves])
             readings = np.concatenate([solved, readings]) if len(readings) else solved
         log_likelihood, scored = target.score(points, readings) if len(rows) else (np.empty(0), status)
         kernel.accept(
             *(chains.points, chains.log_prior, chains.log_likelihood, self._readings, self._holders),
-            *(self._tallies, shared.betas, archive.spread, uniforms, *self._proposal, log_prior),
-            *(rows, len(fresh), log_likelihood, readings, np.where(status, status, scored)),
+            *(self._tallies, shared.betas, tuning.worth, candidates, bars, choices, log_prior),
+            *(rows, solves, log_likelihood, readings, np.where(status, status, scored)),
         )
