@@ -107,7 +107,9 @@ def meeting_seconds(
     sampler: Sampler, arrays: list[np.ndarray], chains: int, repeats: int
 ) -> dict[str, float]:
     """The exchange and the merge after warm-up, with a rank for each chain."""
-    many = Sampler(sampler.target, Settings(chains=chains, warmup=0), 0)
+    many = Sampler(
+        sampler.target, Settings(chains=chains, warmup=0, temperatures=len(sampler.tuning.betas)), 0
+    )
     step, records = many.meeting_steps, np.repeat(to_records(arrays), chains)
     message = pickle.dumps(from_arrays(step, arrays), pickle.HIGHEST_PROTOCOL)
     wire = LATENCY_SECONDS * math.log2(chains) + records.nbytes / BYTES_PER_SECOND
