@@ -85,10 +85,10 @@ def storing_seconds_per_byte(draws: int) -> float:
         return (time.perf_counter() - started) / points.nbytes
 
 
-def measure_compute(sampler: Sampler, steps: int) -> Compute:
-    """Times one chain, as a rank would run it, after the chains have left their starts."""
-    while sampler.step < steps:
-        sampler.merge(sampler.advance(range(2), min(sampler.steps_to_meeting, steps - sampler.step)))
+def measure_compute(sampler: Sampler) -> Compute:
+    """Times one chain, as a rank would run it, after warm-up."""
+    while sampler.step <= sampler.warmup.end:
+        sampler.merge(sampler.advance(range(2), sampler.meeting_steps))
     solving, solve = [], sampler.target.solve
 
     def timed(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -98,7 +98,7 @@ def measure_compute(sampler: Sampler, steps: int) -> Compute:
         return result
 
     sampler.target.solve = timed  # type: ignore[method-assign]
-    count = min(steps, sampler.steps_to_meeting)
+    count = sampler.meeting_steps
     whole = median_seconds(lambda: sampler.advance(range(1), count), 1)
     return Compute(sum(solving) / count, (whole - sum(solving)) / count)
 
@@ -135,11 +135,10 @@ def main() -> None:
     print("|---|---|---|---|---|---|---|---|")
     for scenario, layouts in LAYOUTS.items():
         target = hpcmm.load(SCENARIOS / f"{scenario}.toml").target()
-        sampler = Sampler(target, Settings(chains=2), 0)
+        warmup = 20 if quick else 100 if target.cells > 1 else 3000
+        sampler = Sampler(target, Settings(chains=2, warmup=warmup), 0)
         with limit_threads(1):
-            compute = measure_compute(
-                sampler, sampler.meeting_steps * (1 if quick else 2000 // (target.cells + 50))
-            )
+            compute = measure_compute(sampler)
         notes.append(
             f"{scenario}: a chain's step is {1e3 * compute.solve:.2f} + {1e3 * compute.serial:.2f} ms."
         )
