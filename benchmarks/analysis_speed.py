@@ -5,11 +5,9 @@ The stores' draws are random points near the ground truth, since only their numb
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +18,14 @@ from hpcmm.store import RunWriter, Status
 
 SCENARIO = Path(__file__).parent.parent / "scenarios" / "aearm" / "ordinal_60s.toml"
 CHAINS, PIECE = 4, 10_000
+# A process inherits its parent's peak memory, so a small one stands between.
+WATCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run([sys.executable, *sys.argv[1:]], check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+"""
 BAND = """
 import sys, time, hpcmm, xarray
 run = hpcmm.open_run(sys.argv[1])
@@ -71,13 +77,9 @@ def forty_parameters():
 
 def measure(*arguments):
     """Wall seconds, CPU seconds, peak megabytes and output of a fresh Python process."""
-    start = time.perf_counter()
-    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, text=True) as child:
-        output = child.stdout.read()
-        _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(f"{arguments} failed")
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output
+    command = [sys.executable, "-c", WATCHER, *map(str, arguments)]
+    *output, figures = subprocess.check_output(command, text=True).splitlines()
+    return *map(float, figures.split()), "\n".join(output)
 
 
 def main():

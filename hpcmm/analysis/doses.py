@@ -62,7 +62,7 @@ def predict_doses(
     levels = _usual_doses(dataset, column) if doses is None else np.unique(np.asarray(doses, dtype=float))
     if not (levels.size and np.isfinite(levels).all()):
         raise InputError("Give one or more doses, as finite numbers.")
-    templates = _templates(dataset, column)
+    templates = _templates(dataset, series_names(dataset, [column], whole.scenario.simulation.time_unit))
     table = _extended(dataset, column, np.concatenate(list(templates.values())), levels)
     sources = replace(whole.sources, tables={**whole.sources.tables, f"data.{name}": table})
     problem = Problem(sources, ALL, whole.rtol)
@@ -104,9 +104,9 @@ def _usual_doses(dataset: Dataset, column: str) -> np.ndarray:
     return np.union1d(np.geomspace(given[given > 0].min() / 2, 2 * given.max(), count), given[given == 0])
 
 
-def _templates(dataset: Dataset, column: str) -> dict[str, np.ndarray]:
+def _templates(dataset: Dataset, names: np.ndarray) -> dict[str, np.ndarray]:
     """For each series, the rows to repeat at every dose: one, or evenly chosen cells."""
-    names, templates = series_names(dataset, [column]), {}
+    templates = {}
     for name in dict.fromkeys(names.tolist()):
         rows = np.flatnonzero(names == name)
         count = min(len(rows), _MOST_CELLS if is_per_cell(dataset) else 1)

@@ -22,12 +22,15 @@ class Layout:
 def layout(problem: Problem, dataset: Dataset) -> Layout:
     """Along time if that varies, else along a dose, else along the rows."""
     plan, dose = dataset.plan, dose_column(dataset)
-    finite = plan.times[np.isfinite(plan.times)]
+    finite, unit = plan.times[np.isfinite(plan.times)], problem.scenario.simulation.time_unit
     if len(finite) == len(plan.times) and np.ptp(finite) > 0:
-        unit = problem.scenario.simulation.time_unit or "model time units"
-        return Layout(plan.times, f"time ({unit})", "time", series_names(dataset, ["time"]))
+        return Layout(
+            plan.times, f"time ({unit or 'model time units'})", "time", series_names(dataset, ["time"])
+        )
     if dose and np.ptp(plan.settings[dose]) > 0:
-        return Layout(plan.settings[dose], dose_label(dataset, dose), "dose", series_names(dataset, [dose]))
+        return Layout(
+            plan.settings[dose], dose_label(dataset, dose), "dose", series_names(dataset, [dose], unit)
+        )
     series = series_names(dataset, ["time", "condition", *plan.settings])
     return Layout(dataset.source_rows + 1.0, "row of the table", "row", series)
 
@@ -48,12 +51,13 @@ def value_label(dataset: Dataset) -> str:
     return column if isinstance(column, str) and column != "value" else dataset.name
 
 
-def series_names(dataset: Dataset, without: Collection[str] = ()) -> np.ndarray:
+def series_names(dataset: Dataset, without: Collection[str] = (), time_unit: str | None = None) -> np.ndarray:
     """(row,) what sets a row apart from others, such as "WT, dose 10". It is empty if nothing does."""
     plan = dataset.plan
     parts = {"condition": plan.conditions.tolist(), "observable": plan.observables[0].tolist()}
     for name, numbers in {"time": plan.times, **plan.settings}.items():
-        parts[name] = [f"{name} {value:.10g}" for value in numbers.tolist()]
+        unit = (time_unit if name == "time" else dataset.spec.units.get(name)) or ""
+        parts[name] = [f"{name} {value:.10g} {unit}".rstrip() for value in numbers.tolist()]
     varied = [texts for name, texts in parts.items() if name not in without and len(set(texts)) > 1]
     return np.array([", ".join(row) for row in zip(*varied, strict=True)] or [""] * len(plan.times))
 

@@ -11,6 +11,8 @@ from hpcmm.errors import InputError
 from hpcmm.pool import Pool
 from hpcmm.sampler.convergence import LEAST_DRAWS
 
+_NEARLY_EVEN = 0.05
+
 
 @dataclass(frozen=True)
 class Loo:
@@ -45,27 +47,38 @@ def loo(path: RunLike, *, draws: int = 2000, trust_code: bool = False, pool: Poo
     terms = np.concatenate(list(by_data.values()), axis=2)
     if failed := int((~np.isfinite(terms).all(axis=2)).sum()):
         raise InputError(f"{run.path}: {failed:,} draws have no finite likelihood, so there is no LOO.")
-    groups = {
-        "posterior": Dataset({"x": (("chain", "draw", "parameter"), points)}),
-        "log_likelihood": Dataset({"y": (("chain", "draw", "row"), terms)}),
-    }
-    with warnings.catch_warnings(action="ignore"):  # What it warns of is in `unreliable`.
-        result = arviz().loo(as_arviz(groups), pointwise=True)
-    each = np.array(result.elpd_i if hasattr(result, "elpd_i") else result.loo_i)
-    shapes = np.array(result.pareto_k)
-    # A row that no parameter affects has even weights, and no tail to fit.
-    constant = np.ptp(terms, axis=(0, 1)) < 1e-9
-    each[constant], shapes[constant] = terms[0, 0, constant], 0.0
-    within_sample = np.logaddexp.reduce(terms.reshape(count, -1), axis=0) - np.log(count)
+    flat = terms.reshape(count, -1)
+    each, shapes, limit = np.log(count) - np.logaddexp.reduce(-flat, axis=0), np.zeros(flat.shape[1]), 0.0
+    if (tailed := _have_tails(-flat, -each)).any():
+        groups = {
+            "posterior": Dataset({"x": (("chain", "draw", "parameter"), points)}),
+            "log_likelihood": Dataset({"y": (("chain", "draw", "row"), terms[..., tailed])}),
+        }
+        with warnings.catch_warnings(action="ignore"):  # What it warns of is in `unreliable`.
+            result = arviz().loo(as_arviz(groups), pointwise=True)
+        each[tailed] = result.elpd_i if hasattr(result, "elpd_i") else result.loo_i
+        shapes[tailed], limit = result.pareto_k, result.good_k
+    within_sample = np.logaddexp.reduce(flat, axis=0) - np.log(count)
     return Loo(
         elpd=float(each.sum()),
         error=sum_error(each),
         effective_parameters=float((within_sample - each).sum()),
-        unreliable=int((~(shapes <= result.good_k)).sum()),
+        unreliable=int((~(shapes <= limit)).sum()),
         data=list(by_data),
         pointwise=each,
         pareto_k=shapes,
     )
+
+
+def _have_tails(log_weights: np.ndarray, log_mean: np.ndarray) -> np.ndarray:
+    """(row,) whether the (draw, row) weights need smoothing.
+
+    A saturated blot's weights are all but even, or share their largest value. No Pareto tail fits those, and
+    plain importance sampling is right for them.
+    """
+    top, count = log_weights.max(axis=0), len(log_weights)
+    ties = (log_weights > top - 1e-9).sum(axis=0)
+    return (top - log_mean > _NEARLY_EVEN) & (ties < min(count / 5, 2 * np.sqrt(count)))
 
 
 def sum_error(terms: np.ndarray) -> float:

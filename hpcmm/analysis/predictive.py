@@ -62,6 +62,25 @@ def predict_data(
     return results
 
 
+def fits_poorly(data: "xr.Dataset") -> bool:
+    """Whether the fitted rows are stranger than each simulated data set, and by over 3 SD of their spread.
+
+    Strangeness is minus the log probability of the categories, or the count outside the predictive intervals.
+    """
+    fitted = data["fitted"].values
+    sets = np.concatenate([data["observed"].values[None], data["simulated"].values])[:, fitted]
+    if "category" in data.dims:
+        chances = data["probability"].values[fitted][np.arange(fitted.sum()), np.nan_to_num(sets).astype(int)]
+        strangeness = -np.log(chances.clip(1e-300))
+    else:
+        lower, _, upper = band(sets)  # Of the data too, or few draws would favour the simulated ones.
+        strangeness = (sets < lower) | (sets > upper)
+    observed, *simulated = strangeness.reshape(len(sets), -1).sum(axis=1)
+    if len(simulated) < _FEWEST_DRAWS:
+        return False
+    return bool(observed > max(max(simulated), np.mean(simulated) + 3 * np.std(simulated)))
+
+
 def find_dataset(problem: Problem, name: str) -> Dataset:
     if name not in problem.datasets:
         raise InputError(

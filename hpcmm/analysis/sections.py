@@ -14,8 +14,9 @@ from hpcmm.analysis.figures import fits, measurement, predictions
 from hpcmm.analysis.figures.style import MOST_PANELS
 from hpcmm.analysis.layout import series_names
 from hpcmm.analysis.page import Block, Page
-from hpcmm.analysis.predictive import predict_data
+from hpcmm.analysis.predictive import fits_poorly, predict_data
 from hpcmm.analysis.stored import StoredRun
+from hpcmm.analysis.verdict import judge
 from hpcmm.errors import InputError
 from hpcmm.measurement.fraction import Fraction
 from hpcmm.measurement.gaussian_process import GaussianProcess
@@ -29,7 +30,7 @@ _TRACES, _OBSERVABLES, _CURVE_DRAWS, _MOST_HELD_OUT = 9, 6, 200, 50
 
 def calibration_page(run: StoredRun, draws: int | None, pool: Pool | None) -> Page:
     found = summary(run)
-    page = Page(run.name, found.verdict, found.converged, found.facts())
+    page = Page(run.name, judge(found, in_report=True), found.converged, found.facts())
     if not found.draws:
         return page
     run.thinned(1000 if draws is None else draws)  # A bad count is an error, and no note on the page.
@@ -60,8 +61,11 @@ def _add_model_sections(page: Page, run: StoredRun, draws: int | None, pool: Poo
         return
     values = problem.values(run.sample(_CURVE_DRAWS))
     for name, dataset in problem.datasets.items():
-        fitted += _fit(dataset, data[name])
+        fitted += _fit(dataset, data[name], problem.scenario.simulation.time_unit)
         learned += _measurement(dataset, data[name], values)
+        if fits_poorly(data[name]):
+            page.good = False
+            page.verdict.findings.insert(0, f"The fit to {name} is poorer than its noise explains.")
     for name in with_doses(problem):
         responses += _or_reason(_doses(run, name, draws, pool))
 
@@ -74,12 +78,12 @@ def _or_reason(blocks: Iterator[Block]) -> list[Block]:
         return [Block(f"Not shown. {error}")]
 
 
-def _fit(dataset: Rows, data: Dataset) -> Iterator[Block]:
+def _fit(dataset: Rows, data: Dataset, time_unit: str | None) -> Iterator[Block]:
     name, observed = dataset.name, data["observed"].values
     basis = f" From {data.attrs['draws']:,} draws"
     basis += f"; {data.attrs['failed']:,} more failed." if data.attrs["failed"] else "."
     if dataset.measurement.population and not isinstance(dataset.measurement, Fraction):
-        groups = series_names(dataset)
+        groups = series_names(dataset, time_unit=time_unit)
         caption = f"{name}: observed against predicted distributions.{basis}"
         yield Block(
             caption + _cut(len(set(groups)) * observed[0].size),

@@ -29,8 +29,9 @@ class Verdict:
         return "\n".join([self.headline, *(f"- {line}" for line in self.findings), f"Next: {self.next_step}"])
 
 
-def judge(run: "Summary") -> Verdict:
-    return Verdict(_headline(run), [*_sampling(run), *_learning(run)], _next_step(run))
+def judge(run: "Summary", in_report: bool = False) -> Verdict:
+    """A report is passed on to others, so it names the store without its folders."""
+    return Verdict(_headline(run), [*_sampling(run), *_learning(run)], _next_step(run, in_report))
 
 
 def _headline(run: "Summary") -> str:
@@ -110,16 +111,13 @@ def _learning(run: "Summary") -> Iterator[str]:
         yield f"The data pull {listed(far)} over {_FAR_SHIFT:g} SD from the prior. Check the units."
 
 
-def _next_step(run: "Summary") -> str:
-    status, path = run.status, shlex.quote(str(run.path))
+def _next_step(run: "Summary", in_report: bool) -> str:
+    status, path = run.status, shlex.quote(run.path.absolute().name if in_report else str(run.path))
     if status.converged:
+        step = "confirm with a second --seed and `hpcmm compare`; `hpcmm advise` ranks what to measure next."
         if _short_of(run, RULES["default"]) and not run.imported:
-            return (
-                f"for firmer intervals, run again with --stop default. `hpcmm report {path}` shows the fit."
-            )
-        return (
-            f"see the fit with `hpcmm report {path}`, and confirm with a second --seed and `hpcmm compare`."
-        )
+            step = "for firmer intervals, resume with --stop default."
+        return step if in_report else f"see the fit with `hpcmm report {path} --out report.html`. Then {step}"
     if run.live or run.job_state in _QUEUED:
         return "wait; the run goes on by itself."
     if run.imported:

@@ -56,6 +56,7 @@ def test_loo_leaves_out_what_does_not_factorise(every_kind):
     found = hpcmm.compare([every_kind], "A", draws=8)
     assert any("leaves out process, flow" in note for note in found.notes)
     assert np.isfinite(found.runs["elpd_loo"].item())
+    assert np.isfinite(loo(every_kind).pareto_k).all()  # Even for rows that no parameter moves.
 
 
 def test_seeds_that_disagree_are_caught(line, exact, tmp_path):

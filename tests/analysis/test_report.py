@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 import hpcmm
+from benchmarks.analysis_speed import write_store
 
 BROWSER = os.environ.get("HPCMM_CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
 OFFLINE = (
@@ -43,7 +44,15 @@ def test_every_kind_has_its_figures(written):
     assert fits | models | doses | {"bands", "marginals", "correlations", "traces"} <= page.figures.keys()
     text = Parsed(out.read_text()).text
     assert text.index("Not converged") < text.index("Data against fit")
-    assert "held-out rows" in text and "Not shown" not in text
+    assert "held-out rows" in text and "Not shown" not in text and "poorer" not in text
+
+
+def test_a_poor_fit_is_in_the_verdict(line, tmp_path):
+    page = hpcmm.report(
+        write_store(tmp_path / "off.zarr", line.problem(), [line.draws(200) + 1], converged=True)
+    )
+    assert "fit to y is poorer" in page.verdict.findings[0] and not page.good
+    assert str(tmp_path) not in str(page.verdict)
 
 
 def test_axes_are_labelled(written):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy.ndimage import gaussian_filter1d
 
 from hpcmm.analysis.estimates import prior_quantiles
 from hpcmm.analysis.figures import style
@@ -27,10 +28,14 @@ def shown(name: str, prior: Prior, values: np.ndarray) -> tuple[str, np.ndarray]
 
 
 def draw_histogram(ax: Axes, values: np.ndarray, name: str, fill: bool = True, **look: Any) -> None:
+    """With its peak at 1. Without `fill` it is a smoothed line, so that several can share a panel."""
     low, high = np.quantile(values, [0.001, 0.999])
     heights, edges = np.histogram(values, _BINS, (low, high))
-    # With an outline, so that a posterior narrower than a pixel still shows.
-    ax.stairs(heights / heights.max(), edges, fill=fill, label=style.entry(name), linewidth=1, **look)
+    if fill:  # With an outline, so that a posterior narrower than a pixel still shows.
+        ax.stairs(heights / heights.max(), edges, fill=True, label=style.entry(name), linewidth=1, **look)
+    else:
+        smooth = gaussian_filter1d(heights.astype(float), 1.5)
+        ax.plot((edges[1:] + edges[:-1]) / 2, smooth / smooth.max(), label=style.entry(name), **look)
 
 
 def draw_prior(ax: Axes, quantiles: np.ndarray) -> None:

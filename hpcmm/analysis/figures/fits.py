@@ -68,7 +68,11 @@ def draw_categories(ax: Axes, rows: Dataset) -> None:
     edges = np.r_[2 * x[0] - middles[0], middles, 2 * x[-1] - middles[-1]] if len(x) > 1 else [-0.5, 0.5]
     heights = np.arange(shares.shape[1] + 1) - 0.5
     ax.pcolormesh(edges, heights, shares.T, cmap=_PALE_BLUES, vmin=0, vmax=1, rasterized=True)
-    draw_observed(ax, rows, x[places])
+    # Replicates that agree are stacked, so that each shows.
+    same = np.unique(np.column_stack([places, rows["observed"].fillna(-1)]), axis=0, return_inverse=True)[1]
+    sizes, order = np.bincount(same), np.argsort(same, kind="stable").argsort()
+    offsets = (order - (sizes.cumsum() - (sizes + 1) / 2)[same]) * min(0.12, 0.8 / sizes.max())
+    draw_observed(ax, rows.assign(observed=rows["observed"] + offsets), x[places])
     ax.set_yticks(range(shares.shape[1]), [style.wrapped(name, 14) for name in rows["category"].values])
     if x is not levels:
         every = -(-len(x) // 6)
