@@ -59,6 +59,7 @@ class Reader:
 
     Attributes:
         observables, times: what to solve for.
+        wanted: the distinct requests, one for each reading.
         columns: (request,) where each request's reading is, among one replica's readings.
         starts: (unit + 1,) where each unit's readings begin.
     """
@@ -73,7 +74,8 @@ class Reader:
     ) -> None:
         self.observables = list(dict.fromkeys(name for f in features for name in (f.observable, f.of)))
         distinct, columns = np.unique(requests, axis=0, return_inverse=True)
-        self.columns = columns.ravel()
+        self.wanted, self.columns = distinct, columns.ravel()
+        self._recipe = features, grid, interpolate
         unit, feature, time = distinct[:, 0].astype(np.int64), distinct[:, 1].astype(np.int64), distinct[:, 2]
         self.starts = np.searchsorted(unit, np.arange(units + 1))
 
@@ -106,6 +108,13 @@ class Reader:
             np.array([(f.level, np.nan if f.otherwise is None else f.otherwise) for f in features], float),
             *(places.astype(np.int64), places % 1, np.searchsorted(self.times, grid), grid),
         )
+
+    def subset(self, units: np.ndarray) -> "Reader":
+        """A reader of these units alone, which must be sorted."""
+        features, grid, interpolate = self._recipe
+        requests = self.wanted[np.isin(self.wanted[:, 0], units)]
+        requests[:, 0] = units.searchsorted(requests[:, 0])
+        return Reader(features, requests, len(units), grid, interpolate)
 
     def read(self, values: np.ndarray, first_unit: int, readings: np.ndarray) -> None:
         """Fill flat `readings` from `values` (cell, observable, time); cells go round the units."""

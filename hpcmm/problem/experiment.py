@@ -4,7 +4,9 @@ A unit is one trajectory of one replica: one cell under one condition. Data sets
 share its solve.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,6 +74,34 @@ class Trajectories:
                 population.cv_columns[t] for t in self._varied if t in population.cv_columns
             }
 
+    def subset(self, units: np.ndarray) -> "Trajectories":
+        """The same for these units alone, which must be sorted."""
+        part = copy(self)
+        part._bounds, part._cells, part.units = (
+            units.searchsorted(self._bounds),
+            self._cells[units],
+            len(units),
+        )
+        part._units = []
+        for some, first, (low, high) in zip(self._units, self._bounds, pairwise(part._bounds), strict=False):
+            kept = units[low:high] - first
+            part._units.append(
+                Units(some.settings, {k: v[kept] for k, v in some.constants.items()}, some.cells[kept])
+            )
+        return part
+
+    def conditions(self) -> Iterator[tuple]:
+        """For each unit, a key that it shares with those that differ from it by their cell alone."""
+        for recipe, some in enumerate(self._units):
+            yield from zip(
+                [recipe] * len(some.cells), *(v.tolist() for v in some.constants.values()), strict=True
+            )
+
+    def traits(self, units: np.ndarray) -> np.ndarray:
+        """(unit, trait) what sets these units' cells apart."""
+        traits = [self._population.trait(target) for target in self._varied] if self._population else []
+        return np.array([trait[self._cells[units]] for trait in traits]).reshape(-1, len(units)).T
+
     def solve(self, values: np.ndarray, times: np.ndarray, start: int, stop: int) -> Result:
         """Solve a range of (replica, unit) pairs, numbered with the unit running fastest."""
         if self.units == 1 and not self._settings[0] and not self._varied:
@@ -127,6 +157,9 @@ class Experiment:
 
         in_blocks(read_block, count, _LEAST_CELLS_FOR_A_THREAD, self._block)
         return readings, status
+
+    def subset(self, units: np.ndarray) -> "Experiment":
+        return Experiment(self.trajectories.subset(units), self.reader.subset(units))
 
     def _offset(self, pair: int) -> int:
         return pair // self.units * self.width + int(self.reader.starts[pair % self.units])

@@ -101,6 +101,13 @@ class Population:
         s = _log_sd(values[:, self.cv_columns[target]])[replica]
         return mean * np.exp(s * (self.scores[target][cell] - s / 2))
 
+    def trait(self, target: str) -> np.ndarray:
+        """(cell,) how each cell differs in the target, on a scale on which its effect is about straight."""
+        if target in self.scores:
+            return self.scores[target]
+        numbers = {**self.factors, **self.amounts}[target]
+        return np.log(numbers) if (numbers > 0).all() else numbers
+
     def find(self, data: Data, column: str) -> np.ndarray:
         """The cell that each row of a data set names."""
         index = {name: cell for cell, name in enumerate(self._ids)}

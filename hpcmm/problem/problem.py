@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from hpcmm.errors import InputError, suggest
 from hpcmm.measurement.features import Reader
 from hpcmm.ode import DEFAULT_RTOL, Status
-from hpcmm.pool import LocalPool, Pool, split
+from hpcmm.pool import LocalPool, Pool
 from hpcmm.problem.conditions import Conditions, Setup
 from hpcmm.problem.dataset import ALL, DESIGN, FITTED, Dataset
 from hpcmm.problem.experiment import Experiment, Trajectories, Units
@@ -20,13 +20,12 @@ from hpcmm.problem.parameters import Parameters
 from hpcmm.problem.populations import Population
 from hpcmm.problem.priors import Priors
 from hpcmm.problem.rows import ExperimentKey, Planner
+from hpcmm.problem.solving import side_by_side, solve_all
 from hpcmm.problem.sources import Sources, differences
 from hpcmm.problem.tables import read_table
 from hpcmm.problem.target import PosteriorTarget
 from hpcmm.problem.toml import read_toml
 
-# For sizing a pool's blocks only: a usual cell takes this many steps, and a core does this much a second.
-_TYPICAL_STEPS, _FLOPS = 150, 3e10
 _SOLVER_CAUSES = len(Status)
 
 
@@ -107,24 +106,8 @@ class Problem:
 
     def solve(self, values: np.ndarray, pool: Pool | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Readings (n, any) and status (n,). One failed cell fails its whole row."""
-        readings, status = [], np.zeros(len(values), np.int64)
-        for index, experiment in enumerate(self.experiments):
-            pairs, units = len(values) * experiment.units, experiment.units
-            flops = _TYPICAL_STEPS * experiment.trajectories.simulator.kernel.flops_per_step
-            if pool is None or (blocks := pool.blocks(pairs * flops / _FLOPS)) == 1:
-                flat, by_cell = experiment.read(values, 0, pairs)
-            else:
-                calls = [
-                    (index, values[a // units : -(-b // units)], a % units, a % units + b - a)
-                    for a, b in split(pairs, blocks)
-                ]
-                flat, by_cell = map(
-                    np.concatenate, zip(*pool.map(_read, self.experiments, calls), strict=True)
-                )
-            readings.append(flat.reshape(len(values), experiment.width))
-            if np.count_nonzero(by_cell):
-                np.maximum(status, by_cell.reshape(len(values), units).max(axis=1), out=status)
-        return readings[0] if len(readings) == 1 else np.hstack([values[:, :0], *readings]), status
+        readings, status = solve_all(self.experiments, values, pool)
+        return side_by_side(readings, len(values)), status
 
     def score(self, values: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Log-likelihoods (n,), and status (n,). Where the status is not 0 the log-likelihood is -inf."""
@@ -248,10 +231,6 @@ class Problem:
         for dataset in self.datasets.values():
             dataset.locate(columns)
         return experiments
-
-
-def _read(experiments: list[Experiment], index: int, *block: Any) -> tuple[np.ndarray, np.ndarray]:
-    return experiments[index].read(*block)
 
 
 def gather(

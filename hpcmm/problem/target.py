@@ -1,11 +1,15 @@
 """A problem as the sampler sees it: arrays of points, in the priors' coordinates."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hpcmm.ode import DEFAULT_RTOL
 from hpcmm.pool import Pool
+from hpcmm.problem.emulation import Emulator, worthwhile
+from hpcmm.problem.solving import side_by_side, solve_all
 
 if TYPE_CHECKING:
     from hpcmm.problem.problem import Problem
@@ -19,6 +23,16 @@ class PosteriorTarget:
         self.cells = problem.cells
         self.causes: Sequence[str] = problem.causes
 
+    @cached_property
+    def rough(self) -> "RoughTarget | None":
+        if not self._problem.populations:
+            return None
+        # Tightening the tolerance would buy the rough target nothing.
+        problem, usual = self._problem, self._problem.scenario.simulation.rtol or DEFAULT_RTOL
+        problem = problem if problem.rtol >= usual else problem.with_tolerance(usual)
+        emulators = [Emulator(experiment) for experiment in problem.experiments]
+        return RoughTarget(problem, self._pool, emulators) if worthwhile(emulators, self.cells) else None
+
     def draw_prior(self, uniforms: np.ndarray) -> np.ndarray:
         return self._problem.priors.draw(uniforms)
 
@@ -30,3 +44,17 @@ class PosteriorTarget:
 
     def score(self, points: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._problem.score(self._problem.values_at(points), readings)
+
+
+class RoughTarget(PosteriorTarget):
+    """The same posterior with most cells interpolated."""
+
+    def __init__(self, problem: "Problem", pool: Pool, emulators: list[Emulator]) -> None:
+        super().__init__(problem, pool)
+        self._emulators, self._anchors = emulators, [emulator.anchors for emulator in emulators]
+        self.cells = sum(anchors.units for anchors in self._anchors)
+
+    def solve(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        parts, status = solve_all(self._anchors, self._problem.values_at(points), self._pool)
+        expanded = [emulator.expand(part) for emulator, part in zip(self._emulators, parts, strict=True)]
+        return side_by_side(expanded, len(points)), status

@@ -18,11 +18,11 @@ from hpcmm.sampler.directions import Directions
 from hpcmm.sampler.settings import Settings
 from hpcmm.sampler.state import ACCEPTED, TRIED, Chains, Draws, Report, join
 from hpcmm.sampler.target import Target
-from hpcmm.sampler.tuning import Tuning, rescaled
-from hpcmm.sampler.walk import Round, Sweep, Walk, evaluate, start
+from hpcmm.sampler.tuning import SHORTEST_DETOUR, Tuning, rescaled
+from hpcmm.sampler.walk import DIRECT_EVERY, Round, Sweep, Walk, evaluate, start
 from hpcmm.sampler.warmup import Warmup
 
-_FIRST_RUNGS, _MOST_RUNGS = 12, 40
+_MOST_RUNGS = 40
 _RUNGS_PER_BARRIER = 1.7
 _SLIDE_ACCEPTANCE = 0.25
 _CHEAP_MOVES = 3  # extra moves a step, of the coordinates that need no solve, where solves are costly
@@ -38,20 +38,25 @@ class Sampler:
         if not (dimension := len(target.solved)):
             raise InputError("No parameter has a prior, so there is nothing to sample. Give one a prior.")
         costly = target.cells >= _COSTLY_CELLS
-        self.meeting_steps = settings.history_thin or (10 if costly or not settings.tempered else 50)
+        # A walk on the rough target may cost about as much as two true solves, of which screening saves half.
+        rough = target.rough if settings.tempered and settings.detours else None
+        self._longest_detour = np.clip(3 * target.cells / rough.cells, SHORTEST_DETOUR, 40) if rough else 0.0
+        usual = DIRECT_EVERY if rough else 10 if costly or not settings.tempered else 50
+        self.meeting_steps = settings.history_thin or usual
         self.thin = settings.thin or (1 if costly else 10)
         self._cheap_moves = _CHEAP_MOVES if costly and target.solved.any() and not target.solved.all() else 0
         self._crossovers = np.concatenate(
             [np.full(kernel.FIRST_CROSSOVER, np.nan), _crossovers(settings, dimension)]
         )
 
-        rungs = (settings.temperatures or _FIRST_RUNGS) if settings.tempered else 1
+        rungs = (settings.temperatures or (8 if costly else 16)) if settings.tempered else 1
         seeds = -(-max(settings.archive_seeds or 10 * dimension, 20) // settings.chains) * settings.chains
         draws = target.draw_prior(self._stream(_ARCHIVE).random((seeds, dimension)))
         self.step = 0
         self.archive = Archive.seeded(draws, rungs, settings.chains)
         self.tuning = Tuning.untuned(rungs, len(self._crossovers), settings.gamma_levels, dimension)
-        self.warmup = Warmup.plan(settings.warmup, dimension, self.meeting_steps)
+        self.tuning.detour = min(2 * SHORTEST_DETOUR, self._longest_detour)
+        self.warmup = Warmup.plan(settings.warmup, dimension, self.meeting_steps, 10 if rough else 1)
         self.directions = Directions.untried(dimension, self._stream(_DIRECTIONS, 0))
         self.chains = self._blank_chains()
         # The last solution at each chain's points. It can be made again, so it is no part of the state.
@@ -104,6 +109,7 @@ class Sampler:
         outcomes = self.chains.outcomes.sum(axis=0).tolist()
         return {
             "evaluations": sum(outcomes),
+            "rough_evaluations": int(self.chains.rough_solves.sum()),
             "failures": {
                 cause: n for cause, n in zip(self.target.causes[1:], outcomes[1:], strict=True) if n
             },
@@ -145,6 +151,7 @@ class Sampler:
         cheap = self._cheap_directions()
         sweeps = [sweep(tuning.kind_choice(settings), ~cheap, np.arange(len(solved)))]
         sweeps += [sweep(tuning.cheap_choice(settings), cheap, np.flatnonzero(~solved))] * self._cheap_moves
+        detour = [*sweeps[:2] * (int(tuning.detour) - 1), sweeps[0]] if tuning.detour else []
         betas = tuning.cooled_betas(self.warmup.cooling(self.step - self.step % self.meeting_steps))
         return Round(
             *(
@@ -156,7 +163,7 @@ class Sampler:
                 self._crossovers,
                 tuning.level_choice(settings),
             ),
-            *(sweeps, 0.0 if settings.tempered else np.inf, self.thin),
+            *(sweeps, detour, 0.0 if settings.tempered else np.inf, self.thin),
         )
 
     def _walk(self, shared: Round, indices: range, steps: int) -> Report:
@@ -175,7 +182,7 @@ class Sampler:
 
         shape = (
             first + steps,
-            1 + self._cheap_moves,
+            len(shared.sweeps) + len(shared.detour),
             rungs,
             kernel.uniforms_needed(dimension, shared.settings.pairs),
         )
@@ -193,9 +200,13 @@ class Sampler:
 
     def _adapt(self) -> None:
         settings, chains, warmup = self.settings, self.chains, self.warmup
-        self.archive.measure()
+        meeting = self.step // self.meeting_steps
         self.tuning.learn(chains, settings)
-        self.tuning.appraise(self.archive.sample(), settings)
+        if meeting == 1:
+            self.tuning.span_ladder(chains.log_likelihood)
+        if meeting % 4 == 1 or not self.warming:  # these change slowly and cost the most
+            self.archive.measure()
+            self.tuning.appraise(self.archive.sample(), settings)
         tallies = chains.directions.sum(axis=0)
         self.directions.learn(tallies)
         self.directions.scales = rescaled(self.directions.scales, tallies, _SLIDE_ACCEPTANCE)
@@ -204,10 +215,13 @@ class Sampler:
                 ~self._cheap_directions(), len(self.target.solved), self._stream(_DIRECTIONS, self.step)
             )
         if warmup.cooling(self.step) > 1:
-            self.tuning.space_ladder(chains)
+            self.tuning.space_ladder(chains, 1.0 if warmup.cooling(self.step) < 3 else 0.25)
         else:
             self.tuning.swaps[:] = 0
+        if self.tuning.detour:
+            self.tuning.fit_detour(chains, self._longest_detour)
         for tally in (
+            chains.detours,
             chains.moves,
             chains.levels,
             chains.directions,
@@ -234,6 +248,7 @@ class Sampler:
         for name in ("points", "log_prior", "log_likelihood"):
             getattr(self.chains, name)[:] = getattr(old, name)[:, nearest]
         self.chains.recent[:], self.chains.outcomes[:] = old.recent, old.outcomes
+        self.chains.rough_solves[:] = old.rough_solves
 
     def _blank_chains(self) -> Chains:
         count, (rungs, dimension) = self.settings.chains, self.tuning.worth.shape[:2]
@@ -247,6 +262,8 @@ class Sampler:
             directions=np.zeros((count, len(self.directions.scales) * self.warming, 3)),
             travel=np.zeros((count, rungs, dimension * self.warming, dimension)),
             swaps=np.zeros((count, rungs - 1, 2)),
+            detours=np.zeros((count, rungs, 1, 3)),
+            rough_solves=np.zeros(count, np.int64),
             round_trips=np.zeros(count, np.int64),
             recent=np.zeros(count),
             outcomes=np.zeros((count, len(self.target.causes)), np.int64),

@@ -13,7 +13,7 @@ from hpcmm.sampler.state import ACCEPTED, REWARD, TRIED
 PRIOR, CHEAP_SLIDE, CHEAP, SNOOKER, LEAP, SLIDE, FIRST_CROSSOVER = range(7)
 
 # Where each use finds its number in a replica's row of uniforms.
-_KIND, _LEVEL, _FALLBACK, _ACCEPT, _SWAP, _ROWS = range(6)
+_KIND, _LEVEL, _FALLBACK, ACCEPT, _SWAP, _ROWS = range(6)
 _SNOOKER_UNIFORMS = 4
 
 
@@ -113,7 +113,7 @@ def screen(
         for i in range(len(solved)):
             needs |= solved[i] and candidates[row, i] != points[chain, rung, i]
         first = ratio - max(-slack, min(ratio, slack)) if needs else 0.0
-        left = np.log(uniforms[chain, rung, _ACCEPT]) - min(first, 0.0)
+        left = np.log(uniforms[chain, rung, ACCEPT]) - min(first, 0.0)
         fresh[row], reused[row], bars[row] = needs and left < 0, not needs, left - (ratio - first)
     return np.concatenate((np.flatnonzero(fresh), np.flatnonzero(reused))), fresh.sum(), bars
 

@@ -17,6 +17,7 @@ class Settings(BaseModel):
     chains: int = _option(4, "chains", "nchains", ge=2, le=4096)
     tempered: bool = True
     temperatures: int | None = Field(None, ge=3, le=200)
+    detours: bool = True
     warmup: int | None = _option(None, "warmup", "crossover_burnin", ge=0)
     thin: int | None = Field(None, ge=1)
 

@@ -24,8 +24,10 @@ class Chains(NamedTuple):
     directions: np.ndarray  # (chain, direction, 3); empty after warm-up
     travel: np.ndarray  # (chain, rung, d, d) summed outer products of jumps; empty after warm-up
     swaps: np.ndarray  # (chain, rung - 1, 2) tries, and summed acceptance probabilities
+    detours: np.ndarray  # (chain, rung, 1, 3) walks on the rough target, and those that the true one accepted
     round_trips: np.ndarray  # (chain,) arrivals at the prior from the posterior from the prior
     recent: np.ndarray  # (chain,) moves that rung 0 accepted since the last stored draw
+    rough_solves: np.ndarray  # (chain,) over the whole run
     outcomes: np.ndarray  # (chain, cause) solves by status, over the whole run; column 0 is success
 
 

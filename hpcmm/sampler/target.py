@@ -21,6 +21,10 @@ class Target(Protocol):
     cells: int
     causes: Sequence[str]
 
+    @property
+    def rough(self) -> "Target | None":
+        """A far cheaper target with about the same likelihood, if there is one. It is used to propose only."""
+
     def draw_prior(self, uniforms: np.ndarray) -> np.ndarray:
         """Points from the prior, one for each row of uniform numbers."""
 

@@ -11,6 +11,8 @@ from hpcmm.sampler.state import ACCEPTED, REWARD, TRIED, Chains
 _ACCEPTANCE = 0.2
 _FLOOR = 0.1  # the share of probability that is spread evenly, so that no choice dies out
 _SLIDE_SHARE = 0.3
+_DETOUR_ACCEPTANCE = 0.4
+SHORTEST_DETOUR = 6.0
 _MEMORY = 0.98  # of jump tallies, from one meeting to the next
 _FIRST_HOTTEST = 1e-4
 _SCALE_LIMITS = (1e-6, 3.0)
@@ -18,7 +20,7 @@ _SCALE_LIMITS = (1e-6, 3.0)
 
 @dataclass
 class Tuning:
-    """Every array's first axis is the rung."""
+    """Each array's first axis is the rung."""
 
     betas: np.ndarray  # inverse temperatures, from 1 down to 0
     scales: np.ndarray  # (rung, kind of move)
@@ -27,12 +29,19 @@ class Tuning:
     moves: np.ndarray  # (rung, kind of move, 3) fading tallies
     levels: np.ndarray  # (rung, gamma level, 3)
     swaps: np.ndarray  # (rung, 2), between each rung and the next
+    detour: float = 0.0  # how many moves a walk on the rough target makes; 0 for no such walks
 
     @classmethod
     def untuned(cls, rungs: int, kinds: int, levels: int, dimension: int) -> "Tuning":
         betas = np.append(np.geomspace(1, _FIRST_HOTTEST, rungs - 1), 0) if rungs > 1 else np.ones(1)
         tallies = (np.zeros((rungs, *shape)) for shape in ((kinds, 3), (levels, 3), (2,)))
         return cls(betas, np.ones((rungs, kinds)), *np.zeros((2, rungs, dimension, dimension)), *tallies)
+
+    def span_ladder(self, log_likelihoods: np.ndarray) -> None:
+        """Make the last rung before the prior about as hot as draws from near the prior call for."""
+        spread = np.ptp(np.quantile(log_likelihoods, [0.25, 0.75]))
+        if len(self.betas) > 1:
+            self.betas[:-1] = np.geomspace(1, np.clip(0.5 / (spread + 1), 1e-10, 0.2), len(self.betas) - 1)
 
     def cooled_betas(self, progress: float) -> np.ndarray:
         """The ladder on its way from near the prior, at progress 0, to its place, at 1."""
@@ -104,13 +113,19 @@ class Tuning:
         self.worth = worth / units / (worth * (travel + ridge * identity)).sum(axis=(1, 2), keepdims=True)
         self.worth *= self.moves[:, SNOOKER:, TRIED].sum(axis=1)[:, None, None]
 
-    def space_ladder(self, chains: Chains) -> None:
+    def fit_detour(self, chains: Chains, most: float) -> None:
+        """Lengthen walks on the rough target while the true one accepts most of them, at the colder rungs."""
+        tried, accepted, _ = chains.detours[:, : len(self.betas) // 2].sum(axis=(0, 1, 2))
+        surplus = (accepted - _DETOUR_ACCEPTANCE * tried) / (tried + 50)
+        self.detour = float(np.clip(self.detour * np.exp(surplus), SHORTEST_DETOUR, most))
+
+    def space_ladder(self, chains: Chains, boldness: float) -> None:
         """Move the rungs towards equal rejection rates, which gives the most round trips (Syed et al. 2022)."""
         swaps = chains.swaps.sum(axis=0)
         if not len(swaps) or not swaps[:, TRIED].all():
             return
         rates = swaps[:, ACCEPTED] / swaps[:, TRIED]
-        gain = min(0.3, swaps[:, TRIED].mean() / 300)
+        gain = boldness * min(0.5, swaps[:, TRIED].mean() / 60)
         gaps = -np.diff(np.log(self.betas[:-1])) * np.exp(gain * (rates[:-1] - rates.mean()))
         self.betas[1:-1] = np.exp(-np.cumsum(np.clip(gaps, 1e-3, 3.0)))
 
@@ -128,7 +143,7 @@ class Tuning:
         nearest = np.append(np.minimum(np.round(places).astype(int), old - 2), old - 1)
         betas = np.append(np.exp(np.interp(places, np.arange(old), logs)), 0)
         kept = (array[nearest] for array in (self.scales, self.travel, self.worth, self.moves, self.levels))
-        return Tuning(betas, *kept, np.zeros((rungs, 2))), nearest  # type: ignore[call-arg]
+        return Tuning(betas, *kept, np.zeros((rungs, 2)), self.detour), nearest  # type: ignore[call-arg]
 
 
 def _shares(tallies: np.ndarray, adapt: bool, greed: float) -> np.ndarray:

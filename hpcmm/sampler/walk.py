@@ -8,11 +8,12 @@ from hpcmm.errors import InputError
 from hpcmm.sampler import kernel
 from hpcmm.sampler.archive import Archive
 from hpcmm.sampler.settings import Settings
-from hpcmm.sampler.state import Chains, Draws
+from hpcmm.sampler.state import ACCEPTED, Chains, Draws
 from hpcmm.sampler.target import Target
 from hpcmm.sampler.tuning import Tuning
 
 _START_TRIES = 200
+DIRECT_EVERY = 4  # steps; where the rough target is wrong, direct moves still reach everywhere
 
 
 class Sweep(NamedTuple):
@@ -34,6 +35,7 @@ class Round(NamedTuple):
     crossovers: np.ndarray
     level_choice: np.ndarray
     sweeps: list[Sweep]
+    detour: list[Sweep]  # it reads the same in both directions, which makes it reversible
     slack: float
     thin: int
 
@@ -95,19 +97,23 @@ class Walk:
 
     def take(self, steps: range, uniforms: np.ndarray, prior_draws: np.ndarray) -> Draws:
         """`uniforms` is (step, sweep, chain, rung, any) and `prior_draws` (step, chain, d)."""
-        chains, thin = self.chains, self.shared.thin
+        chains, thin, sweeps = self.chains, self.shared.thin, self.shared.sweeps
         stored = np.array([step + 1 for step in steps if (step + 1) % thin == 0], dtype=np.int64)
         count, rungs, dimension = chains.points.shape
         shapes = ((dimension,), (), (rungs,), ())
         points, log_prior, log_likelihood, acceptance = (np.empty((count, len(stored), *s)) for s in shapes)
         draw = 0
         for step, step_uniforms, prior_draw in zip(steps, uniforms, prior_draws, strict=True):
-            for sweep, sweep_uniforms in zip(self.shared.sweeps, step_uniforms, strict=True):
-                self._move(sweep, sweep_uniforms, prior_draw)
-            kernel.swap(
-                *(chains.points, chains.log_prior, chains.log_likelihood, self._holders, chains.heading),
-                *(chains.swaps, chains.round_trips, self.shared.betas, step_uniforms[0], step % 2),
-            )
+            for index, sweep in enumerate(sweeps):
+                if index == 0 and self.shared.detour and step % DIRECT_EVERY:
+                    self._detour(step_uniforms[0], step_uniforms[len(sweeps) :], prior_draw)
+                else:
+                    self._move(sweep, step_uniforms[index], prior_draw)
+                kernel.swap(
+                    *(chains.points, chains.log_prior, chains.log_likelihood, self._holders, chains.heading),
+                    *(chains.swaps, chains.round_trips, self.shared.betas, step_uniforms[index]),
+                    (step * len(sweeps) + index) % 2,
+                )
             if (step + 1) % thin == 0:
                 points[:, draw], log_prior[:, draw] = chains.points[:, 0], chains.log_prior[:, 0]
                 log_likelihood[:, draw], acceptance[:, draw] = chains.log_likelihood, chains.recent / thin
@@ -128,6 +134,55 @@ class Walk:
         rows, solves, bars = kernel.screen(
             chains.points, chains.log_prior, uniforms, *self._proposal, log_prior, target.solved, shared.slack
         )
+        self._decide(candidates, log_prior, choices, rows, solves, bars, self._tallies)
+
+    def _detour(self, uniforms: np.ndarray, inner_uniforms: np.ndarray, prior_draw: np.ndarray) -> None:
+        """Walk on the rough target, then test the end against the true one (Liu's surrogate transition).
+
+        The walk is reversible for the rough posterior, so the test needs only the change in the gap between the
+        true and the rough log-likelihood. A replica whose rough likelihood fails stays put.
+        """
+        shared, chains, rough = self.shared, self.chains, self.shared.target.rough
+        assert rough is not None
+        here = chains.points.reshape(len(self._holders), -1)
+        before, readings, status = evaluate(rough, here)
+        before = np.where(status, np.nan, before).reshape(chains.log_prior.shape)
+        shadow = chains._replace(
+            points=chains.points.copy(),
+            log_prior=np.where(shared.betas > 0, chains.log_prior, np.nan),  # the prior needs no detour
+            log_likelihood=before.copy(),
+            moves=np.zeros_like(chains.moves),
+            recent=np.zeros_like(chains.recent),
+            outcomes=np.zeros_like(chains.outcomes),
+        )
+        walk = Walk(shared._replace(target=rough), shadow, readings)
+        for sweep, sweep_uniforms in zip(shared.detour, inner_uniforms, strict=True):
+            walk._move(sweep, sweep_uniforms, prior_draw)
+        chains.moves[:, shared.betas > 0] += shadow.moves[:, shared.betas > 0]
+        chains.rough_solves[:] += shadow.outcomes.sum(axis=1) + len(shared.betas)
+
+        ends = shadow.points.reshape(here.shape)
+        rows = np.flatnonzero((ends != here).any(axis=1))
+        bars = np.log(uniforms[..., kernel.ACCEPT]) + shared.betas * (shadow.log_likelihood - before)
+        accepted = chains.detours[:, 0, 0, ACCEPTED].copy()
+        untallied = chains.directions[:, :0].copy(), chains.travel[:, :, :0].copy()
+        tallies = (chains.detours, chains.levels, *untallied, chains.recent, chains.outcomes)
+        choices = np.tile([0, 0, -1], (len(here), 1))
+        self._decide(ends, shadow.log_prior.ravel(), choices, rows, len(rows), bars.ravel(), tallies)
+        chains.recent[:] += chains.detours[:, 0, 0, ACCEPTED] - accepted
+
+    def _decide(
+        self,
+        candidates: np.ndarray,
+        log_prior: np.ndarray,
+        choices: np.ndarray,
+        rows: np.ndarray,
+        solves: int,
+        bars: np.ndarray,
+        tallies: tuple[np.ndarray, ...],
+    ) -> None:
+        """Score the candidates in `rows`, solving the first `solves` of them, and accept those above their bars."""
+        shared, chains, target = self.shared, self.chains, self.shared.target
         rows = rows if self._readings.shape[1] else rows[:solves]
         points = candidates.take(rows, axis=0)
         readings, status = (
@@ -140,6 +195,6 @@ class Walk:
         log_likelihood, scored = target.score(points, readings) if len(rows) else (np.empty(0), status)
         kernel.accept(
             *(chains.points, chains.log_prior, chains.log_likelihood, self._readings, self._holders),
-            *(self._tallies, shared.betas, tuning.worth, candidates, bars, choices, log_prior),
+            *(tallies, shared.betas, shared.tuning.worth, candidates, bars, choices, log_prior),
             *(rows, solves, log_likelihood, readings, np.where(status, status, scored)),
         )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_STEPS_PER_PARAMETER = 100
+_MOVES_PER_PARAMETER = 100
 _LEAST_MEETINGS = 40
 _MOST_WINDOWS = 40
 
@@ -24,9 +24,11 @@ class Warmup:
     sums: np.ndarray
 
     @classmethod
-    def plan(cls, given: int | None, dimension: int, meeting_steps: int) -> "Warmup":
+    def plan(cls, given: int | None, dimension: int, meeting_steps: int, moves_per_step: int) -> "Warmup":
         if given is None:
-            meetings = max(_LEAST_MEETINGS, _STEPS_PER_PARAMETER * dimension // meeting_steps)
+            meetings = max(
+                _LEAST_MEETINGS, _MOVES_PER_PARAMETER * dimension // (meeting_steps * moves_per_step)
+            )
             steps = 4 * (meetings // 4) * meeting_steps
         else:
             steps = -(-given // meeting_steps) * meeting_steps
