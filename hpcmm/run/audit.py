@@ -16,6 +16,8 @@ from hpcmm.sampler import Target
 from hpcmm.sampler.walk import evaluate
 
 DRAWS = 256
+PREVIEW_DRAWS = 64
+_SAFE_SPREAD = 0.2  # nats; an efficiency of 0.96
 TIGHTEST_RTOL = 1e-11
 _LEAST_EFFICIENCY = 0.8
 _LARGEST_SHIFT = 0.1  # the Monte Carlo error of a mean at the default rule's 100 effective draws
@@ -50,8 +52,17 @@ class Audit:
         return self.rtol / (100 if self.spread > 1 else 10)
 
 
-def reference_rtol(rtol: float) -> float:
-    return min(rtol, max(rtol / 1000, TIGHTEST_RTOL))
+def reference_rtol(rtol: float, factor: float = 1000) -> float:
+    return min(rtol, max(rtol / factor, TIGHTEST_RTOL))
+
+
+def sufficient_rtol(log_weights: np.ndarray, rtol: float) -> float:
+    """A tolerance that should pass the audit, taking solver error to be in proportion to it."""
+    finite = log_weights[np.isfinite(log_weights)]
+    if len(finite) < 2 or finite.std() <= _SAFE_SPREAD:
+        return rtol
+    wanted = rtol * max(_SAFE_SPREAD / (2 * finite.std()), 0.01)
+    return min(rtol, max(float(f"{wanted:.0e}"), 100 * TIGHTEST_RTOL))
 
 
 def weigh(points: np.ndarray, log_weights: np.ndarray, step: int, rtol: float) -> Audit:

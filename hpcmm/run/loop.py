@@ -61,7 +61,7 @@ class Loop:
         self._recorder, self._listener, self._signals = recorder, listener, signals
         recalled = (recorder.recall(), recorder.status) if recorder else None
         snapshot, self.status = self._exchange.broadcast(recalled)  # type: ignore[misc]
-        rtol = self.status.rtol or problem.rtol
+        rtol, self._first_rtol = self.status.rtol or problem.rtol, problem.rtol
         self._problem = problem if rtol == problem.rtol else problem.with_tolerance(rtol)
         self._sampler = Sampler(self._problem.target(self._pool), settings, settings.seed)
         if snapshot:
@@ -75,6 +75,8 @@ class Loop:
         reason = wish = None
         while not reason:
             # The check comes first, so that a run which was killed during one repeats it.
+            if audited and self._is_preview_due():
+                self._preview_audit()
             reason = self._check(audited) if self._is_check_due() else None
             if not reason and self._sampler.step >= self._sampler.settings.max_steps:
                 reason = "max-steps"
@@ -104,6 +106,28 @@ class Loop:
             self._report("warm-up" if sampler.warming else "sampling")
         return _WISHES[int(strongest_wish)]
 
+    def _is_preview_due(self) -> bool:
+        """At a meeting late in warm-up: the chains have arrived, and no draw counts yet."""
+        sampler = self._sampler
+        step = 3 * sampler.warmup.planned // (4 * sampler.meeting_steps) * sampler.meeting_steps
+        # A resumed run must not tighten twice; repeating a preview that changed nothing is harmless.
+        return 0 < step == sampler.step and self._problem.rtol == self._first_rtol
+
+    def _preview_audit(self) -> None:
+        """Choose the tolerance now, since failing the audit at the end would cost a second run."""
+        problem, points = self._problem, self._sampler.archive.latest(audit.PREVIEW_DRAWS)
+        usual, accurate = (
+            audit.rescore(problem.with_tolerance(rtol).target(self._pool), points, self._exchange, bool)
+            for rtol in (problem.rtol, audit.reference_rtol(problem.rtol, 100))
+        )
+        assert usual is not None and accurate is not None
+        if (rtol := audit.sufficient_rtol(accurate - usual, problem.rtol)) < problem.rtol:
+            self._tighten(rtol)
+
+    def _tighten(self, rtol: float) -> None:
+        self.status.rtol, self._problem = rtol, self._problem.with_tolerance(rtol)
+        self._sampler.retarget(self._problem.target(self._pool))
+
     def _is_check_due(self) -> bool:
         sampler = self._sampler
         restarts = [past["step"] for past in self.status.audits if past.get("tightened")]
@@ -130,8 +154,7 @@ class Loop:
         self.status.audits.append(asdict(result) | {"tightened": tightened})
         if not tightened:
             return "converged" if result.passed else "audit"
-        self.status.rtol, self._problem = result.next_rtol, problem.with_tolerance(result.next_rtol)
-        sampler.retarget(self._problem.target(self._pool))
+        self._tighten(result.next_rtol)
         if recorder:
             logging.getLogger("hpcmm").warning(
                 "Solver error moved the posterior at rtol %g. Going on at %g; earlier draws no longer count.",

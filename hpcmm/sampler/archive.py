@@ -49,5 +49,10 @@ class Archive:
         start, stop = self.window
         return self.rows[:, start : stop : 1 + (stop - start) // (100 + 4 * self.rows.shape[2])]
 
+    def latest(self, count: int) -> np.ndarray:
+        """(row, d) at most so many states of rung 0, spread over the last quarter of the archive."""
+        rows = self.rows[0, 3 * self.size // 4 : self.size]
+        return rows[np.unique(np.linspace(0, len(rows) - 1, count).astype(int))]
+
     def measure(self) -> None:
         self.spread = np.maximum(self.sample().std(axis=1), 1e-150)
