@@ -23,12 +23,7 @@ def scenario(sampler, suggestion=None):
     content = read_toml(SCENARIO) | {"model": SCENARIO.with_name("model.py"), "sampler": sampler}
     if suggestion is not None:
         design = pd.DataFrame({"time": [suggestion.time], "sd": [suggestion.sd]})
-        added = {
-            "time": "time",
-            "sd_column": "sd",
-            "observable": suggestion.observable,
-            "normalize": "min-max",
-        }
+        added = {"time": "time", "sd_column": "sd", "observable": suggestion.observable, "normalize": "min-max"}
         made = hpcmm.synthesize(content | {"data": {"added": added | {"file": design}}}, seed=1)
         content["data"]["added"] = added | {"file": made["added.csv"]}
     return hpcmm.load(content, data_dir=SCENARIO.parent)
@@ -55,9 +50,7 @@ def main():
 
         base = calibrate("base")
         ranking = hpcmm.advise(base, "tBID", normalize=True, candidates=CANDIDATES, relative=True)
-        print(
-            "| added | expected narrowing | rms spread | found narrowing | area | converged | R-hat | ESS |"
-        )
+        print("| added | expected narrowing | rms spread | found narrowing | area | converged | R-hat | ESS |")
         print("|---|---|---|---|---|---|---|---|")
         before = spread(base)[0]
         for name, suggestion in (("nothing", None), ("best", ranking.iloc[0]), ("worst", ranking.iloc[-1])):

@@ -63,9 +63,7 @@ def near_nominal(problem, draws, spread=0.1):
     rng = np.random.default_rng(0)
     nominal = np.array([problem.nominal[name] for name in problem.names])
     for start in range(0, draws, PIECE):
-        yield nominal * np.exp(
-            spread * rng.standard_normal((CHAINS, min(PIECE, draws - start), len(nominal)))
-        )
+        yield nominal * np.exp(spread * rng.standard_normal((CHAINS, min(PIECE, draws - start), len(nominal))))
 
 
 def forty_parameters():
@@ -100,9 +98,7 @@ def main():
             for count in (draws, 10 * draws)
         )
         for task in ("`report`, first call", "`report`, code cached"):
-            wall, cpu, megabytes, _ = measure(
-                "-m", "hpcmm", "report", small, "--out", Path(folder, "page.html")
-            )
+            wall, cpu, megabytes, _ = measure("-m", "hpcmm", "report", small, "--out", Path(folder, "page.html"))
             row(task, draws, wall, f"{cpu:.2f}", megabytes)
         _, _, megabytes, output = measure("-c", BAND, small)
         row("a band of 1,000 draws, after start-up", draws, float(output), "-", megabytes)

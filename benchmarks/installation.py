@@ -62,10 +62,7 @@ def main():
         print(f"| from | Python | install | {' | '.join(STEPS)} |")
         print(f"{'|---' * (3 + len(STEPS))}|")
         for number, (python, source) in enumerate(cases[:1] if options.quick else cases):
-            print(
-                f"| {source} | {' | '.join(try_out(python, sources[source], folder / str(number)))} |",
-                flush=True,
-            )
+            print(f"| {source} | {' | '.join(try_out(python, sources[source], folder / str(number)))} |", flush=True)
 
 
 if __name__ == "__main__":

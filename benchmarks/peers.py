@@ -101,9 +101,7 @@ def initial_amounts(network, parameters):
     """(cell, species)"""
     known = {**network.parameters, **parameters}
     cells = len(next(iter(parameters.values())))
-    return np.column_stack(
-        [np.broadcast_to(evaluate(f, known), cells) for f in network.initial_values.values()]
-    )
+    return np.column_stack([np.broadcast_to(evaluate(f, known), cells) for f in network.initial_values.values()])
 
 
 def roadrunner_peer(network, observables, times, parameters):
@@ -115,9 +113,7 @@ def roadrunner_peer(network, observables, times, parameters):
     runner.timeCourseSelections = [f"out{number}" for number in range(len(observables))]
     model, integrator = runner.model, runner.integrator
     integrator.maximum_num_steps = 1_000_000
-    indices = np.array(
-        [model.getGlobalParameterIds().index(_identifier(name)) for name in parameters], np.int32
-    )
+    indices = np.array([model.getGlobalParameterIds().index(_identifier(name)) for name in parameters], np.int32)
     order = [list(map(_identifier, network.species)).index(name) for name in model.getFloatingSpeciesIds()]
     settings = np.column_stack(list(parameters.values())).astype(float)
     amounts = np.ascontiguousarray(initial_amounts(network, parameters)[:, order], dtype=float)
@@ -139,9 +135,7 @@ def roadrunner_peer(network, observables, times, parameters):
 def bngsim_peer(network, observables, times, parameters):
     import bngsim
 
-    simulator = bngsim.Simulator(
-        bngsim.Model.from_sbml_string(to_sbml(network, observables, assign_initials=True))
-    )
+    simulator = bngsim.Simulator(bngsim.Model.from_sbml_string(to_sbml(network, observables, assign_initials=True)))
     rows = zip(*parameters.values(), strict=True)
     sets = [dict(zip(map(_identifier, parameters), map(float, row), strict=True)) for row in rows]
 
@@ -149,9 +143,7 @@ def bngsim_peer(network, observables, times, parameters):
         results = simulator.run_batch(
             (times[0], times[-1]), len(times), params=sets, rtol=rtol, atol=atol, num_processors=1
         )
-        return np.array(
-            [[result[f"out{number}"] for number in range(len(observables))] for result in results]
-        )
+        return np.array([[result[f"out{number}"] for number in range(len(observables))] for result in results])
 
     return solve
 
@@ -162,9 +154,7 @@ def pysb_peer(model, observables, times, parameters):
 
     def solve(rtol, atol):
         options = {"rtol": rtol, "atol": atol, "mxstep": 2**20}
-        simulator = ScipyOdeSimulator(
-            model, times, integrator="lsoda", compiler="cython", integrator_options=options
-        )
+        simulator = ScipyOdeSimulator(model, times, integrator="lsoda", compiler="cython", integrator_options=options)
         results = simulator.run(
             param_values={name: list(column) for name, column in parameters.items()}, num_processors=1
         )

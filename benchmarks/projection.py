@@ -103,13 +103,9 @@ def measure_compute(sampler: Sampler) -> Compute:
     return Compute(sum(solving) / count, (whole - sum(solving)) / count)
 
 
-def meeting_seconds(
-    sampler: Sampler, arrays: list[np.ndarray], chains: int, repeats: int
-) -> dict[str, float]:
+def meeting_seconds(sampler: Sampler, arrays: list[np.ndarray], chains: int, repeats: int) -> dict[str, float]:
     """The exchange and the merge after warm-up, with a rank for each chain."""
-    many = Sampler(
-        sampler.target, Settings(chains=chains, warmup=0, temperatures=len(sampler.tuning.betas)), 0
-    )
+    many = Sampler(sampler.target, Settings(chains=chains, warmup=0, temperatures=len(sampler.tuning.betas)), 0)
     step, records = many.meeting_steps, np.repeat(to_records(arrays), chains)
     message = pickle.dumps(from_arrays(step, arrays), pickle.HIGHEST_PROTOCOL)
     wire = LATENCY_SECONDS * math.log2(chains) + records.nbytes / BYTES_PER_SECOND
@@ -139,9 +135,7 @@ def main() -> None:
         sampler = Sampler(target, Settings(chains=2, warmup=warmup), 0)
         with limit_threads(1):
             compute = measure_compute(sampler)
-        notes.append(
-            f"{scenario}: a chain's step is {1e3 * compute.solve:.2f} + {1e3 * compute.serial:.2f} ms."
-        )
+        notes.append(f"{scenario}: a chain's step is {1e3 * compute.solve:.2f} + {1e3 * compute.serial:.2f} ms.")
         arrays = to_arrays(sampler.advance(range(1), sampler.meeting_steps))
         for cores, (chains, threads) in zip(CORES, layouts, strict=True):
             workers = [Lane("worker", threads)] * (cores // chains // threads - 1)
@@ -150,8 +144,7 @@ def main() -> None:
             # Every task of every chain passes through the one scheduler.
             tasks = Costs(messages["tasks"].round_trip, chains * messages["tasks"].each)
             naive, built = (
-                sampler.meeting_steps
-                * (compute.serial + plan(compute.solve, Lane(HERE, threads), workers, c)[1])
+                sampler.meeting_steps * (compute.serial + plan(compute.solve, Lane(HERE, threads), workers, c)[1])
                 for c in (tasks, messages["direct"])
             )
             ideal = sampler.meeting_steps * (compute.solve + compute.serial) * chains / cores

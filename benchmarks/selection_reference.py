@@ -45,13 +45,7 @@ def rates_of_published_cells(data_dir: Path) -> list[float]:
 def cd8_costs(data_dir: Path) -> dict[str, float]:
     """Under BioNetGMMFit's conventions: each model's cost at the reference rates, and at our own fit."""
     content: dict[str, Any] = read_toml(FOLDER / "cd8.toml")
-    content |= {
-        "scale": "raw",
-        "weights": "diagonal",
-        "centre_weights": False,
-        "negatives": "drop",
-        "noise": "none",
-    }
+    content |= {"scale": "raw", "weights": "diagonal", "centre_weights": False, "negatives": "drop", "noise": "none"}
     content["snapshots"][0]["time"] = 0
     for name, (rates, _) in CD8.items():
         entry = content["candidates"][name]
@@ -73,15 +67,11 @@ def main() -> None:
         costs = cd8_costs(folder)
         rows.append(("k1, k3, k6 from 5,000 published cells", RATES, rates_of_published_cells(folder), ".4f"))
         for name, (_, cost) in CD8.items():
-            rows.append(
-                (f"CD8 cost of `{name}` at the reference rates", [cost], [costs[f"{name} fixed"]], ".4f")
-            )
+            rows.append((f"CD8 cost of `{name}` at the reference rates", [cost], [costs[f"{name} fixed"]], ".4f"))
             rows.append((f"CD8 cost of `{name}` at our fit", [cost], [costs[name]], ".4f"))
     print("| Value | Reference | hpcmm |\n|---|---|---|")
     for title, *sides, style in rows:
-        print(
-            f"| {title} | " + " | ".join(", ".join(format(v, style) for v in side) for side in sides) + " |"
-        )
+        print(f"| {title} | " + " | ".join(", ".join(format(v, style) for v in side) for side in sides) + " |")
     if not folder:
         print("\nGive --data-dir for the values that need the published cells.")
 

@@ -46,18 +46,13 @@ def main() -> None:
         (10 * cells, resamples // 10, "default"),
     ]
     measure(cells, 0, "default")  # fills the cache of compiled models
-    print(
-        "| Method | Cells | Resamples | Wall, s | CPU, s | Peak memory, MB | Selected |\n" + "|---" * 7 + "|"
-    )
+    print("| Method | Cells | Resamples | Wall, s | CPU, s | Peak memory, MB | Selected |\n" + "|---" * 7 + "|")
     walls = []
     for count, repeats, method in runs:
         wall, cpu, memory, result = measure(count, repeats, method)
         walls.append(wall)
         choice = f"{result['selected']} ({result['probabilities'][result['selected']]:.0%})"
-        print(
-            f"| {method} | {count:,} | {repeats:,} | {wall:.1f} | {cpu:.1f} | {memory:.0f} | {choice} |",
-            flush=True,
-        )
+        print(f"| {method} | {count:,} | {repeats:,} | {wall:.1f} | {cpu:.1f} | {memory:.0f} | {choice} |", flush=True)
     print(f"\nTen times the cells takes {walls[3] / walls[2]:.1f} times as long.")
 
 

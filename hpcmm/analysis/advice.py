@@ -139,7 +139,5 @@ def _target(
         values = values if at is None else values[:, axis == at]
     known = values[np.isfinite(values).all(axis=1)]
     if len(known) < 2 or not np.ptp(known, axis=0).max() > 1e-12 * np.abs(known).max():
-        raise InputError(
-            f"{target} does not vary over the posterior, or is undefined. Choose another target."
-        )
+        raise InputError(f"{target} does not vary over the posterior, or is undefined. Choose another target.")
     return values

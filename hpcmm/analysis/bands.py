@@ -82,9 +82,7 @@ def predict(
     if keep_draws:
         variables["courses"] = (("draw", *dimensions), kept)
     unit = problem.scenario.simulation.time_unit or "model time units"
-    return Dataset(
-        variables, axes, describe(run, count, level) | {"normalized": normalize, "time_unit": unit}
-    )
+    return Dataset(variables, axes, describe(run, count, level) | {"normalized": normalize, "time_unit": unit})
 
 
 def band(values: np.ndarray, level: float = 0.95) -> np.ndarray:

@@ -139,11 +139,7 @@ def compare(
         if (fingerprint := _fingerprint(run)) not in data:
             data.append(fingerprint)
         row = dict.fromkeys(_FORMS, np.nan) | {"max_rhat": found.max_rhat, "min_ess": found.min_ess}
-        row |= {
-            "converged": found.converged,
-            "seconds": found.status.seconds,
-            "data": data.index(fingerprint) + 1,
-        }
+        row |= {"converged": found.converged, "seconds": found.status.seconds, "data": data.index(fingerprint) + 1}
         if ladder := attempt(partial(evidence, run)):
             row |= {"log_evidence": ladder.log_evidence, "evidence_error": ladder.error}
         if score := attempt(partial(loo, run, draws=max(400, 2 * affordable_draws(problem)), pool=pool)):
@@ -162,7 +158,10 @@ def compare(
         DataFrame.from_dict(rows, orient="index").rename_axis("run"),
         concat(areas, axis=1) if areas else DataFrame(),
         DataFrame.from_dict(marginals, orient="index").rename_axis(["parameter", "run"]),
-        *(seeds, notes, bands, stored),
+        seeds,
+        notes,
+        bands,
+        stored,
     )
 
 

@@ -89,17 +89,13 @@ class Summary:
         if status.slurm_job:
             facts.append(("Slurm job", f"{status.slurm_job}, {self.job_state or 'not in a queue here'}"))
         if self.parameters:
-            worst = (
-                f"R-hat {number(self.max_rhat, '.3f')}, Gelman-Rubin {number(self.max_gelman_rubin, '.3f')}"
-            )
+            worst = f"R-hat {number(self.max_rhat, '.3f')}, Gelman-Rubin {number(self.max_gelman_rubin, '.3f')}"
             facts.append(("Worst", f"{worst}, ESS {number(self.min_ess, ',.0f')}"))
         if acceptance := sampler.get("acceptance"):
             facts.append(("Acceptance", f"{acceptance[0]:.0%}"))
         if swaps := sampler.get("swap_rates"):
             rates = f"swap rates {min(swaps):.0%} to {max(swaps):.0%}"
-            facts.append(
-                ("Ladder", f"{len(swaps) + 1} rungs, {rates}, {sampler['round_trips']:,} round trips")
-            )
+            facts.append(("Ladder", f"{len(swaps) + 1} rungs, {rates}, {sampler['round_trips']:,} round trips"))
         if not self.imported:
             failed = "; ".join(f"{n:,} {cause.replace('_', ' ')}" for cause, n in status.failures.items())
             facts += [("Failed solves", failed or "none"), ("Solver audit", _audit_line(status))]
@@ -131,7 +127,11 @@ def summary(
     run = open_run(path, trust_code)
     store = run.store
     result = Summary(
-        *(run.path, store.status, store.chains, run.length * store.chains, store.is_live),
+        run.path,
+        store.status,
+        store.chains,
+        run.length * store.chains,
+        store.is_live,
         max_steps=store.settings.get("max_steps"),
         imported=store.attributes.get("imported"),
         job_state=job_state(store.status.slurm_job) if job_state else None,

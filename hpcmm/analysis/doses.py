@@ -56,9 +56,7 @@ def predict_doses(
             "`set`. Predict time courses at another dose with --set."
         )
     if name not in with_doses(whole):
-        raise InputError(
-            f"data.{name} has no dose-response: single cells need a `cell` column, and a row one value."
-        )
+        raise InputError(f"data.{name} has no dose-response: single cells need a `cell` column, and a row one value.")
     levels = _usual_doses(dataset, column) if doses is None else np.unique(np.asarray(doses, dtype=float))
     if not (levels.size and np.isfinite(levels).all()):
         raise InputError("Give one or more doses, as finite numbers.")

@@ -24,13 +24,9 @@ def layout(problem: Problem, dataset: Dataset) -> Layout:
     plan, dose = dataset.plan, dose_column(dataset)
     finite, unit = plan.times[np.isfinite(plan.times)], problem.scenario.simulation.time_unit
     if len(finite) == len(plan.times) and np.ptp(finite) > 0:
-        return Layout(
-            plan.times, f"time ({unit or 'model time units'})", "time", series_names(dataset, ["time"])
-        )
+        return Layout(plan.times, f"time ({unit or 'model time units'})", "time", series_names(dataset, ["time"]))
     if dose and np.ptp(plan.settings[dose]) > 0:
-        return Layout(
-            plan.settings[dose], dose_label(dataset, dose), "dose", series_names(dataset, [dose], unit)
-        )
+        return Layout(plan.settings[dose], dose_label(dataset, dose), "dose", series_names(dataset, [dose], unit))
     series = series_names(dataset, ["time", "condition", *plan.settings])
     return Layout(dataset.source_rows + 1.0, "row of the table", "row", series)
 

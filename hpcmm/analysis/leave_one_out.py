@@ -41,9 +41,7 @@ def loo(path: RunLike, *, draws: int = 2000, trust_code: bool = False, pool: Poo
     if (count := points[..., 0].size) < 2 * LEAST_DRAWS:
         raise InputError(f"{run.path}: {count} draws are too few for LOO. It needs {2 * LEAST_DRAWS}.")
     if not (by_data := pointwise(run, points, pool)):
-        raise InputError(
-            f"{run.path}: no data set factorises into rows, so there is no LOO. Use the evidence."
-        )
+        raise InputError(f"{run.path}: no data set factorises into rows, so there is no LOO. Use the evidence.")
     terms = np.concatenate(list(by_data.values()), axis=2)
     if failed := int((~np.isfinite(terms).all(axis=2)).sum()):
         raise InputError(f"{run.path}: {failed:,} draws have no finite likelihood, so there is no LOO.")

@@ -17,9 +17,7 @@ def selection_page(store: Tree) -> Page:
     with store.reading(METADATA):
         result = store.attributes["result"]
         headline, *findings = result["verdict"]
-    next_step = (
-        "" if result["complete"] else "the bootstrap is unfinished; the same `hpcmm select` resumes it."
-    )
+    next_step = "" if result["complete"] else "the bootstrap is unfinished; the same `hpcmm select` resumes it."
     good = bool(result["decisive"] and result["complete"] and result["fits_well"] is not False)
     facts = [
         ("Method", f"{result['method']}, decided by {selection.title(result['criterion'])}"),
@@ -30,13 +28,9 @@ def selection_page(store: Tree) -> Page:
     estimates = [["candidate", "parameter", "estimate", "2.5%", "97.5%"]]
     for name, fit in result["candidates"].items():
         scores = [number(criterion["scores"][name], ".6g") for criterion in result["criteria"].values()]
-        fits.append(
-            [name, *(number(fit.get(key)) for key in ("cost", "chi_square", "degrees_of_freedom")), *scores]
-        )
+        fits.append([name, *(number(fit.get(key)) for key in ("cost", "chi_square", "degrees_of_freedom")), *scores])
         for parameter, found in fit.get("estimates", {}).items():
-            estimates.append(
-                [name, parameter, *(number(found[key]) for key in ("estimate", "lower", "upper"))]
-            )
+            estimates.append([name, parameter, *(number(found[key]) for key in ("estimate", "lower", "upper"))])
     caption = "How far each candidate is behind the best; smaller is better. A criterion's choice is at zero."
     sections = {
         "Criteria": [
@@ -46,9 +40,7 @@ def selection_page(store: Tree) -> Page:
     }
     if result["resamples"]:
         caption = "The share of bootstrap resamples that each candidate wins. Blue is the choice on the data."
-        sections["Probabilities"] = [
-            Block(caption, "probabilities", selection.plot_criteria(result, "probabilities"))
-        ]
+        sections["Probabilities"] = [Block(caption, "probabilities", selection.plot_criteria(result, "probabilities"))]
     caption = "Observed marginals, and those that the best candidates predict."
     sections["Data against fit"] = [Block(caption, "marginals", selection.plot_snapshots(store))]
     sections["Estimates"] = [Block("With 95% bootstrap intervals.", table=estimates)]

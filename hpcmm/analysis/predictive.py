@@ -83,9 +83,7 @@ def fits_poorly(data: "xr.Dataset") -> bool:
 
 def find_dataset(problem: Problem, name: str) -> Dataset:
     if name not in problem.datasets:
-        raise InputError(
-            f"{problem.sources.name} has no data set '{name}'. {suggest(name, problem.datasets)}"
-        )
+        raise InputError(f"{problem.sources.name} has no data set '{name}'. {suggest(name, problem.datasets)}")
     return problem.datasets[name]
 
 
@@ -133,8 +131,7 @@ def replicate(
             "fitted, or give a feature an `otherwise`."
         )
     return {
-        name: {key: np.concatenate([piece[key] for piece in some]) for key in some[0]}
-        for name, some in pieces.items()
+        name: {key: np.concatenate([piece[key] for piece in some]) for key in some[0]} for name, some in pieces.items()
     }
 
 
@@ -166,11 +163,7 @@ def _labelled(problem: Problem, dataset: Dataset, found: dict[str, np.ndarray], 
         "fitted": (("row",), measurement.data.fitted),
         "simulated": (("draw", *rows), found["simulated"]),
     }
-    axes: dict[str, Any] = {
-        "row": dataset.source_rows + 1,
-        "x": ("row", laid.x),
-        "series": ("row", laid.series),
-    }
+    axes: dict[str, Any] = {"row": dataset.source_rows + 1, "x": ("row", laid.x), "series": ("row", laid.series)}
     if "column" in rows:
         axes["column"] = measurement.options.outcomes()
     if isinstance(measurement, Categorical):

@@ -110,12 +110,7 @@ def _load(file: Path, width: int) -> np.ndarray:
         array = np.lib.format.open_memmap(file, mode="r")
     except (OSError, ValueError, EOFError) as error:
         raise InputError(f"{file} cannot be read as numbers ({error}). Give a .npy file of draws.") from None
-    if (
-        array.dtype.kind not in "fiu"
-        or array.ndim not in (2, 3)
-        or array.shape[-1] != width
-        or not array.size
-    ):
+    if array.dtype.kind not in "fiu" or array.ndim not in (2, 3) or array.shape[-1] != width or not array.size:
         raise InputError(
             f"{file} has the shape {array.shape}, not (iterations, {width}). Give only the files of sampled "
             "parameters, and a scenario that samples the same ones."
@@ -145,16 +140,12 @@ def _to_natural(problem: Problem, chains: np.ndarray, scale: str, natural: Seque
     return values
 
 
-def _score(
-    problem: Problem, values: np.ndarray, pool: Pool | None
-) -> tuple[dict[str, np.ndarray], dict[str, int]]:
+def _score(problem: Problem, values: np.ndarray, pool: Pool | None) -> tuple[dict[str, np.ndarray], dict[str, int]]:
     flat = values.reshape(-1, values.shape[2])
     log_prior = problem.priors.log_density(problem.priors.from_natural(flat))
     for row in np.flatnonzero(~np.isfinite(log_prior))[:1]:
         chain, draw = divmod(row, values.shape[1])
-        raise InputError(
-            f"Draw {draw} of chain {chain} is outside the priors. Check --scale, --natural and --names."
-        )
+        raise InputError(f"Draw {draw} of chain {chain} is outside the priors. Check --scale, --natural and --names.")
     moved = np.append(True, (flat[1:] != flat[:-1]).any(axis=1))  # A rejected step needs no second solve.
     scores, causes = [], []
     for block, readings, status in solved_blocks(problem, flat[moved], pool):

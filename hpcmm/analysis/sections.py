@@ -86,9 +86,7 @@ def _fit(dataset: Rows, data: Dataset, time_unit: str | None) -> Iterator[Block]
         groups = series_names(dataset, time_unit=time_unit)
         caption = f"{name}: observed against predicted distributions.{basis}"
         yield Block(
-            caption + _cut(len(set(groups)) * observed[0].size),
-            f"fit-{name}",
-            fits.plot_distributions(data, groups),
+            caption + _cut(len(set(groups)) * observed[0].size), f"fit-{name}", fits.plot_distributions(data, groups)
         )
         return
     if "column" in data.dims:
@@ -140,9 +138,7 @@ def _bands(run: StoredRun, draws: int | None, pool: Pool | None) -> Iterator[Blo
     if len(conditions) < len(problem.conditions.names) or len(names) < len(seen):
         caption += " `hpcmm predict` gives the other conditions and observables."
     yield Block(caption, "bands", predictions.plot_bands(found))
-    specs: list = [
-        spec for dataset in problem.datasets.values() for spec in (dataset.spec, *dataset.spec.features)
-    ]
+    specs: list = [spec for dataset in problem.datasets.values() for spec in (dataset.spec, *dataset.spec.features)]
     if any(spec.normalize for spec in specs):
         options: dict = {"conditions": conditions, "draws": draws or 1000, "normalize": True, "pool": pool}
         figure = predictions.plot_bands(predict(run, seen[:MOST_PANELS], **options))
@@ -157,18 +153,14 @@ def _measurement(dataset: Rows, data: Dataset, values: np.ndarray) -> Iterator[B
     if isinstance(kind, Nominal | GaussianProcess):
         weights, meaning = feature_weights(dataset, values)
         yield Block(
-            f"{name}: the weight of each feature.",
-            f"weights-{name}",
-            measurement.plot_weights(weights, meaning),
+            f"{name}: the weight of each feature.", f"weights-{name}", measurement.plot_weights(weights, meaning)
         )
     if isinstance(kind, Nominal) and data.sizes["feature"] > 1:
         caption = (
             f"{name}: the boundary where {kind.labels[0]} has a probability of 50%, with other features at "
             "their means. Each marker is one row's features under one posterior draw."
         )
-        yield Block(
-            caption, f"boundary-{name}", measurement.plot_boundary(dataset, data, p, series_names(dataset))
-        )
+        yield Block(caption, f"boundary-{name}", measurement.plot_boundary(dataset, data, p, series_names(dataset)))
 
 
 def feature_weights(dataset: Rows, values: np.ndarray) -> tuple[dict[str, np.ndarray], str]:
@@ -191,9 +183,7 @@ def _doses(run: StoredRun, name: str, draws: int | None, pool: Pool | None) -> I
 def _learned(run: StoredRun, found: Summary) -> Iterator[Block]:
     most = draw_figures.MOST_MARGINALS
     narrowed = set(sorted(run.names, key=lambda name: -found.parameters[name].contraction)[:most])
-    caption = "Prior against posterior" + (
-        f", for the {most} most narrowed." if len(run.names) > most else "."
-    )
+    caption = "Prior against posterior" + (f", for the {most} most narrowed." if len(run.names) > most else ".")
     names = [name for name in run.names if name in narrowed]
     yield Block(caption, "marginals", draw_figures.plot_marginals({run.name: run}, names))
     if len(run.names) > 1:

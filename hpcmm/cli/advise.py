@@ -16,17 +16,11 @@ def command(
     settings: Settings = None,
     at: Annotated[float | None, typer.Option(help="Narrow the target at this time only.")] = None,
     normalize: Normalize = False,
-    candidate: Annotated[
-        list[str] | None, typer.Option(help="What could be measured; may be repeated.")
-    ] = None,
+    candidate: Annotated[list[str] | None, typer.Option(help="What could be measured; may be repeated.")] = None,
     time: Times = None,
-    under: Annotated[
-        list[str] | None, typer.Option(help="A condition to measure under; may be repeated.")
-    ] = None,
+    under: Annotated[list[str] | None, typer.Option(help="A condition to measure under; may be repeated.")] = None,
     noise: Annotated[float, typer.Option(help="A measurement's SD, as a share of its typical peak.")] = 0.1,
-    relative: Annotated[
-        bool, typer.Option("--relative", help="Measurements are scaled from 0 to 1.")
-    ] = False,
+    relative: Annotated[bool, typer.Option("--relative", help="Measurements are scaled from 0 to 1.")] = False,
     draws: Annotated[int, typer.Option(help="How many draws.")] = 1000,
     top: Annotated[int, typer.Option(min=1, help="How many candidates to print.")] = 15,
     out: Annotated[Path | None, typer.Option(help="A CSV file for the whole ranking.")] = None,
@@ -46,12 +40,7 @@ def command(
     with resources(workers, None, scheduler_file) as given:
         if given is None:
             return
-        wanted: dict = {
-            "condition": condition,
-            "set": assignments(settings),
-            "at": at,
-            "normalize": normalize,
-        }
+        wanted: dict = {"condition": condition, "set": assignments(settings), "at": at, "normalize": normalize}
         wanted |= {"candidates": candidate, "times": time or None, "conditions": under}
         wanted |= {"noise": noise, "relative": relative, "draws": draws, "seed": seed}
         ranking = advise(store, target, trust_code=trust_code, pool=given.pool, **wanted)

@@ -14,6 +14,5 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Workers = Annotated[int, typer.Option(min=0, help="Dask workers to start on this machine.")]
 SchedulerFile = Annotated[Path | None, typer.Option(help="The scheduler file of your own Dask cluster.")]
 ParameterFile = Annotated[
-    Path | None,
-    typer.Option("--parameters", help="A table with a parameter set in each row, in natural units."),
+    Path | None, typer.Option("--parameters", help="A table with a parameter set in each row, in natural units.")
 ]

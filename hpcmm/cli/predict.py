@@ -20,9 +20,7 @@ Draws = Annotated[int | None, typer.Option(help="How many draws; by default 1,00
 
 def command(
     store: Store,
-    out: Annotated[
-        Path | None, typer.Option(help="A .csv file or .zarr folder; by default CSV is printed.")
-    ] = None,
+    out: Annotated[Path | None, typer.Option(help="A .csv file or .zarr folder; by default CSV is printed.")] = None,
     observable: Observables = None,
     condition: Conditions = None,
     conditions_file: Annotated[Path | None, typer.Option(help="A TOML file of new conditions.")] = None,
@@ -64,9 +62,7 @@ def command(
     with resources(workers, None, scheduler_file) as given:
         if given is None:
             return
-        shared: dict = {"level": level, "seed": seed, "pool": given.pool} | (
-            {} if draws is None else {"draws": draws}
-        )
+        shared: dict = {"level": level, "seed": seed, "pool": given.pool} | ({} if draws is None else {"draws": draws})
         found: Prediction
         if data:
             found = analysis.predict_data(run, prior=prior, **shared)

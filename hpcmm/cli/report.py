@@ -28,12 +28,6 @@ def command(
     with resources(workers, None, scheduler_file) as given:
         if given:
             page = report(
-                store,
-                out,
-                figures=figures,
-                format=format,
-                draws=draws,
-                trust_code=trust_code,
-                pool=given.pool,
+                store, out, figures=figures, format=format, draws=draws, trust_code=trust_code, pool=given.pool
             )
             print(f"{page.verdict.headline}\nWrote {out}")

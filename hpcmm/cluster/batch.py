@@ -53,9 +53,7 @@ class Allocation:
     def __post_init__(self) -> None:
         for name, least in (("nodes", 1), ("tasks", self.nodes), ("cpus", 1), ("max_requeues", 0)):
             if (value := getattr(self, name)) is not None and not (isinstance(value, int) and value >= least):
-                raise InputError(
-                    f"--{name.replace('_', '-')} is {value!r}. Give a whole number from {least}."
-                )
+                raise InputError(f"--{name.replace('_', '-')} is {value!r}. Give a whole number from {least}.")
         for name in ("partition", "account", "memory", "mpi"):
             if (value := getattr(self, name)) is not None and not _WORD.fullmatch(value):
                 raise InputError(f"--{name} is {value!r}. Give one word of letters, digits and . , : @ + - _")

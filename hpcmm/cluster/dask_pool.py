@@ -110,9 +110,7 @@ class DaskPool:
             lanes = [here, *lanes]
         weights = shares(lanes)
         scale = math.ceil(calls / sum(weights))
-        return [
-            (lane, min(lane.threads, scale * weight)) for lane, weight in zip(lanes, weights, strict=True)
-        ]
+        return [(lane, min(lane.threads, scale * weight)) for lane, weight in zip(lanes, weights, strict=True)]
 
     def _launch(self, lane: Lane, function: Callable, parcel: _Parcel, calls: list[tuple]) -> Future:
         if lane.address == HERE:

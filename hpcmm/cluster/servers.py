@@ -26,12 +26,7 @@ from hpcmm.cluster.signals import STOP_SIGNALS
 from hpcmm.errors import HpcmmError
 
 _JOIN_SECONDS = 300
-_SERVER: dict[str, Any] = {
-    "protocol": "tls",
-    "port": 0,
-    "dashboard": False,
-    "dashboard_address": "127.0.0.1:0",
-}
+_SERVER: dict[str, Any] = {"protocol": "tls", "port": 0, "dashboard": False, "dashboard_address": "127.0.0.1:0"}
 _CONFIGURATION = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
@@ -96,9 +91,7 @@ def serve(ticket: Ticket, host: str, threads: int) -> None:
 
 
 @contextmanager
-def worker_processes(
-    ticket: Ticket, host: str, count: int, threads: int
-) -> Iterator[list[subprocess.Popen[bytes]]]:
+def worker_processes(ticket: Ticket, host: str, count: int, threads: int) -> Iterator[list[subprocess.Popen[bytes]]]:
     """Workers on this machine. They end with this process, however it ends."""
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     environment |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -106,9 +99,7 @@ def worker_processes(
     processes = []
     try:
         for _ in range(count):
-            process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, env=environment, start_new_session=True
-            )
+            process = subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, start_new_session=True)
             processes.append(process)
             assert process.stdin
             process.stdin.write(pack((ticket, host, threads)).hex().encode() + b"\n")

@@ -40,9 +40,7 @@ def job_state(job: str | None) -> str | None:
     """Such as "RUNNING" or "PENDING"; None if there is no Slurm here, or it no longer knows the job."""
     if job:
         with suppress(HpcmmError):
-            return (
-                ask("squeue", "--noheader", "--states=all", f"--jobs={job}", "--format=%T", timeout=5) or None
-            )
+            return ask("squeue", "--noheader", "--states=all", f"--jobs={job}", "--format=%T", timeout=5) or None
     return None
 
 

@@ -46,9 +46,7 @@ class Data:
         """Refuse the first row that is not `good`."""
         for row in np.flatnonzero(~good)[:1]:
             text = str(self.rows.texts(column)[row])
-            raise InputError(
-                f"{self.rows.where(row, column)}: found {repr(text) if text else 'nothing'}. {remedy}"
-            )
+            raise InputError(f"{self.rows.where(row, column)}: found {repr(text) if text else 'nothing'}. {remedy}")
 
 
 @dataclass(frozen=True)

@@ -29,9 +29,7 @@ class Categorical(Measurement):
         texts = self.data.rows.texts(self.options.value)
         observed = np.array([codes.get(_plain(text), np.nan) for text in texts.tolist()], dtype=float)
         declared = ", ".join(map(str, self.labels))
-        remedy = (
-            f"The declared categories are {declared}. Correct the cell, or `categories` in {self.data.place}."
-        )
+        remedy = f"The declared categories are {declared}. Correct the cell, or `categories` in {self.data.place}."
         self.data.require(~np.isnan(observed) | (texts == ""), self.options.value, remedy)
         self.codes = np.nan_to_num(observed).astype(np.int64)
         return observed

@@ -37,9 +37,7 @@ class Continuous(Measurement):
         if len(data.features) != 1 + options.sd_feature:
             raise InputError(f"{data.place}: give one observable, or two features with `sd_feature = true`.")
         if (self.known_sd is not None) + options.sd_feature + ("sd" in data.declared) > 1:
-            raise InputError(
-                f"{data.place}: the noise is given twice. Keep one of `sd`, a column and `sd_feature`."
-            )
+            raise InputError(f"{data.place}: the noise is given twice. Keep one of `sd`, a column and `sd_feature`.")
         if not options.lower_limit < options.upper_limit:
             raise InputError(f"{data.place}: `lower_limit` must be below `upper_limit`.")
         lower, upper = self._intervals()
@@ -50,9 +48,7 @@ class Continuous(Measurement):
             data.require(np.where(censored, upper > 0, ~(self.observed <= 0)), options.value, remedy)
             lower = np.maximum(lower, 0)
         with np.errstate(all="ignore"):
-            self._y, self._lower, self._upper = map(
-                self._transform, (self.observed, lower[censored], upper[censored])
-            )
+            self._y, self._lower, self._upper = map(self._transform, (self.observed, lower[censored], upper[censored]))
 
     def _intervals(self) -> tuple[np.ndarray, np.ndarray]:
         """Each row's interval; the whole line for a row that is not censored."""
@@ -63,9 +59,7 @@ class Continuous(Measurement):
             if column:
                 given = self.data.rows.numbers(column)
                 np.copyto(bounds, given, where=~np.isnan(given))
-                self.data.require(
-                    lower < upper, column, "A censored value's lower bound must be below its upper."
-                )
+                self.data.require(lower < upper, column, "A censored value's lower bound must be below its upper.")
         return lower, upper
 
     @cached_property
@@ -137,9 +131,7 @@ class Relative(Continuous):
         return [] if "scale" in self.data.declared else ["max"]
 
     def parameters(self) -> dict[str, Parameter]:
-        offset = Parameter(
-            None, {"prior": "normal", "mean": 0, "sd": self.size / 2}, positive=self.noise.on_logarithms
-        )
+        offset = Parameter(None, {"prior": "normal", "mean": 0, "sd": self.size / 2}, positive=self.noise.on_logarithms)
         return super().parameters() | {"scale": sampled_scale(self.size), "offset": offset}
 
 

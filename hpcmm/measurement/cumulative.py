@@ -15,12 +15,7 @@ _LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 
 @compiled
 def cumulative_log_likelihood(
-    x: np.ndarray,
-    slopes: np.ndarray,
-    gaps: np.ndarray,
-    order: np.ndarray,
-    starts: np.ndarray,
-    confusion: np.ndarray,
+    x: np.ndarray, slopes: np.ndarray, gaps: np.ndarray, order: np.ndarray, starts: np.ndarray, confusion: np.ndarray
 ) -> np.ndarray:
     """(batch,) sums over rows. `order` sorts the rows by category, and `starts` is where each category begins.
 
@@ -46,14 +41,8 @@ def cumulative_log_likelihood(
                     weights[offset] *= -np.expm1(-slope * gaps[member, true])
             # One exponential a row, about a threshold of its own category, gives exp(-z) at all four.
             anchor = thresholds[max(code + 1, 2)]
-            f0, f1 = (
-                np.exp(slope * (thresholds[code] - anchor)),
-                np.exp(slope * (thresholds[code + 1] - anchor)),
-            )
-            f2, f3 = (
-                np.exp(slope * (thresholds[code + 2] - anchor)),
-                np.exp(slope * (thresholds[code + 3] - anchor)),
-            )
+            f0, f1 = (np.exp(slope * (thresholds[code] - anchor)), np.exp(slope * (thresholds[code + 1] - anchor)))
+            f2, f3 = (np.exp(slope * (thresholds[code + 2] - anchor)), np.exp(slope * (thresholds[code + 3] - anchor)))
             w0, w1, w2 = weights[0], weights[1], weights[2]
             for row in range(count):
                 exponent = slope * (anchor - levels[row])

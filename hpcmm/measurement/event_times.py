@@ -42,9 +42,7 @@ class EventTimes(Measurement):
 
 
 @compiled
-def _mixture(
-    times: np.ndarray, sds: np.ndarray, observed: np.ndarray, groups: np.ndarray, end: float
-) -> np.ndarray:
+def _mixture(times: np.ndarray, sds: np.ndarray, observed: np.ndarray, groups: np.ndarray, end: float) -> np.ndarray:
     terms = np.empty((len(times), len(observed)))
     for member, sd in enumerate(sds):
         for row, time in enumerate(observed):

@@ -9,8 +9,17 @@ from hpcmm.jit import compiled
 from hpcmm.measurement.landmarks import area, crossing, extent, gradient, height, highest, turn, vertex
 
 LANDMARKS = (
-    *("time", "end", "peak", "trough", "peak_rate", "rises_to", "falls_to"),
-    *("half_maximum", "maximum", "minimum", "inflection"),
+    "time",
+    "end",
+    "peak",
+    "trough",
+    "peak_rate",
+    "rises_to",
+    "falls_to",
+    "half_maximum",
+    "maximum",
+    "minimum",
+    "inflection",
 )
 _AT_TIME, _END, _PEAK, _TROUGH, _PEAK_RATE, _RISES, _FALLS, _HALF, _MAXIMUM, _MINIMUM, _INFLECTION = range(11)
 READS = ("value", "time", "rate", "area")
@@ -65,12 +74,7 @@ class Reader:
     """
 
     def __init__(
-        self,
-        features: Sequence[Feature],
-        requests: np.ndarray,
-        units: int,
-        grid: np.ndarray,
-        interpolate: bool,
+        self, features: Sequence[Feature], requests: np.ndarray, units: int, grid: np.ndarray, interpolate: bool
     ) -> None:
         self.observables = list(dict.fromkeys(name for f in features for name in (f.observable, f.of)))
         distinct, columns = np.unique(requests, axis=0, return_inverse=True)
@@ -93,20 +97,24 @@ class Reader:
         codes = [
             (
                 *map(self.observables.index, (f.observable, f.of)),
-                *(
-                    LANDMARKS.index(f.at),
-                    READS.index(f.read),
-                    f.number,
-                    NORMALIZATIONS.index(f.normalize),
-                    f.log10,
-                ),
+                LANDMARKS.index(f.at),
+                READS.index(f.read),
+                f.number,
+                NORMALIZATIONS.index(f.normalize),
+                f.log10,
             )
             for f in features
         ]
         self._plan = (
-            *(np.searchsorted(jobs, self.starts), jobs, feature[jobs[:-1]], np.array(codes, np.int64)),
+            np.searchsorted(jobs, self.starts),
+            jobs,
+            feature[jobs[:-1]],
+            np.array(codes, np.int64),
             np.array([(f.level, np.nan if f.otherwise is None else f.otherwise) for f in features], float),
-            *(places.astype(np.int64), places % 1, np.searchsorted(self.times, grid), grid),
+            places.astype(np.int64),
+            places % 1,
+            np.searchsorted(self.times, grid),
+            grid,
         )
 
     def subset(self, units: np.ndarray) -> "Reader":
@@ -156,9 +164,7 @@ def _read(
                     if fraction > 0:
                         value += fraction * (course[index + 1] - value)
                     out[i] = (value - low) * scale
-            elif _gather(course, on_grid, normalize, curve) and _gather(
-                values[cell, of], on_grid, normalize, marked
-            ):
+            elif _gather(course, on_grid, normalize, curve) and _gather(values[cell, of], on_grid, normalize, marked):
                 spacing = grid[1] - grid[0]
                 for i in range(count):
                     place, top = indices[first + i] + fractions[first + i], np.nan
@@ -169,9 +175,7 @@ def _read(
                     elif read == _AREA:
                         out[i] = spacing * area(curve, place)
                     elif (
-                        of == observable
-                        and not np.isnan(top)
-                        and (read == _RATE) == (at in (_PEAK_RATE, _INFLECTION))
+                        of == observable and not np.isnan(top) and (read == _RATE) == (at in (_PEAK_RATE, _INFLECTION))
                     ):
                         out[i] = top
                     elif read == _RATE:

@@ -28,16 +28,12 @@ class Fraction(Measurement):
         data, options, counts = self.data, self.options, self.observed
         self.known_sd, self.totals = read_spread(data, options), None
         if "threshold" not in data.declared:
-            raise InputError(
-                f"{data.place}: give `threshold`, as a number or a prior, in the feature's units."
-            )
+            raise InputError(f"{data.place}: give `threshold`, as a number or a prior, in the feature's units.")
         if options.total_column:
             if self.known_sd is not None:
                 raise InputError(f"{data.place}: counts take no standard deviation. Drop that column's key.")
             self.totals = totals = data.rows.numbers(options.total_column)
-            data.require(
-                (totals >= 1) & (totals % 1 == 0), options.total_column, "Give a whole number of cells."
-            )
+            data.require((totals >= 1) & (totals % 1 == 0), options.total_column, "Give a whole number of cells.")
             possible = np.isnan(counts) | ((counts >= 0) & (counts <= totals) & (counts % 1 == 0))
             data.require(possible, options.value, "Give a whole number from 0 to the row's total.")
             self._log_choices = gammaln(totals + 1) - gammaln(counts + 1) - gammaln(totals - counts + 1)
@@ -61,17 +57,18 @@ class Fraction(Measurement):
         met = above if self.options.fate == "above" else cells - above
         return np.take((met + 0.5) / (cells + 1), self.data.group, axis=1)
 
+    def _sd(self, p: Values) -> np.ndarray:
+        return p["sd"] if self.known_sd is None else self.known_sd
+
     def pointwise(self, x: np.ndarray, p: Values) -> np.ndarray:
         shares, y = self.shares(x, p), self.observed
         if self.totals is not None:
             return self._log_choices + xlogy(y, shares) + xlog1py(self.totals - y, -shares)
-        sd = p.get("sd", self.known_sd)
+        sd = self._sd(p)
         return NORMAL.log_density((y - 100 * shares) / sd, None) - np.log(sd)
 
     def simulate(self, x: np.ndarray, p: Values, rng: np.random.Generator) -> np.ndarray:
         shares = self.shares(x, p)
         if self.totals is None:
-            return 100 * shares + p.get("sd", self.known_sd) * rng.standard_normal(shares.shape)
-        return np.where(
-            np.isnan(shares), np.nan, rng.binomial(self.totals.astype(int), np.nan_to_num(shares))
-        )
+            return 100 * shares + self._sd(p) * rng.standard_normal(shares.shape)
+        return np.where(np.isnan(shares), np.nan, rng.binomial(self.totals.astype(int), np.nan_to_num(shares)))

@@ -30,14 +30,10 @@ class GaussianProcess(Measurement):
         super().__post_init__()
         data, options = self.data, self.options
         if len(data.rows) > MAX_ROWS:
-            raise InputError(
-                f"{data.place}: a Gaussian process takes at most {MAX_ROWS:,} rows. Average replicates."
-            )
+            raise InputError(f"{data.place}: a Gaussian process takes at most {MAX_ROWS:,} rows. Average replicates.")
         known = self.observed[data.fitted if data.fitted.any() else ~np.isnan(self.observed)]
         if None in (options.center, options.spread) and len(set(known)) < 2:
-            raise InputError(
-                f"{data.place}: the values do not vary. Give `center` and `spread` to standardise by."
-            )
+            raise InputError(f"{data.place}: the values do not vary. Give `center` and `spread` to standardise by.")
         self.center = known.mean() if options.center is None else options.center
         self.spread = options.spread or known.std()
         self.known_sd = read_spread(data, options)
@@ -61,9 +57,7 @@ class GaussianProcess(Measurement):
         return np.broadcast_to((sd / self.spread) ** 2, x.shape[:2]).copy()
 
     def log_likelihood(self, x: np.ndarray, p: Values) -> np.ndarray:
-        return _marginal(
-            x * p["inverse_lengths"][:, None], p["amplitude"][:, 0], self._noise(x, p), self.standardised
-        )
+        return _marginal(x * p["inverse_lengths"][:, None], p["amplitude"][:, 0], self._noise(x, p), self.standardised)
 
     def predict(self, x: np.ndarray, p: Values) -> tuple[np.ndarray, np.ndarray]:
         """The process's mean (batch, row) and covariance given the fitted rows, in the data's units."""
@@ -73,21 +67,14 @@ class GaussianProcess(Measurement):
             kernel = _kernel(x[member] * p["inverse_lengths"][member], p["amplitude"][member, 0])
             among_known = kernel[np.ix_(known, known)] + np.diag(noise[member, known])
             gain = np.linalg.lstsq(among_known, kernel[known])[0].T if known.any() else kernel[:, :0]
-            means[member], covariances[member] = (
-                gain @ self.standardised[known],
-                kernel - gain @ kernel[known],
-            )
+            means[member], covariances[member] = (gain @ self.standardised[known], kernel - gain @ kernel[known])
         return self.center + self.spread * means, self.spread**2 * covariances
 
     def simulate(self, x: np.ndarray, p: Values, rng: np.random.Generator) -> np.ndarray:
         means, covariances = self.predict(x, p)
         variances, axes = np.linalg.eigh(np.nan_to_num(covariances))
         process = axes @ (np.sqrt(np.maximum(variances, 0)) * rng.standard_normal(means.shape))[..., None]
-        return (
-            means
-            + process[..., 0]
-            + self.spread * np.sqrt(self._noise(x, p)) * rng.standard_normal(means.shape)
-        )
+        return means + process[..., 0] + self.spread * np.sqrt(self._noise(x, p)) * rng.standard_normal(means.shape)
 
     def fit(self, x: np.ndarray) -> dict[str, Any]:
         """scikit-learn's maximum of the marginal likelihood."""
@@ -102,11 +89,7 @@ class GaussianProcess(Measurement):
         kernel, noise = regressor.fit(x, self.standardised).kernel_, {}
         if self.known_sd is None:
             kernel, noise = kernel.k1, {"sd": self.spread * np.sqrt(kernel.k2.noise_level)}
-        return {
-            "amplitude": np.sqrt(kernel.k1.constant_value),
-            "inverse_lengths": 1 / kernel.k2.length_scale,
-            **noise,
-        }
+        return {"amplitude": np.sqrt(kernel.k1.constant_value), "inverse_lengths": 1 / kernel.k2.length_scale, **noise}
 
 
 @compiled

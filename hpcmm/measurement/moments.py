@@ -64,9 +64,7 @@ def pairs(columns: int) -> tuple[np.ndarray, ...]:
 
 def moment_names(columns: list[str]) -> list[str]:
     second = ((columns[i], columns[j]) for i, j in zip(*pairs(len(columns)), strict=True))
-    return [f"mean({name})" for name in columns] + [
-        f"var({a})" if a == b else f"cov({a}, {b})" for a, b in second
-    ]
+    return [f"mean({name})" for name in columns] + [f"var({a})" if a == b else f"cov({a}, {b})" for a, b in second]
 
 
 def mean_and_covariance(cells: np.ndarray, counts: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -77,9 +75,7 @@ def mean_and_covariance(cells: np.ndarray, counts: np.ndarray | None = None) -> 
     return mean, (centred.swapaxes(-1, -2) * counts) @ centred / (counts.sum() - 1)
 
 
-def moments(
-    cells: np.ndarray, counts: np.ndarray | None = None, noise: np.ndarray | None = None
-) -> np.ndarray:
+def moments(cells: np.ndarray, counts: np.ndarray | None = None, noise: np.ndarray | None = None) -> np.ndarray:
     """(..., moment): the means, then the second moments, with `noise` (..., column) added to variances."""
     mean, covariance = mean_and_covariance(cells, counts)
     first, second = pairs(cells.shape[-1])
@@ -123,9 +119,7 @@ def whitening(covariance: np.ndarray, shrinkage: float, cells: int) -> np.ndarra
 
 def check_moment_count(columns: int, times: int, where: str) -> None:
     if (count := times * columns * (columns + 3) // 2) > MAX_MOMENTS:
-        raise InputError(
-            f"{where} has {count:,} moments; the limit is {MAX_MOMENTS:,}. Use fewer columns or times."
-        )
+        raise InputError(f"{where} has {count:,} moments; the limit is {MAX_MOMENTS:,}. Use fewer columns or times.")
 
 
 def check_cells(cells: np.ndarray, columns: list[str], where: str) -> None:

@@ -37,9 +37,7 @@ class Ordinal(Categorical):
 
     def parameters(self) -> dict[str, Parameter]:
         elements = [f"gap{j}" for j in range(1, len(self.labels))]
-        gaps = Parameter(
-            1 / len(self.labels), {"prior": "exponential", "scale": 0.25}, elements, positive=True
-        )
+        gaps = Parameter(1 / len(self.labels), {"prior": "exponential", "scale": 0.25}, elements, positive=True)
         if (thresholds := self.options.thresholds) is not None:
             if (
                 "gaps" in self.data.declared

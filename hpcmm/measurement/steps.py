@@ -43,23 +43,17 @@ _STEPS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 }
 
 
-def names_after(
-    steps: Sequence[str], features: Sequence[str], components: int | None, place: str
-) -> list[str]:
+def names_after(steps: Sequence[str], features: Sequence[str], components: int | None, place: str) -> list[str]:
     """Check the steps, and name the features that come out of them."""
     for step in steps:
         if step not in _STEPS:
             raise InputError(f"{place}.steps: there is no step '{step}'. {suggest(step, _STEPS)}")
     if components is not None and not ("pca" in steps and components <= len(features)):
-        raise InputError(
-            f"{place}.components: this needs a 'pca' step, and at most {len(features)} components."
-        )
+        raise InputError(f"{place}.components: this needs a 'pca' step, and at most {len(features)} components.")
     return [f"pc{i + 1}" for i in range(components or len(features))] if "pca" in steps else list(features)
 
 
-def apply_steps(
-    steps: Sequence[str], x: np.ndarray, known: Known, components: int | None = None
-) -> np.ndarray:
+def apply_steps(steps: Sequence[str], x: np.ndarray, known: Known, components: int | None = None) -> np.ndarray:
     x = x.swapaxes(1, 2)
     for step in steps:
         # With rows along contiguous memory, sums round the same way in a batch of any size.

@@ -16,9 +16,7 @@ from hpcmm.network.model import MAX_REACTIONS, MAX_SPECIES
 
 GENERATION_SECONDS = 120
 
-_SHRINK = (
-    "Look for rules that build complexes without end, or set max_stoich in a BNGL file's generate_network."
-)
+_SHRINK = "Look for rules that build complexes without end, or set max_stoich in a BNGL file's generate_network."
 _PROGRESS = re.compile(r"Iteration\s+\d+:\s+(\d+) species\s+(\d+) rxns")
 
 
@@ -68,9 +66,7 @@ def _run(script: str, name: str) -> bytes:
         network = Path(folder, "model.net")
         if log is not None or not network.exists():
             cause = (log or "").partition("ABORT:")[2] or log or "it wrote no network."
-            raise InputError(
-                f"{name}: BioNetGen refused the model: {cause.strip()[-800:]}\nCorrect the model."
-            )
+            raise InputError(f"{name}: BioNetGen refused the model: {cause.strip()[-800:]}\nCorrect the model.")
         return network.read_bytes()
 
 
@@ -96,9 +92,7 @@ def _watch(command: list[str], folder: str, name: str) -> str | None:
         try:
             for line in process.stdout or ():
                 lines.append(line)
-                if (size := _PROGRESS.match(line)) and (
-                    int(size[1]) > MAX_SPECIES or int(size[2]) > MAX_REACTIONS
-                ):
+                if (size := _PROGRESS.match(line)) and (int(size[1]) > MAX_SPECIES or int(size[2]) > MAX_REACTIONS):
                     raise InputError(
                         f"{name} grew to {int(size[1]):,} species and {int(size[2]):,} reactions; "
                         f"the limits are {MAX_SPECIES:,} and {MAX_REACTIONS:,}. {_SHRINK}"

@@ -28,9 +28,7 @@ def load_network(source: Any) -> Network:
 
         return describe(source, source.name or "model").network()
     if not isinstance(source, str | os.PathLike):
-        raise InputError(
-            f"A {type(source).__name__} is not a model. Give a PySB Model or a model file's path."
-        )
+        raise InputError(f"A {type(source).__name__} is not a model. Give a PySB Model or a model file's path.")
     path = Path(source)
     if not path.is_file():
         raise InputError(f"There is no model file {path}. Check the path.")

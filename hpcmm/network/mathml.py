@@ -74,16 +74,12 @@ class MathReader:
         try:
             return self._convert(node, where, local or {})
         except RecursionError:
-            raise InputError(
-                f"{where}: the formula calls itself or is nested too deep. Simplify it."
-            ) from None
+            raise InputError(f"{where}: the formula calls itself or is nested too deep. Simplify it.") from None
 
     def _convert(self, node: Any, where: str, local: Mapping[str, Formula]) -> Formula:
         self._terms += 1
         if self._terms > MAX_TERMS:
-            raise InputError(
-                f"{where}: the model's formulas pass the limit of {MAX_TERMS:,} terms. Reduce it."
-            )
+            raise InputError(f"{where}: the model's formulas pass the limit of {MAX_TERMS:,} terms. Reduce it.")
         kind = node.getType()
         if kind in _CONSTANTS:
             return _CONSTANTS[kind]
@@ -94,11 +90,7 @@ class MathReader:
         operands = [self._convert(child, where, local) for child in operands_of(node)]
         name = _UNSUPPORTED.get(kind) or (node.getOperatorName() if node.isOperator() else node.getName())
         try:
-            if (
-                kind == libsbml.AST_FUNCTION
-                and (function := self._functions.get(name))
-                and function.getBody()
-            ):
+            if kind == libsbml.AST_FUNCTION and (function := self._functions.get(name)) and function.getBody():
                 names = [function.getArgument(i).getName() for i in range(function.getNumArguments())]
                 return self._convert(function.getBody(), where, dict(zip(names, operands, strict=True)))
             if kind != libsbml.AST_FUNCTION and name in _BY_NAME:
@@ -106,9 +98,7 @@ class MathReader:
         except InputError:
             raise
         except (TypeError, ValueError):
-            raise InputError(
-                f"{where}: '{name}' does not take {len(operands)} arguments. Correct it."
-            ) from None
+            raise InputError(f"{where}: '{name}' does not take {len(operands)} arguments. Correct it.") from None
         raise InputError(f"{where}: the function '{name}' is not supported. Write the model without it.")
 
 

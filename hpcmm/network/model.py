@@ -78,8 +78,7 @@ class Network:
         """Refuse a formula that uses an unknown name."""
         for name in sorted(names_in(formula) - self.names.keys()):
             raise InputError(
-                f"{where}: the model has no observable, species or parameter '{name}'. "
-                f"{suggest(name, self.names)}"
+                f"{where}: the model has no observable, species or parameter '{name}'. {suggest(name, self.names)}"
             )
 
     def expand(self, formula: Formula) -> Formula:

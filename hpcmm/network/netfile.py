@@ -32,10 +32,7 @@ def read_net_file(path: Path) -> Network:
 
 
 def read_net(
-    text: str,
-    name: str,
-    definitions: Mapping[str, Formula] | None = None,
-    total_rate_rules: Collection[str] = (),
+    text: str, name: str, definitions: Mapping[str, Formula] | None = None, total_rate_rules: Collection[str] = ()
 ) -> Network:
     """The network in a .net file. Species are `__s0`, `__s1`, ... in the file's order, as in PySB.
 
@@ -83,9 +80,7 @@ def _blocks(text: str, name: str) -> dict[str, list[tuple[int, str]]]:
             case ["begin", *words]:
                 block = " ".join(words).replace("_", " ").removeprefix("seed ")
                 if block not in (*_BLOCKS, *_DESCRIPTIONS, "reactions text"):
-                    raise InputError(
-                        f"{name}, line {number}: the '{block}' block is not supported. Remove it."
-                    )
+                    raise InputError(f"{name}, line {number}: the '{block}' block is not supported. Remove it.")
             case ["end", *_]:
                 block = None
             case _ if block:

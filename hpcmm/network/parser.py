@@ -68,10 +68,7 @@ FUNCTIONS: dict[str, Callable[..., Formula]] = {
 
 
 def _reciprocal_functions(name: str, base: str) -> dict[str, Callable[[Formula], Formula]]:
-    return {
-        name: lambda x: ("/", 1.0, FUNCTIONS[base](x)),
-        f"a{name}": lambda x: FUNCTIONS[f"a{base}"](("/", 1.0, x)),
-    }
+    return {name: lambda x: ("/", 1.0, FUNCTIONS[base](x)), f"a{name}": lambda x: FUNCTIONS[f"a{base}"](("/", 1.0, x))}
 
 
 for _name, _base in (("sec", "cos"), ("csc", "sin"), ("cot", "tan")):

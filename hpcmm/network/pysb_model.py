@@ -120,9 +120,7 @@ def _run_file(path: Path) -> RuleModel:
     found = [value for value in vars(module).values() if isinstance(value, Model)]
     model = vars(module).get("model", found[0] if len(found) == 1 else None)
     if not isinstance(model, Model):
-        raise InputError(
-            f"{path} defines no PySB model named `model`. Call Model() in it, outside any function."
-        )
+        raise InputError(f"{path} defines no PySB model named `model`. Call Model() in it, outside any function.")
     return describe(model, path.name)
 
 

@@ -62,12 +62,7 @@ def _unsupported(document: Any, model: Any) -> Iterator[str]:
 
 class _Reader:
     def __init__(
-        self,
-        model: Any,
-        name: str,
-        values: Mapping[str, float],
-        at_start: Collection[str],
-        later: Collection[str],
+        self, model: Any, name: str, values: Mapping[str, float], at_start: Collection[str], later: Collection[str]
     ) -> None:
         self.model, self.name, self.math = model, name, MathReader(model, name)
         self.given, self.set_at_start = values, at_start
@@ -83,9 +78,7 @@ class _Reader:
             for item in model.getListOfInitialAssignments()
             if item.getSymbol() not in values or model.getSpecies(item.getSymbol())
         }
-        self.jumping = {
-            a.getVariable() for e in model.getListOfEvents() for a in e.getListOfEventAssignments()
-        }
+        self.jumping = {a.getVariable() for e in model.getListOfEvents() for a in e.getListOfEventAssignments()}
         self.jumping |= set(later)
         self.flowing = {TIME, *self.rates, *(item.getId() for item in model.getListOfSpecies())}
         self.flowing |= {item.getId() for item in model.getListOfReactions()}
@@ -104,23 +97,17 @@ class _Reader:
                 self.add_quantity(item.getId(), item.getValue() if item.isSetValue() else math.nan)
         for item in model.getListOfSpecies():
             self.add_species(item)
-        reactions = [
-            part for i, item in enumerate(model.getListOfReactions()) for part in self.reaction(i, item)
-        ]
+        reactions = [part for i, item in enumerate(model.getListOfReactions()) for part in self.reaction(i, item)]
         reactions += [Reaction(rate, {name: 1.0}) for name, rate in self.rates.items()]
         for name in sorted(self.rates.keys() - self.species.keys()):
-            raise InputError(
-                f"{self.name}: a rate rule sets '{name}', which the model lacks. Correct the file."
-            )
+            raise InputError(f"{self.name}: a rate rule sets '{name}', which the model lacks. Correct the file.")
         named = [*model.getListOfSpecies(), *model.getListOfParameters()]
         network = Network(
             species=self.species,
             parameters=self.parameters,
             reactions=tuple(reactions),
             expressions=self.expressions,
-            observables=tuple(
-                dict.fromkeys([*(item.getId() for item in model.getListOfSpecies()), *self.rates])
-            ),
+            observables=tuple(dict.fromkeys([*(item.getId() for item in model.getListOfSpecies()), *self.rates])),
             labels={item.getId(): item.getName() for item in named if item.getName()},
             name=self.name,
             volumes=tuple(item.getId() for item in model.getListOfCompartments()),
@@ -170,9 +157,7 @@ class _Reader:
             raise InputError(f"{self.name}: species '{name}' has no initial value. Give it one.")
         if not is_amount and name not in self.rates and reachable(place, self.expressions) & self.flowing:
             if self.model.getElementBySId(amount_name(name)) is not None:
-                raise InputError(
-                    f"{self.name}: '{amount_name(name)}' is needed for the amount of {name}. Rename it."
-                )
+                raise InputError(f"{self.name}: '{amount_name(name)}' is needed for the amount of {name}. Rename it.")
             self.amounts[name], self.expressions[name] = place, ("/", amount_name(name), place)
             name, is_amount = amount_name(name), True
         elif not is_amount:
@@ -191,18 +176,14 @@ class _Reader:
                 raise InputError(f"{self.name}: '{parameter.getId()}' in {name} has no value. Give it one.")
             local[parameter.getId()] = unique = self.unused(f"{name}_{parameter.getId()}")
             self.parameters[unique] = parameter.getValue()
-        self.expressions[name] = self.math.read(
-            law.getMath() if law else None, f"the kinetic law of {name}", local
-        )
+        self.expressions[name] = self.math.read(law.getMath() if law else None, f"the kinetic law of {name}", local)
         parts: dict[Formula, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         for sign, references in ((-1.0, item.getListOfReactants()), (1.0, item.getListOfProducts())):
             for reference in references:
                 count = self.stoichiometry(reference, name)
                 target = reference.getSpecies()
                 if (species := self.model.getSpecies(target)) is None:
-                    raise InputError(
-                        f"{self.name}: {name} uses an unknown species, '{target}'. Correct the file."
-                    )
+                    raise InputError(f"{self.name}: {name} uses an unknown species, '{target}'. Correct the file.")
                 if species.getBoundaryCondition():
                     continue
                 if species.getConstant() or target in self.rates or not self.is_state(target):
@@ -224,17 +205,13 @@ class _Reader:
 
     def stoichiometry(self, reference: Any, reaction: str) -> Formula:
         if reference.isSetStoichiometryMath():
-            return self.math.read(
-                reference.getStoichiometryMath().getMath(), f"a stoichiometry in {reaction}"
-            )
+            return self.math.read(reference.getStoichiometryMath().getMath(), f"a stoichiometry in {reaction}")
         count, name = reference.getStoichiometry() / reference.getDenominator(), reference.getId()
         if name in (*self.initial, *self.rates, *self.expressions, *self.jumping):
             self.add_quantity(name, count)
             return name
         if math.isnan(count):
-            raise InputError(
-                f"{self.name}: {reaction} gives {reference.getSpecies()} no stoichiometry. Give one."
-            )
+            raise InputError(f"{self.name}: {reaction} gives {reference.getSpecies()} no stoichiometry. Give one.")
         if name:
             self.expressions[name] = count
         return count

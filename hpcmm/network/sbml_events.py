@@ -47,9 +47,7 @@ def with_events(
                 readings.append(Event(due, {store: values[name] for name, store in stale.items()}))
                 stores |= dict.fromkeys(stale.values(), 0.0)
                 values |= stale
-        priority = (
-            event.constant(item.getPriority(), "priority", network.names) if item.isSetPriority() else 0.0
-        )
+        priority = event.constant(item.getPriority(), "priority", network.names) if item.isSetPriority() else 0.0
         changes.append((priority, Event(time, event.state_changes(values, concentrations, amounts))))
     changes.sort(key=lambda pair: -float(evaluate(pair[0], {})))
     events = (*readings, *(event for _, event in changes))
@@ -86,9 +84,7 @@ class _Timed:
         trigger = self.item.getTrigger()
         if trigger is None or (node := trigger.getMath()) is None:
             return math.inf
-        tests = [
-            self.read(n) for n in (operands_of(node) if node.getType() == libsbml.AST_LOGICAL_AND else [node])
-        ]
+        tests = [self.read(n) for n in (operands_of(node) if node.getType() == libsbml.AST_LOGICAL_AND else [node])]
         bounds: list[Formula] = []
         guards: list[Formula] = []
         strict = False
@@ -114,10 +110,7 @@ class _Timed:
         return ("if", substitute(product(guards), {TIME: time}), time, math.inf) if guards else time
 
     def state_changes(
-        self,
-        values: dict[str, Formula],
-        concentrations: Mapping[str, str],
-        amounts: Mapping[str, tuple[str, str]],
+        self, values: dict[str, Formula], concentrations: Mapping[str, str], amounts: Mapping[str, tuple[str, str]]
     ) -> dict[str, Formula]:
         """A change of volume keeps the amounts in it. An assigned concentration is in the old volume."""
         network = self.network

@@ -50,9 +50,7 @@ def _gather(path: Path, sources: dict[str, bytes]) -> bool:
         elif any(getattr(node, field, None) in _IMPURE_NAMES for field in ("id", "attr", "name")):
             return False
     siblings = {module: path.parent / f"{module}.py" for module in sorted(modules)}
-    return all(
-        _gather(file, sources) if file.is_file() else m in _PURE_MODULES for m, file in siblings.items()
-    )
+    return all(_gather(file, sources) if file.is_file() else m in _PURE_MODULES for m, file in siblings.items())
 
 
 def _is_main_block(statement: ast.stmt) -> bool:
@@ -86,9 +84,7 @@ def _run(path: Path) -> bytes:
             raise out_of_time(f"Running {path}") from None
         if not result.exists():
             cause = process.stderr.decode(errors="replace")[-800:]
-            raise InputError(
-                f"{path} ended without giving a model: {cause}\nCheck that `python {path.name}` runs."
-            )
+            raise InputError(f"{path} ended without giving a model: {cause}\nCheck that `python {path.name}` runs.")
         if process.returncode:
             raise InputError(result.read_text(encoding="utf-8"))
         return result.read_bytes()

@@ -46,8 +46,6 @@ def from_sympy(expression: Any, where: str, call: Callable[[Any], Formula] | Non
             return ("/", ("log", operands[0]), ("log", operands[1]))
         if (name := _SPELLINGS.get(kind, kind.lower())) in FUNCTIONS:
             return FUNCTIONS[name](*operands)
-        raise InputError(
-            f"{where}: the function '{kind}' is not supported. Write it with elementary functions."
-        )
+        raise InputError(f"{where}: the function '{kind}' is not supported. Write it with elementary functions.")
 
     return convert(sympy.sympify(expression, strict=True))

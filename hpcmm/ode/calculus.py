@@ -87,9 +87,7 @@ class Translator:
         return product
 
     def _times(self, x: Dual, y: Dual) -> Dual:
-        return self._chain(
-            self.program.multiply(x.value, y.value), (x, lambda: y.value), (y, lambda: x.value)
-        )
+        return self._chain(self.program.multiply(x.value, y.value), (x, lambda: y.value), (y, lambda: x.value))
 
     def _quotient(self, x: Dual, y: Dual) -> Dual:
         program = self.program

@@ -138,10 +138,7 @@ class Course:
         for event in self.plan.events:
             if (due := evaluate(event.time, columns) == now).any():
                 values = {**columns, TIME: now}
-                new = {
-                    name: np.where(due, evaluate(f, values), columns[name])
-                    for name, f in event.assignments.items()
-                }
+                new = {name: np.where(due, evaluate(f, values), columns[name]) for name, f in event.assignments.items()}
                 for name, column in new.items():
                     columns[name][:] = column
 

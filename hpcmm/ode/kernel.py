@@ -10,6 +10,7 @@ import numpy as np
 
 from hpcmm.cache import cached, source_digest
 from hpcmm.ode.llvm_ir import DECLARATIONS
+from hpcmm.ode.program import Program
 from hpcmm.ode.step import write_step
 from hpcmm.ode.straight_line import write_straight_line
 from hpcmm.ode.system import System
@@ -55,14 +56,11 @@ def vector_bits() -> int:
 
 @lru_cache(maxsize=64)
 def _load(system: System, looped: bool | None) -> Kernel:
-    key = repr(
-        (system, looped, llvm.get_process_triple(), host_cpu(), llvmlite.__version__, source_digest(__file__))
-    )
-    return Kernel(cached("kernels", key, lambda: _compile(system, looped)))
+    key = repr((system, looped, llvm.get_process_triple(), host_cpu(), llvmlite.__version__, source_digest(__file__)))
+    return Kernel(cached("kernels", key, lambda: compile_program(write_step(system, looped is not False), looped)))
 
 
-def _compile(system: System, looped: bool | None) -> bytes:
-    program = write_step(system, tiles=looped is not False)
+def compile_program(program: Program, looped: bool | None) -> bytes:
     if looped is None:
         looped = program.has_tiles or sum(map(len, program.routines.values())) > STRAIGHT_LINE_LIMIT
     if looped:
@@ -75,9 +73,7 @@ def _compile(system: System, looped: bool | None) -> bytes:
     module.verify()
     code = np.frombuffer(machine.emit_object(module), np.uint8)
     archive = io.BytesIO()
-    np.savez(
-        archive, table=table, constants=constants, code=code, counts=[program.slots, program.flops("step")]
-    )
+    np.savez(archive, table=table, constants=constants, code=code, counts=[program.slots, program.flops("step")])
     return archive.getvalue()
 
 

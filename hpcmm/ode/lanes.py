@@ -22,18 +22,18 @@ _ALIGNMENT = 8 * LANES
 _IDLE = -1
 
 
-@intrinsic
-def _call(context: Any, routine: Any, work: Any, table: Any) -> Any:
+def _call_address(context: Any, routine: Any, work: Any, table: Any) -> Any:
     """Call `void routine(work, table)`; all three are addresses."""
 
     def generate(context: Any, builder: Any, signature: Any, addresses: Any) -> None:
         pointer = ir.IntType(8).as_pointer()
         function = ir.FunctionType(ir.VoidType(), [pointer, pointer]).as_pointer()
-        builder.call(
-            builder.inttoptr(addresses[0], function), [builder.inttoptr(a, pointer) for a in addresses[1:]]
-        )
+        builder.call(builder.inttoptr(addresses[0], function), [builder.inttoptr(a, pointer) for a in addresses[1:]])
 
     return types.void(types.uintp, types.uintp, types.uintp), generate
+
+
+_call: Any = intrinsic(_call_address)
 
 
 @compiled

@@ -39,10 +39,7 @@ class Function:
     """The body of `void name(double *work, int *table)`, a line at a time."""
 
     def __init__(self, name: str) -> None:
-        self.lines = [
-            f"define void @{name}(ptr noalias %work, ptr noalias %table) noinline nounwind {{",
-            "entry:",
-        ]
+        self.lines = [f"define void @{name}(ptr noalias %work, ptr noalias %table) noinline nounwind {{", "entry:"]
 
     def value(self, text: str) -> str:
         name = f"%v{len(self.lines)}"
@@ -79,9 +76,7 @@ class Function:
         else:
             test = f"{_PREDICATES[operation]} {VECTOR} {operands[0]}, {operands[1]}"
             yes, no = operands if operation in ("min", "max") else (constant(1.0), constant(0.0))
-        return self.value(
-            f"select <{LANES} x i1> {self.value(f'fcmp {test}')}, {VECTOR} {yes}, {VECTOR} {no}"
-        )
+        return self.value(f"select <{LANES} x i1> {self.value(f'fcmp {test}')}, {VECTOR} {yes}, {VECTOR} {no}")
 
     def _without_fusing(self, a: str, b: str, c: str) -> str | None:
         """a * b + c as a copy, a product or a sum, where that gives the same bits; sums have their own ports."""

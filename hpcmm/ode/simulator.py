@@ -122,9 +122,7 @@ class Simulator:
         shapes = {value.shape for value in given.values()} - {(), (1,)} or {(1,)}
         if len(shapes) > 1 or len(shape := shapes.pop()) > 1:
             sizes = ", ".join(f"{name} {value.shape}" for name, value in given.items() if value.ndim)
-            raise InputError(
-                f"Give each parameter one number, or one for each cell. The shapes are: {sizes}."
-            )
+            raise InputError(f"Give each parameter one number, or one for each cell. The shapes are: {sizes}.")
         (cells,) = shape
         check_size(cells, len(self.observables), len(times))
         matrix = np.empty((cells, len(self.parameters)))
@@ -134,9 +132,7 @@ class Simulator:
                 matrix[:, index] = given[name]
         return self.solve(times, matrix, {s: given[s] for s in given if s in self.network.species}, start)
 
-    def solve(
-        self, times: np.ndarray, matrix: np.ndarray, amounts: Mapping[str, Any], start: float
-    ) -> Result:
+    def solve(self, times: np.ndarray, matrix: np.ndarray, amounts: Mapping[str, Any], start: float) -> Result:
         """`run` without its checks. `matrix` is (cell, `self.parameters`), and events write into it."""
         cells = len(matrix)
         values = np.empty((cells, len(self.observables), len(times)))

@@ -108,9 +108,7 @@ class SparseLU:
         for j in columns:
             self.program.assign(entries[i, j], entries[i, k], entries[k, j], entries[i, j])
 
-    def _eliminate_earlier_blocks(
-        self, blocks: list[list[Pivot]], number: int, block_of: dict[int, int]
-    ) -> None:
+    def _eliminate_earlier_blocks(self, blocks: list[list[Pivot]], number: int, block_of: dict[int, int]) -> None:
         """Apply to one block of rows the pivots of all blocks before it, from the left, a tile at a time."""
         entries, rows = self.entries, _padded(blocks[number])
         pairs: dict[int, list[list[Operand]]] = defaultdict(list)
@@ -125,9 +123,7 @@ class SparseLU:
                         self._update(i, k, (j for j in columns if j in right))
                     column = [entries.get((i, k), 0.0) for i in rows]
                     for later in {block_of[j] for j in right} - {other}:
-                        pairs[later].append(
-                            [*column, *(entries.get((k, j), 0.0) for j in _padded(blocks[later]))]
-                        )
+                        pairs[later].append([*column, *(entries.get((k, j), 0.0) for j in _padded(blocks[later]))])
 
     def solve(self, b: list[int]) -> None:
         """Replace b by x."""

@@ -83,8 +83,7 @@ class _StepWriter:
             program.accumulate(slot, jacobian.pop((species, column[TIME]), ()))
         lu = SparseLU(program, self.size, jacobian)
         program.assign(
-            self.least_pivot,
-            lu.factor(jacobian, program.multiply(self.inverse_step, 1 / rodas4.GAMMA), self.tiles),
+            self.least_pivot, lu.factor(jacobian, program.multiply(self.inverse_step, 1 / rodas4.GAMMA), self.tiles)
         )
         return lu
 
@@ -115,9 +114,7 @@ class _StepWriter:
         program, compute = self.program, self.program.compute
         # The method is stiffly accurate: the new state is the last stage's point plus its increment.
         new = [program.add(point, last) for point, last in zip(self.point, stages[-1], strict=True)]
-        sizes = [
-            compute("max", compute("abs", y), compute("abs", z)) for y, z in zip(self.state, new, strict=True)
-        ]
+        sizes = [compute("max", compute("abs", y), compute("abs", z)) for y, z in zip(self.state, new, strict=True)]
         largest: Operand = layout.LARGEST
         for size in sizes:
             largest = compute("max", largest, size)
@@ -134,8 +131,7 @@ class _StepWriter:
 
         for slots, readout in zip(self.dense, self.system.readouts, strict=True):
             start, end, *along = (
-                program.dot((vector[i], weight) for i, weight in readout)
-                for vector in (self.state, new, *stages[:-1])
+                program.dot((vector[i], weight) for i, weight in readout) for vector in (self.state, new, *stages[:-1])
             )
             bends = [program.dot(zip(along, row, strict=True)) for row in rodas4.DENSE]
             for slot, value in zip(slots, (start, end, *bends), strict=True):
@@ -151,9 +147,7 @@ class _StepWriter:
             layout.LARGEST: compute("if", accepted, largest, layout.LARGEST),
             layout.ELAPSED: compute("if", accepted, reached, layout.ELAPSED),
             layout.LAST_STEP: compute("if", accepted, layout.STEP, layout.LAST_STEP),
-            layout.LAST_ERROR: compute(
-                "if", accepted, compute("max", error, _LEAST_ERROR), layout.LAST_ERROR
-            ),
+            layout.LAST_ERROR: compute("if", accepted, compute("max", error, _LEAST_ERROR), layout.LAST_ERROR),
             layout.STEP: program.multiply(layout.STEP, self._growth(error, accepted)),
             layout.ERROR: error,
             layout.ACCEPTED: accepted,

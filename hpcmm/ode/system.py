@@ -38,9 +38,7 @@ def reduce_network(
         if changes:
             # A reaction and its reverse become one net rate, which is then added to each species once.
             rate, reverse = switches.freeze(network.expand(reaction.rate)), tuple((s, -n) for s, n in changes)
-            rates[reverse if reverse in rates else changes].append(
-                _negated(rate) if reverse in rates else rate
-            )
+            rates[reverse if reverse in rates else changes].append(_negated(rate) if reverse in rates else rate)
     reactions = [(total(terms), changes) for changes, terms in rates.items()]
 
     # The solver interpolates only sums of species; whatever else an output does is applied afterwards.

@@ -109,9 +109,7 @@ def _write_loop() -> str:
             for index, start in enumerate(starts):
                 so_far, (i, j) = f"%sum{code}_{index}", divmod(index, side)
                 sums.append(function.operate("fma", [factors[i], factors[side + j], so_far]))
-                lines[phis + index] = (
-                    f"{so_far} = phi {VECTOR} [{start}, %start{code}], [{sums[-1]}, %run{code}]"
-                )
+                lines[phis + index] = f"{so_far} = phi {VECTOR} [{start}, %start{code}], [{sums[-1]}, %run{code}]"
         else:
             slot, *operands = read(f"%row{code}", width)
             function.store(slot, function.operate(_OPERATIONS[code], [function.load(x) for x in operands]))

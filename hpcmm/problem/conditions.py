@@ -38,30 +38,23 @@ def column_name(column: str) -> str:
 class Conditions:
     """Turns a scenario's conditions, and a data set's own `set`, into setups."""
 
-    def __init__(
-        self, specs: Mapping[str, Condition], network: Network, parameters: Parameters, place: str
-    ) -> None:
+    def __init__(self, specs: Mapping[str, Condition], network: Network, parameters: Parameters, place: str) -> None:
         self._network, self._parameters = network, parameters
-        self._setups = {
-            name: self.resolve(spec, f"{place}, conditions.{name}") for name, spec in specs.items()
-        }
+        self._setups = {name: self.resolve(spec, f"{place}, conditions.{name}") for name, spec in specs.items()}
         self.names = list(specs)
 
     def named(self, name: str | None, place: str) -> Setup:
         """Letter case does not matter unless two names differ by it alone. No name is the plain model."""
         if name is None:
             return Setup()
-        matches = (
-            [name] if name in self._setups else [n for n in self.names if n.casefold() == name.casefold()]
-        )
+        matches = [name] if name in self._setups else [n for n in self.names if n.casefold() == name.casefold()]
         if len(matches) != 1:
             raise InputError(f"{place}: the scenario has no condition '{name}'. {suggest(name, self.names)}")
         return self._setups[matches[0]]
 
     def resolve(self, spec: Condition, place: str) -> Setup:
         settings = {
-            self.target(name, place): self._initial(text, f"{place}.set.{name}")
-            for name, text in spec.set.items()
+            self.target(name, place): self._initial(text, f"{place}.set.{name}") for name, text in spec.set.items()
         }
         for name, text in spec.scale.items():
             target = self.target(name, place)
@@ -71,18 +64,11 @@ class Conditions:
         settings = {name: substitute(formula, {TIME: spec.start}) for name, formula in settings.items()}
         return Setup(settings, Protocol(spec.start, spec.equilibrate, changes))
 
-    def refine(
-        self, setup: Setup, more: Mapping[str, Expression], columns: Collection[str], place: str
-    ) -> Setup:
+    def refine(self, setup: Setup, more: Mapping[str, Expression], columns: Collection[str], place: str) -> Setup:
         """The setup with further settings, which see the earlier ones and a table's columns."""
-        known = {
-            **setup.settings,
-            TIME: setup.protocol.start,
-            **{name: column_name(name) for name in columns},
-        }
+        known = {**setup.settings, TIME: setup.protocol.start, **{name: column_name(name) for name in columns}}
         settings = {
-            self.target(name, place): self._initial(text, f"{place}.{name}", known)
-            for name, text in more.items()
+            self.target(name, place): self._initial(text, f"{place}.{name}", known) for name, text in more.items()
         }
         return Setup({**setup.settings, **settings}, setup.protocol)
 
@@ -115,22 +101,14 @@ class Conditions:
         for name in names_in(formula) - known.keys():
             meaning = network.expand(name)
             unset = (names_in(meaning) & network.species.keys()) - known.keys()
-            meanings[name] = substitute(
-                substitute(meaning, {s: network.initial_values[s] for s in unset}), known
-            )
+            meanings[name] = substitute(substitute(meaning, {s: network.initial_values[s] for s in unset}), known)
         return substitute(formula, meanings)
 
-    def _change(
-        self, change: Change, start: float, place: str
-    ) -> tuple[Formula, tuple[tuple[str, Formula], ...]]:
+    def _change(self, change: Change, start: float, place: str) -> tuple[Formula, tuple[tuple[str, Formula], ...]]:
         time = self._formula(change.time, place)
         if isinstance(time, float) and time < start:
-            raise InputError(
-                f"{place}: the change at {time:g} is before the start, {start:g}. Set `start` earlier."
-            )
-        assignments = {
-            self._changed(name, place): self._formula(text, place) for name, text in change.set.items()
-        }
+            raise InputError(f"{place}: the change at {time:g} is before the start, {start:g}. Set `start` earlier.")
+        assignments = {self._changed(name, place): self._formula(text, place) for name, text in change.set.items()}
         for name, text in change.add.items():
             target = self._changed(name, place)
             assignments[target] = ("+", assignments.get(target, target), self._formula(text, place))

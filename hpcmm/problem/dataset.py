@@ -20,9 +20,7 @@ FITTED, ALL, DESIGN = "fitted", "all", "design"
 
 def options_of(spec: DataSpec, kind: type[Measurement], place: str) -> Options:
     known = set(keys_of(kind.Options))
-    return validate(
-        kind.Options, {key: v for key, v in (spec.model_extra or {}).items() if key in known}, place
-    )
+    return validate(kind.Options, {key: v for key, v in (spec.model_extra or {}).items() if key in known}, place)
 
 
 class Dataset:
@@ -36,28 +34,16 @@ class Dataset:
     """
 
     def __init__(
-        self,
-        name: str,
-        spec: DataSpec,
-        kind: type[Measurement],
-        whole: Table,
-        planner: Planner,
-        rows: str,
-        place: str,
+        self, name: str, spec: DataSpec, kind: type[Measurement], whole: Table, planner: Planner, rows: str, place: str
     ) -> None:
         self.name, self.spec = name, spec
         options, extra = options_of(spec, kind, place), spec.model_extra or {}
         chosen, held_out = matching(whole, spec.where), matching(whole, spec.hold_out) & bool(spec.hold_out)
         if spec.hold_out and not (chosen & held_out).any():
-            raise InputError(
-                f"{place}.hold_out picks no row of {whole.name}. Check the spelling of its values."
-            )
+            raise InputError(f"{place}.hold_out picks no row of {whole.name}. Check the spelling of its values.")
         observed = np.any([whole.texts(column) != "" for column in options.outcomes()], axis=0)
         fitted = chosen & observed & ~held_out & (rows != DESIGN)
-        self.missing, self.held_out = (
-            int((chosen & ~observed).sum()),
-            int((chosen & observed & held_out).sum()),
-        )
+        self.missing, self.held_out = (int((chosen & ~observed).sum()), int((chosen & observed & held_out).sum()))
         self.source_rows = np.flatnonzero(fitted if rows == FITTED else chosen)
         if not len(self.source_rows):
             raise InputError(
@@ -72,13 +58,9 @@ class Dataset:
         self.features = names
         names = names_after(spec.steps or [], names, spec.components, place)
         if kind.feature_count not in (None, len(names)):
-            raise InputError(
-                f"{place}.features: this kind of data takes {kind.feature_count}, not {len(names)}."
-            )
+            raise InputError(f"{place}.features: this kind of data takes {kind.feature_count}, not {len(names)}.")
 
-        data = Data(
-            self.table, place, fitted, names, np.arange(len(fitted)), frozenset(spec.model_fields_set)
-        )
+        data = Data(self.table, place, fitted, names, np.arange(len(fitted)), frozenset(spec.model_fields_set))
         self.plan = RowPlan(spec, self.table, data, planner)
         asking, cells, self._group = self._cells(kind, whole, data, planner)
         self._parts = self.plan.ask(asking, cells)
@@ -123,9 +105,7 @@ class Dataset:
         if not self.steps:
             return x
         with np.errstate(all="ignore"):
-            flat = apply_steps(
-                self.steps, x.reshape(len(x), -1, x.shape[-1]), self._known, self.spec.components
-            )
+            flat = apply_steps(self.steps, x.reshape(len(x), -1, x.shape[-1]), self._known, self.spec.components)
         return flat.reshape(*x.shape[:-1], -1)
 
     def p(self, values: np.ndarray) -> Values:
@@ -142,26 +122,19 @@ class Dataset:
         x = self.x(readings)
         _add(total, status, self.measurement.log_likelihood(x, self.p(values)), self.undefined(x), code)
 
-    def _cells(
-        self, kind: type[Measurement], whole: Table, data: Data, planner: Planner
-    ) -> tuple[np.ndarray, ...]:
+    def _cells(self, kind: type[Measurement], whole: Table, data: Data, planner: Planner) -> tuple[np.ndarray, ...]:
         """The rows that ask for readings, their cells (row, cell), and each row's index among those rows."""
         spec, rows = self.spec, data.group
         if spec.population is None:
             if kind.population:
-                raise InputError(
-                    f"{data.place}: this kind of data describes a population. Name one in `population`."
-                )
+                raise InputError(f"{data.place}: this kind of data describes a population. Name one in `population`.")
             return rows, np.zeros((len(rows), 1), dtype=np.intp), rows
         if not (population := planner.populations.get(spec.population)):
-            raise InputError(
-                f"{data.place}: there is no population '{spec.population}'. {suggest(spec.population, planner.populations)}"
-            )
+            hint = suggest(spec.population, planner.populations)
+            raise InputError(f"{data.place}: there is no population '{spec.population}'. {hint}")
         if kind.population or spec.average:
             if spec.cell or (kind.population and spec.average):
-                raise InputError(
-                    f"{data.place}: these data describe the whole population. Drop `cell` or `average`."
-                )
+                raise InputError(f"{data.place}: these data describe the whole population. Drop `cell` or `average`.")
             first, group = self.plan.groups()
             return first, np.broadcast_to(np.arange(population.size), (len(first), population.size)), group
         if spec.cell:

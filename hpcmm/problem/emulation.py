@@ -36,12 +36,7 @@ class Emulator:
         self.anchors = experiment.subset(kept) if len(kept) < experiment.units else experiment
         starts, anchor_starts = experiment.reader.starts, self.anchors.reader.starts
         self._blocks = [
-            (
-                starts[units],
-                anchor_starts[kept.searchsorted(anchors)],
-                weights,
-                int(np.diff(starts)[units[0]]),
-            )
+            (starts[units], anchor_starts[kept.searchsorted(anchors)], weights, int(np.diff(starts)[units[0]]))
             for units, anchors, weights in (blocks if self.anchors is not experiment else [])
         ]
 

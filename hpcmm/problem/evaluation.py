@@ -26,11 +26,7 @@ def read_values(problem: Problem, parameters: Any) -> np.ndarray:
     table = read_table(parameters)
     columns = {}
     for column in table.columns:
-        names = (
-            [column]
-            if column in problem.nominal
-            else [n for n in problem.nominal if n.lower() == column.lower()]
-        )
+        names = [column] if column in problem.nominal else [n for n in problem.nominal if n.lower() == column.lower()]
         if not names and column.lower() in _IGNORED:
             continue
         if len(names) != 1:
@@ -44,9 +40,7 @@ def read_values(problem: Problem, parameters: Any) -> np.ndarray:
                 f"{table.where(row, column)} is empty. Give a value, or drop the column to use the nominal one."
             )
     if not columns or not len(table):
-        raise InputError(
-            f"{table.name} has no parameter values. Put names in the header and a set in each row."
-        )
+        raise InputError(f"{table.name} has no parameter values. Put names in the header and a set in each row.")
     return problem.values(columns)
 
 
@@ -86,15 +80,11 @@ def evaluate(
 
     problem = load(scenario, data_dir, rtol)
     values = read_values(problem, parameters)
-    blocks = split(
-        len(values), 1 + len(values) * sum(e.width for e in problem.experiments) // _BLOCK_READINGS
-    )
+    blocks = split(len(values), 1 + len(values) * sum(e.width for e in problem.experiments) // _BLOCK_READINGS)
     results = [problem.log_likelihood(values[start:stop]) for start, stop in blocks]
     log_likelihood, status = map(np.concatenate, zip(*results, strict=True))
     causes = [problem.causes[code] for code in status]
-    return DataFrame(
-        {"log_likelihood": log_likelihood, "log_prior": problem.log_prior(values), "status": causes}
-    )
+    return DataFrame({"log_likelihood": log_likelihood, "log_prior": problem.log_prior(values), "status": causes})
 
 
 def fit(scenario: Any, parameters: Any = None, *, data_dir: str | Path | None = None) -> "DataFrame":
@@ -105,16 +95,12 @@ def fit(scenario: Any, parameters: Any = None, *, data_dir: str | Path | None = 
     from pandas import DataFrame
 
     problem = load(scenario, data_dir)
-    names, fitted = list(problem.nominal), {}
+    names = list(problem.nominal)
+    fitted: dict[str, list[float]] = {}
     for name, x in defined_readings(problem, one_set(problem, parameters)).items():
         dataset = problem.datasets[name]
         for key, estimate in dataset.measurement.fit(x[0]).items():
-            fitted |= {
-                names[c]: [value]
-                for c, value in zip(dataset.parameters[key], np.ravel(estimate), strict=True)
-            }
+            fitted |= {names[c]: [value] for c, value in zip(dataset.parameters[key], np.ravel(estimate), strict=True)}
     if not fitted:
-        raise InputError(
-            f"{problem.sources.name} has no ordinal, nominal or Gaussian-process data. Use `hpcmm run`."
-        )
+        raise InputError(f"{problem.sources.name} has no ordinal, nominal or Gaussian-process data. Use `hpcmm run`.")
     return DataFrame(fitted)

@@ -61,41 +61,29 @@ class Trajectories:
         # A species that varies, but that no setting gives, varies around the model's own initial amount.
         for settings, some in zip(self._settings, units, strict=True):
             for species in sorted(network.species.keys() & set(self._varied) - settings.keys()):
-                settings[species] = substitute(
-                    network.initial_values[species], {**some.settings, TIME: self._start}
-                )
+                settings[species] = substitute(network.initial_values[species], {**some.settings, TIME: self._start})
         self._names = [sorted(names_in(("+", *settings.values()))) for settings in self._settings]
         self.used_columns = {
             *self._taken.tolist(),
             *(columns[n] for names in self._names for n in names if n in columns),
         }
         if population:
-            self.used_columns |= {
-                population.cv_columns[t] for t in self._varied if t in population.cv_columns
-            }
+            self.used_columns |= {population.cv_columns[t] for t in self._varied if t in population.cv_columns}
 
     def subset(self, units: np.ndarray) -> "Trajectories":
         """The same for these units alone, which must be sorted."""
         part = copy(self)
-        part._bounds, part._cells, part.units = (
-            units.searchsorted(self._bounds),
-            self._cells[units],
-            len(units),
-        )
+        part._bounds, part._cells, part.units = (units.searchsorted(self._bounds), self._cells[units], len(units))
         part._units = []
         for some, first, (low, high) in zip(self._units, self._bounds, pairwise(part._bounds), strict=False):
             kept = units[low:high] - first
-            part._units.append(
-                Units(some.settings, {k: v[kept] for k, v in some.constants.items()}, some.cells[kept])
-            )
+            part._units.append(Units(some.settings, {k: v[kept] for k, v in some.constants.items()}, some.cells[kept]))
         return part
 
     def conditions(self) -> Iterator[tuple]:
         """For each unit, a key that it shares with those that differ from it by their cell alone."""
         for recipe, some in enumerate(self._units):
-            yield from zip(
-                [recipe] * len(some.cells), *(v.tolist() for v in some.constants.values()), strict=True
-            )
+            yield from zip([recipe] * len(some.cells), *(v.tolist() for v in some.constants.values()), strict=True)
 
     def traits(self, units: np.ndarray) -> np.ndarray:
         """(unit, trait) what sets these units' cells apart."""
@@ -115,9 +103,7 @@ class Trajectories:
                 return matrix[:, self._positions[target]]
             return amounts.setdefault(target, np.empty(len(matrix)))
 
-        for index, (settings, names, some) in enumerate(
-            zip(self._settings, self._names, self._units, strict=True)
-        ):
+        for index, (settings, names, some) in enumerate(zip(self._settings, self._names, self._units, strict=True)):
             if settings:
                 rows = np.flatnonzero((unit >= self._bounds[index]) & (unit < self._bounds[index + 1]))
                 replicas, members = replica[rows], unit[rows] - self._bounds[index]
@@ -188,9 +174,7 @@ class Requests:
         names = tuple(sorted(names_in(("+", *recipe.values())) & constants.keys()))
         number = self._recipes.setdefault((tuple(sorted(recipe.items())), names), len(self._recipes))
         keys = zip(cells.tolist(), *(constants[name].tolist() for name in names), strict=True)
-        return np.array(
-            [self._units.setdefault((number, *key), len(self._units)) for key in keys], dtype=np.intp
-        )
+        return np.array([self._units.setdefault((number, *key), len(self._units)) for key in keys], dtype=np.intp)
 
     def ask(self, units: np.ndarray, feature: Feature, times: np.ndarray) -> np.ndarray:
         """Gives a ticket for each unit: an index into the reader's `columns`."""
@@ -210,7 +194,5 @@ class Requests:
         units = []
         for (settings, names), keys in zip(self._recipes, by_recipe, strict=True):
             _, cells, *constants = np.array(keys, dtype=float).T
-            units.append(
-                Units(dict(settings), dict(zip(names, constants, strict=True)), cells.astype(np.intp))
-            )
+            units.append(Units(dict(settings), dict(zip(names, constants, strict=True)), cells.astype(np.intp)))
         return units, requests

@@ -6,18 +6,7 @@ from dataclasses import replace
 from inspect import signature
 
 from hpcmm.errors import InputError, suggest
-from hpcmm.problem.priors import (
-    ASINH,
-    LAPLACE,
-    LINEAR,
-    LOG,
-    LOG_GAMMA,
-    NORMAL,
-    SECANT,
-    UNIFORM,
-    Prior,
-    Priors,
-)
+from hpcmm.problem.priors import ASINH, LAPLACE, LINEAR, LOG, LOG_GAMMA, NORMAL, SECANT, UNIFORM, Prior, Priors
 from hpcmm.problem.scenario import ParameterSpec
 
 _LEAST_MASS = 1e-9
@@ -42,17 +31,12 @@ FAMILIES: dict[str, list[Callable[..., Prior]]] = {
         lambda median, sd_log: Prior("", LOG, NORMAL, math.log(median), sd_log),
     ],
     "uniform": [lambda lower, upper: Prior("", LINEAR, UNIFORM, lower, upper - lower)],
-    "log-uniform": [
-        lambda lower, upper: Prior("", LOG, UNIFORM, math.log(lower), math.log(upper) - math.log(lower))
-    ],
+    "log-uniform": [lambda lower, upper: Prior("", LOG, UNIFORM, math.log(lower), math.log(upper) - math.log(lower))],
     "exponential": [lambda scale: _gamma(1, scale)],
     "laplace": [lambda location, scale: Prior("", LINEAR, LAPLACE, location, scale)],
     "log-laplace": [lambda median, scale: Prior("", LOG, LAPLACE, math.log(median), scale)],
     "cauchy": [lambda location, scale: Prior("", ASINH, SECANT, location=location, scale=scale)],
-    "gamma": [
-        lambda shape, scale: _gamma(shape, scale),
-        lambda mean, sd: _gamma((mean / sd) ** 2, sd**2 / mean),
-    ],
+    "gamma": [lambda shape, scale: _gamma(shape, scale), lambda mean, sd: _gamma((mean / sd) ** 2, sd**2 / mean)],
     "inverse-gamma": [lambda shape, scale: _gamma(shape, scale, -1), _inverse_gamma_by_moments],
     "rayleigh": [lambda scale: _gamma(1, scale * math.sqrt(2), 2)],
 }
@@ -72,20 +56,16 @@ def make_prior(spec: ParameterSpec, nominal: float | None, positive: bool, place
     if not lower < upper:
         raise InputError(f"{place}: `lower` must be below `upper`.")
     ways = {tuple(signature(way).parameters): way for way in FAMILIES[family]}
-    for names, way in ways.items():
+    for names in ways:
         given = {name: nominal for name in names if name in _CENTRES and nominal is not None} | keys
         if given.keys() - {"lower", "upper"} <= set(names) <= given.keys():
             break
     else:
-        raise InputError(
-            f"{place}: a {family} prior takes {', or '.join(' and '.join(names) for names in ways)}."
-        )
+        raise InputError(f"{place}: a {family} prior takes {', or '.join(' and '.join(names) for names in ways)}.")
     try:
-        prior = way(*(given[name] for name in names))
+        prior = ways[names](*(given[name] for name in names))
     except (ValueError, ZeroDivisionError):
-        raise InputError(
-            f"{place}: a {family} prior is for values above zero, so its {names[0]} must be."
-        ) from None
+        raise InputError(f"{place}: a {family} prior is for values above zero, so its {names[0]} must be.") from None
     if not math.isfinite(prior.stretch):
         raise InputError(f"{place}: a {family} prior needs finite bounds.")
     if positive and prior.coordinate != LOG and lower < 0:

@@ -36,9 +36,7 @@ class Parameters:
                     # A name that is written out overrides a pattern, wherever it stands.
                     chosen |= {name: spec for name in matches if name not in specs}
                 else:
-                    raise InputError(
-                        f"{place}, parameters: '{pattern}' matches none. {suggest(pattern, defaults)}"
-                    )
+                    raise InputError(f"{place}, parameters: '{pattern}' matches none. {suggest(pattern, defaults)}")
         self.extras = [name for name in chosen if name not in defaults]
         self._unused = set(self.extras)
         for name in [*(name for name in defaults if name in chosen), *self.extras]:
@@ -75,31 +73,19 @@ class Parameters:
             name = entry if isinstance(entry, str) else f"{owner}_{element}"
             if isinstance(entry, str):
                 if name not in self.nominal:
-                    raise InputError(
-                        f"{place}: there is no parameter '{name}'. {suggest(name, self.nominal)}"
-                    )
+                    raise InputError(f"{place}: there is no parameter '{name}'. {suggest(name, self.nominal)}")
                 self.note_use(name)
             elif name in self.nominal:
-                raise InputError(
-                    f"{place}: '{name}' is declared twice. Give it here alone, or rename '{owner}'."
-                )
+                raise InputError(f"{place}: '{name}' is declared twice. Give it here alone, or rename '{owner}'.")
             else:
                 if entry is None or (isinstance(entry, dict) and "prior" not in entry):
                     entry = {**(default.prior or {}), "value": value, **(entry or {})}
-                self._define(
-                    name, validate(ParameterSpec, entry, place), value, default.positive, place, fallback=True
-                )
+                self._define(name, validate(ParameterSpec, entry, place), value, default.positive, place, fallback=True)
             columns.append(self.columns[name])
         return np.array(columns, dtype=np.intp)
 
     def _define(
-        self,
-        name: str,
-        spec: ParameterSpec,
-        default: float | None,
-        positive: bool,
-        place: str,
-        fallback: bool = False,
+        self, name: str, spec: ParameterSpec, default: float | None, positive: bool, place: str, fallback: bool = False
     ) -> None:
         """With `fallback`, a prior's own median comes before the default as the nominal value."""
         value = default if spec.value is None else spec.value

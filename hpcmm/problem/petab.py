@@ -36,9 +36,7 @@ def to_scenario(path: str | Path) -> dict[str, Any]:
     else:
         network = load_network(model)
     for name in sorted(values.keys() & network.names.keys() - network.parameters.keys()):
-        raise table[name].error(
-            f"'{name}' is a species or is set by a rule. Set it from a parameter, in a condition."
-        )
+        raise table[name].error(f"'{name}' is a species or is set by a rule. Set it from a parameter, in a condition.")
     network = replace(network, parameters=network.parameters | values)
 
     measurements = Measurements(files, network, aliases)
@@ -47,17 +45,13 @@ def to_scenario(path: str | Path) -> dict[str, Any]:
     outputs = measurements.expressions
     network = replace(network, expressions=network.expressions | outputs)
     writer = ConditionWriter(network, values, files.version == 1, str(path))
-    conditions = {
-        name: writer.write(name, each, experiments.start(name)) for name, each in experiments.periods.items()
-    }
+    conditions = {name: writer.write(name, each, experiments.start(name)) for name, each in experiments.periods.items()}
     data = measurements.data_sets()
     network = replace(
         network,
         parameters=network.parameters | writer.parameters,
         expressions=network.expressions | writer.expressions,
-        observables=tuple(
-            dict.fromkeys(name for spec in data.values() for name in spec["file"]["observable"])
-        ),
+        observables=tuple(dict.fromkeys(name for spec in data.values() for name in spec["file"]["observable"])),
     )
     return {
         "title": Path(path).stem,

@@ -33,18 +33,11 @@ class Experiments:
         if files.version == 2:
             self._read_experiments()
             self.of_rows = [self._name_in_version_2(row) for row in measurements]
-        self.periods = {
-            name: dict(sorted(self._planned[name].items())) for name in dict.fromkeys(self.of_rows)
-        }
+        self.periods = {name: dict(sorted(self._planned[name].items())) for name in dict.fromkeys(self.of_rows)}
 
     def targets(self, later: bool) -> set[str]:
         """What any experiment sets after its first period; or else in any period."""
-        return {
-            name
-            for each in self.periods.values()
-            for changes in list(each.values())[later:]
-            for name in changes
-        }
+        return {name for each in self.periods.values() for changes in list(each.values())[later:] for name in changes}
 
     def start(self, name: str) -> float:
         return next((time for time in self.periods[name] if time > -math.inf), 0.0)
@@ -54,9 +47,7 @@ class Experiments:
         for row in self._files.rows("condition", "conditionId"):
             if self._files.version == 1:
                 targets = [
-                    name
-                    for name, cell in row.cells.items()
-                    if cell and name not in ("conditionId", "conditionName")
+                    name for name, cell in row.cells.items() if cell and name not in ("conditionId", "conditionName")
                 ]
                 changes = {name: row.formula(name) for name in targets}
             else:
@@ -73,10 +64,7 @@ class Experiments:
     def _name_in_version_1(self, row: Row) -> str:
         name, periods = row["simulationConditionId"], {0.0: self._condition(row, "simulationConditionId")}
         if before := row["preequilibrationConditionId"]:
-            name, periods[-math.inf] = (
-                f"{name} after {before}",
-                self._condition(row, "preequilibrationConditionId"),
-            )
+            name, periods[-math.inf] = (f"{name} after {before}", self._condition(row, "preequilibrationConditionId"))
         self._planned[name] = periods
         return name
 
@@ -118,15 +106,11 @@ class ConditionWriter:
         if network.events and start != 0:
             raise InputError(f"{place}: SBML events with a start at {start:g} are not supported. Start at 0.")
         (first_time, first), *later = periods.items()
-        settings = {
-            target: self._text(formula) for target, formula in self._on_states(first, place, False).items()
-        }
+        settings = {target: self._text(formula) for target, formula in self._on_states(first, place, False).items()}
         changes = []
         for number, (time, assignments) in enumerate(later, start=1):
             if self._restores:
-                assignments = {
-                    n: network.parameters[n] for n in first if n in network.parameters
-                } | assignments
+                assignments = {n: network.parameters[n] for n in first if n in network.parameters} | assignments
             values = {}
             for target, formula in self._on_states(assignments, place, True).items():
                 if names_in(formula) <= self._constants:
@@ -151,15 +135,11 @@ class ConditionWriter:
         for target, formula in changes.items():
             network.require(("+", target, formula), place)
             if target in self._constants:
-                raise InputError(
-                    f"{place}: '{target}' is set by a condition and by the parameter table. Keep one."
-                )
+                raise InputError(f"{place}: '{target}' is set by a condition and by the parameter table. Keep one.")
             if target in network.species or target in network.parameters:
                 result[target] = formula
             elif amount_name(target) not in network.species:
-                raise InputError(
-                    f"{place}: setting '{target}', which a rule defines, is not supported. Drop one."
-                )
+                raise InputError(f"{place}: setting '{target}', which a rule defines, is not supported. Drop one.")
         for name, definition in network.expressions.items():
             if amount_name(name) in network.species and isinstance(definition, tuple):
                 volume = network.expand(definition[2])
@@ -174,6 +154,4 @@ class ConditionWriter:
     @cached_property
     def _in_use(self) -> set[str]:
         network = self._network
-        return names_in(
-            ("+", *(reaction.rate for reaction in network.reactions), *network.expressions.values())
-        )
+        return names_in(("+", *(reaction.rate for reaction in network.reactions), *network.expressions.values()))

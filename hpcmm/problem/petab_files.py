@@ -17,9 +17,7 @@ from hpcmm.problem.tables import read_table
 _CONSTANTS = {"true": 1.0, "false": 0.0, "inf": math.inf}
 # In PEtab, && binds no tighter than ||.
 _OPERATORS = OPERATORS | {"&&": (OPERATORS["||"][0], FUNCTIONS["and"])}
-_FUNCTIONS = FUNCTIONS | {
-    "log": lambda x, base=None: ("/", ("log", x), ("log", base)) if base else ("log", x)
-}
+_FUNCTIONS = FUNCTIONS | {"log": lambda x, base=None: ("/", ("log", x), ("log", base)) if base else ("log", x)}
 
 
 @dataclass(frozen=True)
@@ -64,8 +62,7 @@ class Row:
         """The formulas between the cell's semicolons."""
         parts = [part for part in self[column].split(";") if part.strip()]
         return [
-            substitute(parse(part, f"{self.where}, {column}", _FUNCTIONS, _OPERATORS), _CONSTANTS)
-            for part in parts
+            substitute(parse(part, f"{self.where}, {column}", _FUNCTIONS, _OPERATORS), _CONSTANTS) for part in parts
         ]
 
     def formula(self, column: str) -> Formula:

@@ -49,11 +49,7 @@ class Measurements:
         if key not in self._filled:
             self._filled[key] = self._fill(self._observables[name], row)
         formula, spread, noise = self._filled[key]
-        entry: dict[str, Any] = {
-            "observable": self._named(name, formula),
-            "condition": condition,
-            "time": time,
-        }
+        entry: dict[str, Any] = {"observable": self._named(name, formula), "condition": condition, "time": time}
         bounds = row.choice("measurementType", _TYPES, "quantitative")
         if row["measurementType"].lower() == "ordinal":
             self._rows["ordinal", name].append(entry | {"value": row.number("measurementCategory")})
@@ -77,23 +73,14 @@ class Measurements:
             spec: dict[str, Any] = {"file": frame, "time": "time", "condition_column": "condition"}
             if kind == "ordinal":
                 name = f"{detail}_ordinal"
-                spec |= {
-                    "kind": kind,
-                    "observable_column": "observable",
-                    "categories": sorted(set(frame["value"])),
-                }
+                spec |= {"kind": kind, "observable_column": "observable", "categories": sorted(set(frame["value"]))}
             else:
                 name = f"{kind.replace('-', '_')}_{detail}_sd"
-                spec |= {
-                    "noise": kind,
-                    **{f"{side}_column": side for side in ("lower", "upper") if side in frame},
-                }
+                spec |= {"noise": kind, **{f"{side}_column": side for side in ("lower", "upper") if side in frame}}
                 if detail == "known":
                     spec |= {"observable_column": "observable", "sd_column": "sd"}
                 else:
-                    features = [
-                        {"name": column, "observable_column": column} for column in ("observable", "sd")
-                    ]
+                    features = [{"name": column, "observable_column": column} for column in ("observable", "sd")]
                     spec |= {"features": features, "sd_feature": True}
             frame.attrs["name"] = f"{name} measurements"
             sets[name] = spec
@@ -114,20 +101,14 @@ class Measurements:
                 numbers = [int(m[1]) for n in names_in(("+", formula, spread)) if (m := pattern.fullmatch(n))]
                 holders = [f"{kind}Parameter{i + 1}_{name}" for i in range(max(numbers, default=0))]
             if len(values) != len(holders):
-                raise row.error(
-                    f"{kind}Parameters has {len(values)} entries, and '{name}' takes {len(holders)}."
-                )
+                raise row.error(f"{kind}Parameters has {len(values)} entries, and '{name}' takes {len(holders)}.")
             overrides |= zip(holders, values, strict=True)
         formula, spread = (substitute(substitute(f, overrides), self._aliases) for f in (formula, spread))
         spread = substitute(spread, {name: formula})
         self._network.require(("+", formula, spread), f"{row.where}, with {observable.where}")
         noise, unit = observable.choice("noiseDistribution", _NOISES, "normal")
         unit = observable.choice("observableTransformation", SCALES, "lin") or unit
-        return (
-            formula,
-            spread if unit in (None, 1) else ("*", unit, spread),
-            f"log-{noise}" if unit else noise,
-        )
+        return (formula, spread if unit in (None, 1) else ("*", unit, spread), f"log-{noise}" if unit else noise)
 
     def _named(self, name: str, formula: Formula) -> str:
         """The formula's name in the network: `name`, with a number if that is taken."""

@@ -32,38 +32,26 @@ class Population:
         place: str,
     ) -> None:
         self.name, self.table, self._place = name, table, place
-        if (table is None) == (spec.cells is None) or (
-            table is None and (spec.relative or spec.absolute or spec.cell)
-        ):
+        if (table is None) == (spec.cells is None) or (table is None and (spec.relative or spec.absolute or spec.cell)):
             raise InputError(f"{place}: give either `cells` to draw, or a `file` with a row for each cell.")
         self.size = spec.cells or len(table or ())
         named = [*spec.vary, *spec.relative, *spec.absolute]
         targets = {name: conditions.target(name, place) for name in named}
         if not named or len(set(targets.values())) < len(named):
-            raise InputError(
-                f"{place}: name each thing that varies once, in `vary`, `relative` or `absolute`."
-            )
+            raise InputError(f"{place}: name each thing that varies once, in `vary`, `relative` or `absolute`.")
         if not 1 <= self.size <= MAX_POPULATION:
-            raise InputError(
-                f"{place}: a population has from 1 to {MAX_POPULATION:,} cells, not {self.size:,}."
-            )
+            raise InputError(f"{place}: a population has from 1 to {MAX_POPULATION:,} cells, not {self.size:,}.")
         if spec.relative and (spec.cv is not None or spec.cv_of) and not (spec.table_cv or spec.vary):
-            raise InputError(
-                f"{place}: to rescale `relative` columns to a cv, give the `table_cv` that they have."
-            )
+            raise InputError(f"{place}: to rescale `relative` columns to a cv, give the `table_cv` that they have.")
 
         scores = dict(zip(spec.vary, self._draw(spec), strict=True))
-        factors = {
-            name: self._column(column, positive=bool(spec.table_cv)) for name, column in spec.relative.items()
-        }
+        factors = {name: self._column(column, positive=bool(spec.table_cv)) for name, column in spec.relative.items()}
         if spec.table_cv:
             s = _log_sd(spec.table_cv)
             scores |= {name: np.log(factors.pop(name)) / s + s / 2 for name in spec.relative}
         self.scores = {targets[name]: z for name, z in scores.items()}
         self.factors = {targets[name]: factor for name, factor in factors.items()}
-        self.amounts = {
-            targets[name]: self._column(column, positive=False) for name, column in spec.absolute.items()
-        }
+        self.amounts = {targets[name]: self._column(column, positive=False) for name, column in spec.absolute.items()}
         self.targets = list(targets.values())
 
         for key in sorted(spec.cv_of.keys() - scores.keys()):
@@ -72,7 +60,7 @@ class Population:
         shared = (
             parameters.declare(name, "cv", default, spec.cv, f"{place}.cv")
             if scores.keys() - spec.cv_of.keys()
-            else []
+            else np.empty(0)
         )
         self.cv_columns = {
             targets[key]: (
@@ -82,13 +70,9 @@ class Population:
             )[0]
             for key in scores
         }
-        self._ids = (
-            table.texts(spec.cell).tolist() if table and spec.cell else list(map(str, range(self.size)))
-        )
+        self._ids = table.texts(spec.cell).tolist() if table and spec.cell else list(map(str, range(self.size)))
         if len(set(self._ids)) < self.size:
-            raise InputError(
-                f"{place}.cell: the column '{spec.cell}' names a cell twice. Give each its own name."
-            )
+            raise InputError(f"{place}.cell: the column '{spec.cell}' names a cell twice. Give each its own name.")
 
     def vary(
         self, target: str, mean: np.ndarray, values: np.ndarray, replica: np.ndarray, cell: np.ndarray
@@ -127,9 +111,7 @@ class Population:
         try:
             factor = np.linalg.cholesky(matrix)
         except np.linalg.LinAlgError:
-            raise InputError(
-                f"{self._place}.correlations: these cannot all hold at once. Weaken some."
-            ) from None
+            raise InputError(f"{self._place}.correlations: these cannot all hold at once. Weaken some.") from None
         draws = np.random.default_rng(spec.seed).standard_normal((self.size, len(matrix)))
         return (factor[:, None, :] * draws).sum(axis=2)
 
@@ -138,9 +120,7 @@ class Population:
         numbers = self.table.numbers(column)
         for row in np.flatnonzero(~(numbers > 0) if positive else np.isnan(numbers))[:1]:
             wanted = "a number above zero" if positive else "a number"
-            raise InputError(
-                f"{self.table.where(row, column)}: each cell needs {wanted}. Give one, or drop the row."
-            )
+            raise InputError(f"{self.table.where(row, column)}: each cell needs {wanted}. Give one, or drop the row.")
         return numbers
 
 

@@ -86,16 +86,12 @@ class Priors:
 
     def from_natural(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
-            others = np.where(
-                self.is_log, np.log(values), np.arcsinh((values - self._location) / self._scale)
-            )
+            others = np.where(self.is_log, np.log(values), np.arcsinh((values - self._location) / self._scale))
         return np.where(self._coordinate == LINEAR, values, others)
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         """(n,) for (n, d) points."""
-        return _log_density(
-            points, self._form, self._shift, self._stretch, self._shape, self._bounds, self._constant
-        )
+        return _log_density(points, self._form, self._shift, self._stretch, self._shape, self._bounds, self._constant)
 
     def log_density_of_values(self, values: np.ndarray) -> np.ndarray:
         """(n,) the density in natural units."""
@@ -122,9 +118,7 @@ class Priors:
         with np.errstate(all="ignore"):
             for form in set(self._form.tolist()):
                 columns = self._form == form
-                results[..., columns] = _SHAPES[form][which](
-                    arguments.compress(columns, -1), self._shape[columns]
-                )
+                results[..., columns] = _SHAPES[form][which](arguments.compress(columns, -1), self._shape[columns])
         return results
 
 

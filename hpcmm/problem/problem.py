@@ -46,14 +46,16 @@ class Problem:
         self.rtol = rtol or scenario.simulation.rtol or DEFAULT_RTOL
         parameters = Parameters(sources.network.parameters, scenario.parameters, place)
         for name in sorted(sources.network.names.keys() & set(parameters.extras)):
-            raise InputError(
-                f"{place}, parameters: '{name}' is no parameter. Set it from one, in a condition."
-            )
+            raise InputError(f"{place}, parameters: '{name}' is no parameter. Set it from one, in a condition.")
         self.network = replace(sources.network, parameters=dict(parameters.nominal))
         self.conditions = Conditions(scenario.conditions, self.network, parameters, place)
         self.populations = {
             name: Population(
-                *(name, spec, sources.tables.get(f"populations.{name}"), self.conditions, parameters),
+                name,
+                spec,
+                sources.tables.get(f"populations.{name}"),
+                self.conditions,
+                parameters,
                 f"{place}, populations.{name}",
             )
             for name, spec in scenario.populations.items()
@@ -61,13 +63,7 @@ class Problem:
         planner = Planner(self.network, parameters, self.conditions, self.populations, scenario.simulation)
         self.datasets = {
             name: Dataset(
-                name,
-                spec,
-                sources.kind(name),
-                sources.tables[f"data.{name}"],
-                planner,
-                rows,
-                f"{place}, data.{name}",
+                name, spec, sources.kind(name), sources.tables[f"data.{name}"], planner, rows, f"{place}, data.{name}"
             )
             for name, spec in scenario.data.items()
         }
@@ -90,9 +86,7 @@ class Problem:
             values = self._nominal_row.repeat(max(map(len, given.values()), default=1), axis=0)
             for name, column in given.items():
                 if name not in self.columns:
-                    raise InputError(
-                        f"{self.sources.name} has no parameter '{name}'. {suggest(name, self.columns)}"
-                    )
+                    raise InputError(f"{self.sources.name} has no parameter '{name}'. {suggest(name, self.columns)}")
                 values[:, self.columns[name]] = column
             return values
         matrix = np.atleast_2d(sampled)
@@ -149,9 +143,7 @@ class Problem:
         at = [f.at for spec in self.scenario.data.values() for f in spec.features if isinstance(f.at, float)]
         duration = simulation.duration or max([times[np.isfinite(times)].max(), *at]) - start
         if duration <= 0:
-            raise InputError(
-                f"{self.sources.name}: say how long to simulate: give `duration` under [simulation]."
-            )
+            raise InputError(f"{self.sources.name}: say how long to simulate: give `duration` under [simulation].")
         return np.linspace(start, start + duration, simulation.points)
 
     def trajectories(
@@ -194,9 +186,7 @@ class Problem:
         return self.sources.bundle() | {"priors.json": self.priors.to_json().encode()}
 
     @classmethod
-    def from_bundle(
-        cls, files: Mapping[str, bytes], trust_code: bool = False, rtol: float | None = None
-    ) -> "Problem":
+    def from_bundle(cls, files: Mapping[str, bytes], trust_code: bool = False, rtol: float | None = None) -> "Problem":
         """A store may come from anyone, so code in it runs only with `trust_code`."""
         if (code := json.loads(files["index.json"])["code"]) and not trust_code:
             raise InputError(
@@ -220,22 +210,16 @@ class Problem:
             units, rows = requests.finish()
             on_grid = interpolate or any(feature.needs_grid for feature in requests.features)
             grid = self.grid(key.protocol.start) if on_grid else np.empty(0)
-            reader = Reader(
-                list(requests.features), rows, sum(len(some.cells) for some in units), grid, interpolate
-            )
+            reader = Reader(list(requests.features), rows, sum(len(some.cells) for some in units), grid, interpolate)
             columns[key] = reader.columns + sum(experiment.width for experiment in experiments)
-            trajectories = self.trajectories(
-                reader.observables, Setup({}, key.protocol), key.population, units
-            )
+            trajectories = self.trajectories(reader.observables, Setup({}, key.protocol), key.population, units)
             experiments.append(Experiment(trajectories, reader))
         for dataset in self.datasets.values():
             dataset.locate(columns)
         return experiments
 
 
-def gather(
-    scenario: "str | Path | Mapping[str, Any] | Problem", data_dir: str | Path | None = None
-) -> Sources:
+def gather(scenario: "str | Path | Mapping[str, Any] | Problem", data_dir: str | Path | None = None) -> Sources:
     """The sources of a scenario file, a PEtab file, a scenario as a dictionary, or a problem."""
     folder = None if data_dir is None else Path(data_dir)
     if isinstance(scenario, Problem):

@@ -43,9 +43,7 @@ class Planner:
         self.requests: dict[ExperimentKey, Requests] = defaultdict(Requests)
 
     def key(self, population: str | None, setup: Setup) -> ExperimentKey:
-        return ExperimentKey(
-            population, setup.protocol, frozenset(setup.settings.keys() & self.network.species.keys())
-        )
+        return ExperimentKey(population, setup.protocol, frozenset(setup.settings.keys() & self.network.species.keys()))
 
     def observable(self, text: str, place: str) -> str:
         formula = text if text in self.network.names else parse(text, place)
@@ -59,9 +57,7 @@ def matching(table: Table, wanted: Filter) -> np.ndarray:
     mask = np.ones(len(table), dtype=bool)
     for column, values in wanted.items():
         if all(isinstance(value, str) for value in values):
-            mask &= np.isin(
-                np.strings.lower(table.texts(column)).tolist(), [str(v).lower().strip() for v in values]
-            )
+            mask &= np.isin(np.strings.lower(table.texts(column)).tolist(), [str(v).lower().strip() for v in values])
         else:
             mask &= np.isin(table.numbers(column), [value for value in values if not isinstance(value, str)])
     return mask
@@ -72,9 +68,7 @@ def feature_name(spec: FeatureSpec, number: int) -> str:
         return spec.name
     observable = spec.observable if spec.observable and spec.observable.isidentifier() else f"feature{number}"
     at = f"{spec.at:g}" if isinstance(spec.at, float) else spec.at
-    return "_".join(
-        part for part in (observable, spec.read != "value" and spec.read, at and f"at_{at}") if part
-    )
+    return "_".join(part for part in (observable, spec.read != "value" and spec.read, at and f"at_{at}") if part)
 
 
 class RowPlan:
@@ -92,29 +86,19 @@ class RowPlan:
         self.times = np.full(len(table), np.nan)
         if spec.time:
             if spec.time_unit and not simulation.time_unit:
-                raise InputError(
-                    f"{place}.time_unit: declare the model's own `time_unit` under [simulation] too."
-                )
+                raise InputError(f"{place}.time_unit: declare the model's own `time_unit` under [simulation] too.")
             self.times = table.times(spec.time, spec.time_unit, simulation.time_unit)
-            data.require(
-                ~np.isnan(self.times), spec.time, "Each observation needs a time. Give one, or drop the row."
-            )
+            data.require(~np.isnan(self.times), spec.time, "Each observation needs a time. Give one, or drop the row.")
         self.conditions = self._texts(spec.condition_column, spec.condition or "")
         if spec.condition_column:
-            data.require(
-                self.conditions != "", spec.condition_column, "Name one of the scenario's conditions."
-            )
+            data.require(self.conditions != "", spec.condition_column, "Name one of the scenario's conditions.")
 
         used = set().union(*(names_in(parse(text, f"{place}.set")) for text in spec.set.values()))
         # The model's names win over a column's, unless the column is spelled exactly so.
-        columns = [
-            n for n in sorted(used) if n in table.columns or (n not in planner.network.names and table.has(n))
-        ]
+        columns = [n for n in sorted(used) if n in table.columns or (n not in planner.network.names and table.has(n))]
         self.settings = {name: table.numbers(name, spec.units.get(name)) for name in columns}
         for name, numbers in self.settings.items():
-            data.require(
-                ~np.isnan(numbers), name, "Each observation needs a number here. Give one, or drop the row."
-            )
+            data.require(~np.isnan(numbers), name, "Each observation needs a number here. Give one, or drop the row.")
         self.observables = [self._texts(f.observable_column, f.observable or "") for f in spec.all_features]
 
     def groups(self) -> tuple[np.ndarray, np.ndarray]:
@@ -135,29 +119,19 @@ class RowPlan:
             )
         parts, width = [], cells.shape[1]
         for name, chosen in _by_value(self.conditions[rows]):
-            where = (
-                self._data.rows.where(rows[chosen[0]], spec.condition_column)
-                if spec.condition_column
-                else place
-            )
+            where = self._data.rows.where(rows[chosen[0]], spec.condition_column) if spec.condition_column else place
             setup = planner.conditions.refine(
                 planner.conditions.named(name or None, where), spec.set, self.settings, f"{place}.set"
             )
             key = planner.key(spec.population, setup)
             requests = planner.requests[key]
-            columns = {
-                column_name(n): numbers[rows[chosen]].repeat(width) for n, numbers in self.settings.items()
-            }
+            columns = {column_name(n): numbers[rows[chosen]].repeat(width) for n, numbers in self.settings.items()}
             units = requests.units(setup.settings, columns, cells[chosen].ravel()).reshape(-1, width)
-            for index, (feature, observables) in enumerate(
-                zip(spec.all_features, self.observables, strict=True)
-            ):
+            for index, (feature, observables) in enumerate(zip(spec.all_features, self.observables, strict=True)):
                 for observable, some in _by_value(observables[rows[chosen]]):
                     asking = rows[chosen[some]]
                     times = self._times(feature, asking, setup.protocol.start).repeat(width)
-                    tickets = requests.ask(
-                        units[some].ravel(), self._feature(feature, observable, asking[0]), times
-                    )
+                    tickets = requests.ask(units[some].ravel(), self._feature(feature, observable, asking[0]), times)
                     parts.append((key, (chosen[some], slice(None), index), tickets.reshape(-1, width)))
         return parts
 
@@ -169,14 +143,18 @@ class RowPlan:
         return np.array(rows.texts(column).tolist() if column else [otherwise] * len(rows), dtype=str)
 
     def _feature(self, spec: FeatureSpec, observable: str, row: int) -> Feature:
-        place = (
-            self._data.rows.where(row, spec.observable_column) if spec.observable_column else self._data.place
-        )
+        place = self._data.rows.where(row, spec.observable_column) if spec.observable_column else self._data.place
         observable = self._planner.observable(observable, place)
         return Feature(
-            *(observable, self._planner.observable(spec.of, place) if spec.of else observable),
-            *(spec.at if isinstance(spec.at, str) else "time", spec.read, spec.level or 0.0, spec.number),
-            *(spec.normalize or self._spec.normalize, spec.log10, spec.otherwise),
+            observable,
+            self._planner.observable(spec.of, place) if spec.of else observable,
+            spec.at if isinstance(spec.at, str) else "time",
+            spec.read,
+            spec.level or 0.0,
+            spec.number,
+            spec.normalize or self._spec.normalize,
+            spec.log10,
+            spec.otherwise,
         )
 
     def _times(self, spec: FeatureSpec, rows: np.ndarray, start: float) -> np.ndarray:
@@ -202,6 +180,4 @@ class RowPlan:
 
 def _by_value(column: np.ndarray) -> list[tuple[str, np.ndarray]]:
     values, inverse, counts = np.unique(column, return_inverse=True, return_counts=True)
-    return list(
-        zip(values.tolist(), np.split(np.argsort(inverse, kind="stable"), counts.cumsum()[:-1]), strict=True)
-    )
+    return list(zip(values.tolist(), np.split(np.argsort(inverse, kind="stable"), counts.cumsum()[:-1]), strict=True))

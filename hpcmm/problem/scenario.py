@@ -27,11 +27,11 @@ class ParameterSpec(Strict):
     mean: FiniteFloat | None = None
     median: FiniteFloat | None = None
     location: FiniteFloat | None = None
-    sd: FiniteFloat | None = Field(None, gt=0)
-    sd_log10: FiniteFloat | None = Field(None, gt=0)
-    sd_log: FiniteFloat | None = Field(None, gt=0)
-    scale: FiniteFloat | None = Field(None, gt=0)
-    shape: FiniteFloat | None = Field(None, gt=0)
+    sd: FiniteFloat | None = Field(default=None, gt=0)
+    sd_log10: FiniteFloat | None = Field(default=None, gt=0)
+    sd_log: FiniteFloat | None = Field(default=None, gt=0)
+    scale: FiniteFloat | None = Field(default=None, gt=0)
+    shape: FiniteFloat | None = Field(default=None, gt=0)
     lower: float | None = None
     upper: float | None = None
 
@@ -43,12 +43,12 @@ class ParameterSpec(Strict):
 
 class Simulation(Strict):
     time_unit: str | None = None
-    duration: FiniteFloat | None = Field(None, gt=0)
-    points: int = Field(200, ge=3, le=MAX_POINTS)
+    duration: FiniteFloat | None = Field(default=None, gt=0)
+    points: int = Field(default=200, ge=3, le=MAX_POINTS)
     interpolate: bool = False
-    rtol: float | None = Field(None, ge=1e-13, le=0.1)
-    atol: FiniteFloat | None = Field(None, ge=0)
-    max_steps: int | None = Field(None, ge=1)
+    rtol: float | None = Field(default=None, ge=1e-13, le=0.1)
+    atol: FiniteFloat | None = Field(default=None, ge=0)
+    max_steps: int | None = Field(default=None, ge=1)
 
 
 class Change(Strict):
@@ -83,14 +83,14 @@ class Correlation(Strict):
 
 class PopulationSpec(TableSource):
     vary: list[str] = Field(default_factory=list)
-    cells: int | None = Field(None, ge=2, le=MAX_POPULATION)
-    seed: int = Field(0, ge=0)
+    cells: int | None = Field(default=None, ge=2, le=MAX_POPULATION)
+    seed: int = Field(default=0, ge=0)
     correlations: list[Correlation] = Field(default_factory=list)
     cv: Any = None
     cv_of: dict[str, Any] = Field(default_factory=dict)
     relative: dict[str, str] = Field(default_factory=dict)
     absolute: dict[str, str] = Field(default_factory=dict)
-    table_cv: FiniteFloat | None = Field(None, gt=0)
+    table_cv: FiniteFloat | None = Field(default=None, gt=0)
     cell: str | None = None
 
 
@@ -102,7 +102,7 @@ class FeatureSpec(Strict):
     of: str | None = None
     read: str = "value"
     level: FiniteFloat | None = None
-    number: int = Field(1, ge=1)
+    number: int = Field(default=1, ge=1)
     normalize: Normalization = None
     log10: bool = False
     otherwise: FiniteFloat | None = None
@@ -147,7 +147,7 @@ class DataSpec(TableSource):
     features: list[FeatureSpec] = Field(default_factory=list)
     normalize: Normalization = None
     steps: list[str] | None = None
-    components: int | None = Field(None, ge=1)
+    components: int | None = Field(default=None, ge=1)
 
     @model_validator(mode="after")
     def _check(self) -> "DataSpec":
@@ -163,9 +163,7 @@ class DataSpec(TableSource):
 
     @property
     def all_features(self) -> list[FeatureSpec]:
-        return self.features or [
-            FeatureSpec(observable=self.observable, observable_column=self.observable_column)
-        ]
+        return self.features or [FeatureSpec(observable=self.observable, observable_column=self.observable_column)]
 
 
 class Scenario(Strict):

@@ -43,9 +43,7 @@ def simulate(
 
     if isinstance(scenario, str | Path) and Path(scenario).suffix.lower() not in (".toml", ".yaml", ".yml"):
         if times is None:
-            raise InputError(
-                f"{scenario} is a model, with no times of its own. Give `--until` (in Python, `times`)."
-            )
+            raise InputError(f"{scenario} is a model, with no times of its own. Give `--until` (in Python, `times`).")
         scenario = {"model": scenario}
     problem = design(scenario, data_dir, rtol)
     values, frames = read_values(problem, parameters), []
@@ -61,9 +59,7 @@ def simulate(
         labels = {"condition": name, "parameter_set": row, "cell": cell}
         shown = {"condition": bool(name), "parameter_set": len(values) > 1, "cell": population is not None}
         frame = DataFrame({**{k: v for k, v in labels.items() if shown[k]}, "time": np.tile(at, len(pairs))})
-        courses = DataFrame(
-            result.values.swapaxes(1, 2).reshape(len(frame), -1), columns=list(result.observables)
-        )
+        courses = DataFrame(result.values.swapaxes(1, 2).reshape(len(frame), -1), columns=list(result.observables))
         status = DataFrame({"status": np.array(problem.causes)[result.status.repeat(len(at))]})
         frames.append(concat([frame, courses, status], axis=1))
     return concat(frames, ignore_index=True)
@@ -105,12 +101,7 @@ def synthesize(
             filled[dataset.source_rows] = cells
             frame[heading] = filled
     if out is not None:
-        _write(
-            frames,
-            Path(out),
-            overwrite,
-            {Path(t.name).name: t.has_header for t in problem.sources.tables.values()},
-        )
+        _write(frames, Path(out), overwrite, {Path(t.name).name: t.has_header for t in problem.sources.tables.values()})
     return frames
 
 
@@ -119,9 +110,7 @@ def _write(frames: dict[str, "DataFrame"], folder: Path, overwrite: bool, header
         if (folder / file).exists() and not overwrite:
             raise InputError(f"{folder / file} exists. Choose another folder, or pass --overwrite.")
         if file.lower().endswith(".fcs") or not headers.get(file, True):
-            raise InputError(
-                f"{file} cannot be written in its own form. Give the design as a CSV file with a header."
-            )
+            raise InputError(f"{file} cannot be written in its own form. Give the design as a CSV file with a header.")
     folder.mkdir(parents=True, exist_ok=True)
     for file, frame in frames.items():
         if file.lower().endswith(".xlsx"):

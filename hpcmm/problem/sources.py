@@ -36,13 +36,9 @@ class Sources:
     text: bytes = b""
 
     @classmethod
-    def gather(
-        cls, content: Any, name: str, folder: Path, data_dir: Path | None, text: bytes = b""
-    ) -> "Sources":
+    def gather(cls, content: Any, name: str, folder: Path, data_dir: Path | None, text: bytes = b"") -> "Sources":
         if isinstance(content, dict) and "candidates" in content:
-            raise InputError(
-                f"{name} has candidates, so it is a selection scenario. Give it to `hpcmm select`."
-            )
+            raise InputError(f"{name} has candidates, so it is a selection scenario. Give it to `hpcmm select`.")
         scenario = validate(Scenario, content, name)
         if data_dir is not None and not Path(data_dir).is_dir():
             raise InputError(f"There is no folder {data_dir}. Check --data-dir.")
@@ -68,9 +64,7 @@ class Sources:
                 code[f"data.{key}"] = (folder / file).read_bytes()
             options = options_of(spec, find_kind(spec.kind, code.get(f"data.{key}"), place), place)
             named = (spec.time, spec.condition_column, spec.observable_column, spec.cell)
-            tables[f"data.{key}"] = table(
-                spec, [*options.columns(), *filter(None, named), *spec.where], place
-            )
+            tables[f"data.{key}"] = table(spec, [*options.columns(), *filter(None, named), *spec.where], place)
         model = folder / scenario.model if isinstance(scenario.model, str | Path) else scenario.model
         return cls(name, scenario, load_network(model), tables, code, text)
 
@@ -85,9 +79,7 @@ class Sources:
             table = tables[f"data.{name}"]
             new = [c for c in options_of(spec, self.kind(name), self.name).outcomes() if not table.has(c)]
             empty = [np.full(len(table), "", dtype=TEXT)] * len(new)
-            tables[f"data.{name}"] = replace(
-                table, columns=[*table.columns, *new], data=[*table.data, *empty]
-            )
+            tables[f"data.{name}"] = replace(table, columns=[*table.columns, *new], data=[*table.data, *empty])
         return replace(self, tables=tables)
 
     def bundle(self) -> dict[str, bytes]:
@@ -134,9 +126,7 @@ def differences(old_files: Mapping[str, bytes], new_files: Mapping[str, bytes]) 
                 del entry[key]
         network = json.loads(sources.network.to_json())
         del network["name"], network["labels"]
-        tables = {
-            key: dict(zip(t.columns, map(_cells, t.data), strict=True)) for key, t in sources.tables.items()
-        }
+        tables = {key: dict(zip(t.columns, map(_cells, t.data), strict=True)) for key, t in sources.tables.items()}
         priors = {name: prior["description"] for name, prior in json.loads(files["priors.json"]).items()}
         order = {
             "the order of sampled parameters": ", ".join(priors),
@@ -178,8 +168,7 @@ def _compare(old: Any, new: Any, path: str) -> Iterator[str]:
             yield from _compare(*pair, f"{path}[{number}]")
     elif old != new and repr(old) != repr(new):
         was, now = (
-            f"{len(x)} entries" if isinstance(x, list) else "absent" if x is None else str(x)[:80]
-            for x in (old, new)
+            f"{len(x)} entries" if isinstance(x, list) else "absent" if x is None else str(x)[:80] for x in (old, new)
         )
         yield f"{path} changed" if isinstance(old, bytes) else f"{path} was {was} and is now {now}"
 

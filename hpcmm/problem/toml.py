@@ -47,9 +47,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f"{path} is not valid TOML: {error}. Correct that line; text needs quotes."
-        ) from None
+        raise InputError(f"{path} is not valid TOML: {error}. Correct that line; text needs quotes.") from None
 
 
 def validate(schema: type[Schema], data: Any, where: str) -> Schema:
@@ -61,9 +59,7 @@ def validate(schema: type[Schema], data: Any, where: str) -> Schema:
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
     except ValidationError as error:
-        raise InputError(
-            "\n".join(_describe(item, where) for item in error.errors()[:_MOST_ERRORS])
-        ) from None
+        raise InputError("\n".join(_describe(item, where) for item in error.errors()[:_MOST_ERRORS])) from None
 
 
 def _describe(error: Any, where: str) -> str:
@@ -73,7 +69,5 @@ def _describe(error: Any, where: str) -> str:
     elif error["type"] == "value_error":
         message = str(error["ctx"]["error"])
     else:
-        message = (
-            f"{error['msg'].replace('Input should', 'this should', 1)}, not {repr(error['input'])[:80]}."
-        )
+        message = f"{error['msg'].replace('Input should', 'this should', 1)}, not {repr(error['input'])[:80]}."
     return f"{where}{', ' if place else ''}{place}: {message}"

@@ -104,7 +104,9 @@ def calibrate(
                 status = store.status
             else:
                 recorder = Recorder(
-                    *(path, problem, settings),
+                    path,
+                    problem,
+                    settings,
                     resume=bool(store),
                     overridden=options,
                     checkpoint_seconds=checkpoint_seconds,

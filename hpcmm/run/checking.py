@@ -76,8 +76,7 @@ def check(
     reasons = uninformed(problem, rng)
     rate = _steps_per_second(sampler)
     low, high = (
-        max(factor * len(problem.names) ** 2, sampler.warmup.end) / rate
-        for factor in _STEPS_BY_RULE[settings.stop]
+        max(factor * len(problem.names) ** 2, sampler.warmup.end) / rate for factor in _STEPS_BY_RULE[settings.stop]
     )
 
     network = problem.network
@@ -97,12 +96,7 @@ def check(
         ],
     }
     return Check(
-        sections,
-        list(_warnings(problem, sum(failures.values()) / draws)),
-        reasons,
-        draws,
-        failures,
-        (low, high),
+        sections, list(_warnings(problem, sum(failures.values()) / draws)), reasons, draws, failures, (low, high)
     )
 
 
@@ -110,13 +104,10 @@ def _check_selection(scenario: Any, data_dir: Path | None) -> Check:
     from hpcmm.selection import load_study
 
     study = load_study(scenario, data_dir)
-    snapshots = [
-        f"time {when:g}: {len(cells):,} cells" for when, cells in zip(study.times, study.cells, strict=True)
-    ]
+    snapshots = [f"time {when:g}: {len(cells):,} cells" for when, cells in zip(study.times, study.cells, strict=True)]
     candidates = [f"{item.name}: {_listing(item.parameters)}" for item in study.candidates]
     return Check(
-        {"Snapshots": [f"columns: {_listing(study.columns)}", *snapshots], "Candidates": candidates},
-        study.notes,
+        {"Snapshots": [f"columns: {_listing(study.columns)}", *snapshots], "Candidates": candidates}, study.notes
     )
 
 
@@ -141,36 +132,23 @@ def _describe(data: Dataset, problem: Problem) -> Iterator[str]:
             columns["value"] = [labels[int(code)] for code in observed]
             counts = Counter(columns["value"])
             yield f"categories in order: {', '.join(f'{label} ({counts[label]})' for label in labels)}"
-    yield from _aligned(
-        [list(columns), *zip(*(column[:_SHOWN_ROWS] for column in columns.values()), strict=True)]
-    )
+    yield from _aligned([list(columns), *zip(*(column[:_SHOWN_ROWS] for column in columns.values()), strict=True)])
 
 
 def _priors(problem: Problem) -> list[str]:
     priors = problem.priors
-    ends = np.sort(
-        priors.to_natural(priors.draw(np.outer([0.025, 0.975], np.ones(len(priors.names))))), axis=0
-    )
-    rows = [
-        (n, problem.nominal[n], *ends[:, i], priors.by_name[n].description)
-        for i, n in enumerate(priors.names)
-    ]
+    ends = np.sort(priors.to_natural(priors.draw(np.outer([0.025, 0.975], np.ones(len(priors.names))))), axis=0)
+    rows = [(n, problem.nominal[n], *ends[:, i], priors.by_name[n].description) for i, n in enumerate(priors.names)]
     return _aligned([("name", "nominal", "2.5%", "97.5%", "prior"), *rows])
 
 
 def _try_prior(problem: Problem, draws: int, rng: np.random.Generator) -> tuple[list[str], dict[str, int]]:
     sets = problem.priors.to_natural(problem.priors.draw(rng.random((draws, len(problem.names)))))
-    blocks = np.array_split(
-        np.vstack([problem.values(), problem.values(sets)]), 1 + draws * problem.cells // _SOLVES
-    )
-    scores, status = map(
-        np.concatenate, zip(*(problem.log_likelihood(b) for b in blocks if len(b)), strict=True)
-    )
+    blocks = np.array_split(np.vstack([problem.values(), problem.values(sets)]), 1 + draws * problem.cells // _SOLVES)
+    scores, status = map(np.concatenate, zip(*(problem.log_likelihood(b) for b in blocks if len(b)), strict=True))
     codes = Counter(status[1:][status[1:] != 0].tolist())
     remedies = {code: f" {Status(code).remedy}" if code < len(Status) else "" for code in codes}
-    causes = [
-        f"{count} failed: {problem.causes[code]}.{remedies[code]}" for code, count in codes.most_common()
-    ]
+    causes = [f"{count} failed: {problem.causes[code]}.{remedies[code]}" for code, count in codes.most_common()]
     if not len(good := scores[1:][status[1:] == 0]):
         raise InputError(
             f"{problem.sources.name}: none of {draws} draws from the prior has a likelihood. "
@@ -221,13 +199,9 @@ def _aligned(rows: list[Any]) -> list[str]:
 
 def _listing(items: Any) -> str:
     names = list(map(str, items))
-    return ", ".join(names[:_SHOWN_NAMES]) + (
-        f" and {len(names) - _SHOWN_NAMES} more" * (len(names) > _SHOWN_NAMES)
-    )
+    return ", ".join(names[:_SHOWN_NAMES]) + (f" and {len(names) - _SHOWN_NAMES} more" * (len(names) > _SHOWN_NAMES))
 
 
 def _duration(seconds: float) -> str:
-    unit, size = next(
-        pair for pair in (("h", 3600), ("min", 60), ("s", 1)) if seconds >= 2 * pair[1] or pair[1] == 1
-    )
+    unit, size = next(pair for pair in (("h", 3600), ("min", 60), ("s", 1)) if seconds >= 2 * pair[1] or pair[1] == 1)
     return f"{max(1, round(seconds / size)):,} {unit}"

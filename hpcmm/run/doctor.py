@@ -78,8 +78,7 @@ def writable_cache() -> Path:
             file.write(b"test")
     except OSError as error:
         raise InputError(
-            f"Cannot write to the cache {folder} ({error.strerror}). "
-            "Set HPCMM_CACHE to a shared, writable folder."
+            f"Cannot write to the cache {folder} ({error.strerror}). Set HPCMM_CACHE to a shared, writable folder."
         ) from error
     return folder
 
@@ -117,10 +116,7 @@ def _mpi() -> tuple[State, str]:
             return "warning", f"{library} loads, but its mpiexec is not on PATH. Add {beside.parent}."
         return "warning", f"{library} loads, but there is no mpiexec. Try `srun -n 2 hpcmm doctor`."
     if _output(launcher, "-n", "2", sys.executable, "-c", _LAUNCH_PROBE).split() != ["2", "2"]:
-        return (
-            "FAILED",
-            f"{launcher} does not match {library}: each process is rank 0 of 1. Use that MPI's own.",
-        )
+        return ("FAILED", f"{launcher} does not match {library}: each process is rank 0 of 1. Use that MPI's own.")
     return "ok", f"{library}; two ranks of {launcher} reach each other."
 
 

@@ -32,9 +32,7 @@ def uninformed(problem: Problem, rng: np.random.Generator) -> dict[str, str]:
         tied &= (np.abs(unit @ unit.T) > np.cos(_PARALLEL)) | ~np.logical_or.outer(is_clear, is_clear)
         seen |= np.outer(is_clear, is_clear)
     for row, index in enumerate(tried):
-        partners = [
-            problem.names[tried[other]] for other in np.flatnonzero(tied[row] & seen[row]) if other != row
-        ]
+        partners = [problem.names[tried[other]] for other in np.flatnonzero(tied[row] & seen[row]) if other != row]
         if sizes[:, row].max() < _LEAST_CHANGE:
             reasons[problem.names[index]] = f"it changed no reading {where}"
         elif partners:

@@ -158,7 +158,8 @@ class Loop:
         if recorder:
             logging.getLogger("hpcmm").warning(
                 "Solver error moved the posterior at rtol %g. Going on at %g; earlier draws no longer count.",
-                *(result.rtol, result.next_rtol),
+                result.rtol,
+                result.next_rtol,
             )
             recorder.discount_draws()
             recorder.checkpoint(sampler)

@@ -63,9 +63,7 @@ def display() -> Iterator[Listener]:
 
     def write(progress: Progress) -> None:
         # Ever more seldom, so that the log of a week's run stays short.
-        pause = min(
-            max(_PLAIN_SECONDS, _PLAIN_SHARE * (lines.last_time - lines.began)), _LONGEST_SILENCE_SECONDS
-        )
+        pause = min(max(_PLAIN_SECONDS, _PLAIN_SHARE * (lines.last_time - lines.began)), _LONGEST_SILENCE_SECONDS)
         if not lines.last or progress.phase != lines.last.phase or time.monotonic() > lines.last_time + pause:
             print(lines.describe(progress), file=sys.stderr, flush=True)
 

@@ -79,10 +79,7 @@ class Recorder:
         started, status = time.monotonic(), self.status
         self._flush(sampler)
         status.steps, status.sampler = sampler.step, sampler.statistics()
-        status.evaluations, status.failures = (
-            status.sampler.pop("evaluations"),
-            status.sampler.pop("failures"),
-        )
+        status.evaluations, status.failures = (status.sampler.pop("evaluations"), status.sampler.pop("failures"))
         status.seconds, self._clock = status.seconds + started - self._clock, started
         self._open().checkpoint(status, sampler.snapshot())
         now = time.monotonic()

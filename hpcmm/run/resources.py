@@ -33,10 +33,7 @@ class Resources:
 
 @contextmanager
 def resources(
-    workers: int = 0,
-    client: "Client | None" = None,
-    scheduler_file: str | os.PathLike | None = None,
-    chains: int = 1,
+    workers: int = 0, client: "Client | None" = None, scheduler_file: str | os.PathLike | None = None, chains: int = 1
 ) -> Iterator[Resources | None]:
     """What a job runs on. Under an MPI launcher every rank enters, and an exception on one ends them all.
 
@@ -76,15 +73,12 @@ def _describe(ranks: list[Place], workers: list[Place]) -> str:
     return f"{count(ranks, 'chain rank')}{pool}; threads on the first rank: {allotted_threads()}"
 
 
-def _check_options(
-    workers: int, client: object, scheduler_file: str | os.PathLike | None, spare: int
-) -> None:
+def _check_options(workers: int, client: object, scheduler_file: str | os.PathLike | None, spare: int) -> None:
     if not 0 <= workers <= MAX_WORKERS:
         raise InputError(f"--workers is {workers}. Give 0 to {MAX_WORKERS}; for more, use spare MPI ranks.")
     if bool(workers or spare) + bool(client) + bool(scheduler_file) > 1:
         raise InputError(
-            "Choose one pool: --workers or spare MPI ranks (those beyond the chains), a scheduler file, "
-            "or a client."
+            "Choose one pool: --workers or spare MPI ranks (those beyond the chains), a scheduler file, or a client."
         )
     if scheduler_file and not Path(scheduler_file).is_file():
         raise InputError(f"The scheduler file {scheduler_file} does not exist. Start that scheduler first.")
@@ -122,9 +116,7 @@ def _users_pool(
     from hpcmm.cluster.dask_pool import DaskPool
 
     try:
-        client = client or stack.enter_context(
-            Client(scheduler_file=str(scheduler_file), set_as_default=False)
-        )
+        client = client or stack.enter_context(Client(scheduler_file=str(scheduler_file), set_as_default=False))
     except (OSError, RuntimeError, KeyError) as error:
         raise InputError(
             f"Cannot reach the scheduler in {scheduler_file} ({error}). Check that it is running, and that "
@@ -132,8 +124,6 @@ def _users_pool(
         ) from error
     for address, found in client.run(version, "hpcmm", on_error="return").items():
         if found != __version__:
-            raise InputError(
-                f"The Dask worker {address} lacks hpcmm {__version__} ({found}). Install it there."
-            )
+            raise InputError(f"The Dask worker {address} lacks hpcmm {__version__} ({found}). Install it there.")
     pool = DaskPool(client, direct=False, rank=exchange.rank, ranks=exchange.size)
     return stack.enter_context(closing(pool))

@@ -80,9 +80,7 @@ def init(
         headings = [heading for table in tables for heading in table.columns]
         raise InputError(f"--match: no table has a column or label '{column}'. {suggest(column, headings)}")
     guesses = [guess(table, network, match or {}) for table in tables]
-    notes = [
-        f"{Path(file).name}: {note}" for file, one in zip(data, guesses, strict=True) for note in one.notes
-    ]
+    notes = [f"{Path(file).name}: {note}" for file, one in zip(data, guesses, strict=True) for note in one.notes]
     if not time_unit:
         time_unit = next((one.time_unit for one in guesses if one.time_unit), None)
         notes.insert(
@@ -92,9 +90,7 @@ def init(
             if time_unit
             else "The data's times are taken to be in the model's own unit.",
         )
-    text = _text(
-        network, [_relative(file, path.parent) for file in (model, *data)], guesses, time_unit, notes
-    )
+    text = _text(network, [_relative(file, path.parent) for file in (model, *data)], guesses, time_unit, notes)
     path.parent.mkdir(parents=True, exist_ok=True)
     Problem(Sources.gather(tomllib.loads(text) | {"model": network}, str(path), path.parent, None))
     with path.open("x", encoding="utf-8") as file:
@@ -127,9 +123,7 @@ def _relative(file: str | os.PathLike, folder: Path) -> str:
     return Path(os.path.relpath(Path(file).resolve(), folder.resolve())).as_posix()
 
 
-def _text(
-    network: Network, paths: list[str], guesses: list[Guess], unit: str | None, notes: list[str]
-) -> str:
+def _text(network: Network, paths: list[str], guesses: list[Guess], unit: str | None, notes: list[str]) -> str:
     data: dict[str, dict[str, Any]] = {}
     for file, one in zip(paths[1:], guesses, strict=True):
         for name, spec in one.data_sets.items():
@@ -144,11 +138,7 @@ def _text(
         lines += ["", f"[conditions.{_key(name)}]", _comment(f"set = {{ {example} = 0 }}")]
     for name, spec in data.items():
         lines += ["", f"[data.{_key(name)}]"]
-        remarks = {
-            "kind": _KINDS[spec["kind"]],
-            "categories": "least first",
-            "observable": "a name or a formula",
-        }
+        remarks = {"kind": _KINDS[spec["kind"]], "categories": "least first", "observable": "a name or a formula"}
         lines += [_entry(k, v) + (f"  # {remarks[k]}" if k in remarks else "") for k, v in spec.items()]
     return "\n".join([*lines, ""])
 
@@ -158,11 +148,7 @@ def _parameters(network: Network, data: dict[str, dict[str, Any]], set_by_data: 
     reaching = network.influences(parse(spec["observable"]) for spec in data.values())
     in_rates = names_in(network.expand(("+", *(reaction.rate for reaction in network.reactions))))
     sizes = names_in(("+", *network.initial_values.values(), network.expand(("+", *network.volumes))))
-    free = {
-        name: value
-        for name, value in network.parameters.items()
-        if name not in set_by_data and name[:1] != "_"
-    }
+    free = {name: value for name, value in network.parameters.items() if name not in set_by_data and name[:1] != "_"}
     positive = [name for name, value in free.items() if value > 0 and name in reaching]
     sampled = [name for name in positive if name in in_rates and name not in sizes] or positive
     yield "[parameters]"

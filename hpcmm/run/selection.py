@@ -109,9 +109,7 @@ class _Job:
                     if signals.received:
                         break
                     # Summing up takes longer as the resamples grow in number.
-                    if self.writer and time.monotonic() > saved + _CHECKPOINT_SECONDS * (
-                        1 + len(self.done) / 2000
-                    ):
+                    if self.writer and time.monotonic() > saved + _CHECKPOINT_SECONDS * (1 + len(self.done) / 2000):
                         self._checkpoint(contest)
                         saved = time.monotonic()
         return self._checkpoint(contest)
@@ -159,10 +157,6 @@ def _display(total: int, wanted: bool) -> Iterator[Callable[[int], None]]:
 
     def write(done: int) -> None:
         if wanted and (done == total or done % max(1, total // _PLAIN_LINES) == 0):
-            print(
-                f"{time.monotonic() - began:4.0f} s  {done:,} of {total:,} resamples",
-                file=sys.stderr,
-                flush=True,
-            )
+            print(f"{time.monotonic() - began:4.0f} s  {done:,} of {total:,} resamples", file=sys.stderr, flush=True)
 
     yield write

@@ -52,12 +52,14 @@ def _require_same(problem: Problem, settings: Settings, store: RunStore) -> None
     if changes:
         listing = "".join(f"\n  {change}" for change in changes)
         raise InputError(
-            f"{store.path} holds a different run:{listing}\n"
-            "Undo the change to resume it, or choose another --out."
+            f"{store.path} holds a different run:{listing}\nUndo the change to resume it, or choose another --out."
         )
     for name, version in versions().items():
         if store.versions.get(name, version) != version:
             logging.getLogger("hpcmm").warning(
                 "%s began with %s %s, not %s. Its draws may now differ from those of an unbroken run.",
-                *(store.path, name, store.versions[name], version),
+                store.path,
+                name,
+                store.versions[name],
+                version,
             )

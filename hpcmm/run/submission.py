@@ -64,15 +64,9 @@ def submit(
     jobs = []
     for file in files:
         is_selection = file.suffix == ".toml" and "candidates" in read_toml(file)
-        wishes = (
-            {"resamples": resamples}
-            if is_selection
-            else {"chains": chains, "stop": stop, "max_steps": max_steps}
-        )
+        wishes = {"resamples": resamples} if is_selection else {"chains": chains, "stop": stop, "max_steps": max_steps}
         runs = {
-            stores[file, seed]: {
-                name: value for name, value in (wishes | {"seed": seed}).items() if value is not None
-            }
+            stores[file, seed]: {name: value for name, value in (wishes | {"seed": seed}).items() if value is not None}
             for seed in seeds or [None]
         }
         (_prepare_selection if is_selection else _prepare_calibration)(file, folder, runs)
@@ -89,9 +83,7 @@ def submit(
     return Submission(None if dry_run else slurm.sbatch(script), list(stores.values()), script)
 
 
-def _name_stores(
-    files: list[Path], seeds: Sequence[int | None], out: Path
-) -> dict[tuple[Path, int | None], Path]:
+def _name_stores(files: list[Path], seeds: Sequence[int | None], out: Path) -> dict[tuple[Path, int | None], Path]:
     if not 0 < (count := len(files) * max(1, len(seeds))) <= MAX_JOBS:
         raise InputError(f"That makes {count:,} jobs. Submit 1 to {MAX_JOBS:,} at a time.")
     stores: dict[tuple[Path, int | None], Path] = {}
@@ -99,9 +91,7 @@ def _name_stores(
         for seed in seeds or [None]:
             store = out / f"{file.stem}{f'-seed{seed}' if len(seeds) > 1 else ''}.zarr"
             if store in stores.values():
-                raise InputError(
-                    f"Two jobs would write {store}. Give each scenario and seed once, by its own name."
-                )
+                raise InputError(f"Two jobs would write {store}. Give each scenario and seed once, by its own name.")
             stores[file, seed] = store
     if out.suffix != ".zarr":
         return stores

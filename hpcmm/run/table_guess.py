@@ -22,10 +22,41 @@ _SPREADS |= dict.fromkeys(("var", "variance"), "variance_column")
 _LABELS = {"replicate", "rep", "repeat", "lane", "well", "id", "note", "notes", "comment", "comments", "date"}
 # Words for a band, from least to most.
 _GRADES = (
-    *("none", "absent", "no", "negative", "undetectable", "undetected", "off", "-", "trace", "+/-"),
-    *("very faint", "very weak", "very low", "faint", "weak", "low", "light", "+", "medium", "moderate"),
-    *("intermediate", "mid", "++", "present", "yes", "positive", "on", "strong", "high", "dark", "+++"),
-    *("very strong", "very high", "++++", "saturated"),
+    "none",
+    "absent",
+    "no",
+    "negative",
+    "undetectable",
+    "undetected",
+    "off",
+    "-",
+    "trace",
+    "+/-",
+    "very faint",
+    "very weak",
+    "very low",
+    "faint",
+    "weak",
+    "low",
+    "light",
+    "+",
+    "medium",
+    "moderate",
+    "intermediate",
+    "mid",
+    "++",
+    "present",
+    "yes",
+    "positive",
+    "on",
+    "strong",
+    "high",
+    "dark",
+    "+++",
+    "very strong",
+    "very high",
+    "++++",
+    "saturated",
 )
 
 
@@ -103,9 +134,7 @@ def guess(table: Table, network: Network, given: Mapping[str, str]) -> Guess:
         while name in result.data_sets:
             name += "_again"
         result.data_sets[name] = {"kind": spec.pop("kind"), **common, **spec}
-    result.notes += [
-        f"'{column}' is not used. Name it as a data set's `sd_column`." for column in sorted(unused)
-    ]
+    result.notes += [f"'{column}' is not used. Name it as a data set's `sd_column`." for column in sorted(unused)]
     return result
 
 
@@ -114,9 +143,7 @@ def _add_unknown_column(table: Table, column: str, labels: list[str], common: di
     is_treatment = not _is_numeric(table, column) and table.texts(column).all()
     if is_treatment and "condition_column" not in common and len(labels) <= MOST_CONDITIONS:
         common["condition_column"], result.conditions = column, labels
-        result.notes.append(
-            f"Say under [conditions] what each '{column}' changes. Until then they are alike."
-        )
+        result.notes.append(f"Say under [conditions] what each '{column}' changes. Until then they are alike.")
     else:
         result.notes.append(
             f"The column '{column}' is not used. If it is a dose or a reading, start again with "
@@ -154,9 +181,7 @@ def _is_numeric(table: Table, column: str) -> bool:
 
 
 def _unit_of_cells(table: Table, column: str) -> str | None:
-    return next(
-        (found[1] for found in map(split_quantity, _distinct(table, column)) if found and found[1]), None
-    )
+    return next((found[1] for found in map(split_quantity, _distinct(table, column)) if found and found[1]), None)
 
 
 def _time_column(table: Table) -> tuple[str, str | None]:

@@ -36,9 +36,7 @@ def ess_tail(draws: np.ndarray) -> float:
     """The smaller effective sample size of the 5% and 95% quantiles."""
     if draws.shape[1] < 4:
         return np.nan
-    return float(
-        np.min([_ess(_split(draws <= level).astype(float)) for level in np.quantile(draws, [0.05, 0.95])])
-    )
+    return float(np.min([_ess(_split(draws <= level).astype(float)) for level in np.quantile(draws, [0.05, 0.95])]))
 
 
 def ess_mean(draws: np.ndarray) -> float:
@@ -59,9 +57,7 @@ class Rule:
             draws.shape[1] >= LEAST_DRAWS
             and (self.max_gelman_rubin is None or gelman_rubin(draws) <= self.max_gelman_rubin)
             and (self.max_rhat is None or rhat(draws) <= self.max_rhat)
-            and (
-                self.min_ess is None or (ess_bulk(draws) >= self.min_ess and ess_tail(draws) >= self.min_ess)
-            )
+            and (self.min_ess is None or (ess_bulk(draws) >= self.min_ess and ess_tail(draws) >= self.min_ess))
         )
 
 

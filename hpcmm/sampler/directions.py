@@ -38,10 +38,7 @@ class Directions:
         count = dimension + len(pairs)
         indices, weights = np.zeros((count, LENGTH), np.int64), np.zeros((count, LENGTH))
         indices[:, 0], weights[:, 0] = [*range(dimension), *(pair[0] for pair in pairs)], 1
-        indices[dimension:, 1], weights[dimension:, 1] = (
-            [pair[1] for pair in pairs],
-            [pair[2] for pair in pairs],
-        )
+        indices[dimension:, 1], weights[dimension:, 1] = ([pair[1] for pair in pairs], [pair[2] for pair in pairs])
         return cls(indices, weights, np.full(count, 0.6), np.zeros((count, 3)))
 
     def within(self, allowed: np.ndarray) -> np.ndarray:
@@ -58,9 +55,7 @@ class Directions:
         if not among.any():
             return np.ones(1)
         greedy, single = self.merits(among) ** _GREED, among & (self.weights[:, 1] == 0)
-        shares = (1 - _FLOOR) * greedy / greedy.sum() + _FLOOR * (
-            single / single.sum() + among / among.sum()
-        ) / 2
+        shares = (1 - _FLOOR) * greedy / greedy.sum() + _FLOOR * (single / single.sum() + among / among.sum()) / 2
         return np.minimum(shares.cumsum() / shares.cumsum()[-1], 1)
 
     def learn(self, tallies: np.ndarray) -> None:

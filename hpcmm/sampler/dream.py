@@ -22,6 +22,7 @@ from hpcmm.sampler.tuning import SHORTEST_DETOUR, Tuning, rescaled
 from hpcmm.sampler.walk import DIRECT_EVERY, Round, Sweep, Walk, evaluate, start
 from hpcmm.sampler.warmup import Warmup
 
+MAX_DIMENSION = 300
 _MOST_RUNGS = 40
 _RUNGS_PER_BARRIER = 1.7
 _SLIDE_ACCEPTANCE = 0.25
@@ -37,6 +38,8 @@ class Sampler:
         self.target, self.settings, self.seed = target, settings, seed
         if not (dimension := len(target.solved)):
             raise InputError("No parameter has a prior, so there is nothing to sample. Give one a prior.")
+        if dimension > MAX_DIMENSION:
+            raise InputError(f"{dimension} parameters have priors; the limit is {MAX_DIMENSION}. Fix some of them.")
         costly = target.cells >= _COSTLY_CELLS
         # A walk on the rough target may cost about as much as two true solves, of which screening saves half.
         rough = target.rough if settings.tempered and settings.detours else None
@@ -45,9 +48,7 @@ class Sampler:
         self.meeting_steps = settings.history_thin or usual
         self.thin = settings.thin or (1 if costly else 10)
         self._cheap_moves = _CHEAP_MOVES if costly and target.solved.any() and not target.solved.all() else 0
-        self._crossovers = np.concatenate(
-            [np.full(kernel.FIRST_CROSSOVER, np.nan), _crossovers(settings, dimension)]
-        )
+        self._crossovers = np.concatenate([np.full(kernel.FIRST_CROSSOVER, np.nan), _crossovers(settings, dimension)])
 
         rungs = (settings.temperatures or (8 if costly else 16)) if settings.tempered else 1
         seeds = -(-max(settings.archive_seeds or 10 * dimension, 20) // settings.chains) * settings.chains
@@ -81,9 +82,7 @@ class Sampler:
         # A costly solve spreads itself over threads or workers, and does best with all replicas at once.
         groups = split(len(chains), 1 if self.target.cells >= _COSTLY_CELLS else allotted_threads())
         self._readings = {chain: self._readings[chain] for chain in chains if chain in self._readings}
-        return list(
-            thread_map(lambda group: self._walk(shared, chains[group[0] : group[1]], steps), list(groups))
-        )
+        return list(thread_map(lambda group: self._walk(shared, chains[group[0] : group[1]], steps), list(groups)))
 
     def merge(self, reports: Sequence[Report]) -> Draws:
         """Take in the reports of all chains, in chain order. Gives the new draws."""
@@ -98,7 +97,7 @@ class Sampler:
         """Go on with a more accurate version of the target. A replica that now fails starts afresh."""
         self.target, self._readings = target, {}
         log_likelihood, _, status = evaluate(target, self.chains.points.reshape(-1, len(target.solved)))
-        self.chains.log_likelihood.flat = np.where(status, np.nan, log_likelihood)
+        self.chains.log_likelihood.flat[:] = np.where(status, np.nan, log_likelihood)
 
     def statistics(self) -> dict[str, Any]:
         """Counts for the whole run; and rates for each rung since warm-up, or lately while in it."""
@@ -110,9 +109,7 @@ class Sampler:
         return {
             "evaluations": sum(outcomes),
             "rough_evaluations": int(self.chains.rough_solves.sum()),
-            "failures": {
-                cause: n for cause, n in zip(self.target.causes[1:], outcomes[1:], strict=True) if n
-            },
+            "failures": {cause: n for cause, n in zip(self.target.causes[1:], outcomes[1:], strict=True) if n},
             "betas": self.tuning.betas.tolist(),
             "acceptance": (moves[:, ACCEPTED] / np.maximum(moves[:, TRIED], 1)).tolist(),
             "swap_rates": (swaps[:, ACCEPTED] / np.maximum(swaps[:, TRIED], 1)).tolist(),
@@ -154,16 +151,17 @@ class Sampler:
         detour = [*sweeps[:2] * (int(tuning.detour) - 1), sweeps[0]] if tuning.detour else []
         betas = tuning.cooled_betas(self.warmup.cooling(self.step - self.step % self.meeting_steps))
         return Round(
-            *(
-                self.target,
-                settings,
-                self.archive,
-                tuning,
-                betas,
-                self._crossovers,
-                tuning.level_choice(settings),
-            ),
-            *(sweeps, detour, 0.0 if settings.tempered else np.inf, self.thin),
+            self.target,
+            settings,
+            self.archive,
+            tuning,
+            betas,
+            self._crossovers,
+            tuning.level_choice(settings),
+            sweeps,
+            detour,
+            0.0 if settings.tempered else np.inf,
+            self.thin,
         )
 
     def _walk(self, shared: Round, indices: range, steps: int) -> Report:
@@ -187,9 +185,7 @@ class Sampler:
             kernel.uniforms_needed(dimension, shared.settings.pairs),
         )
         streams = [self._stream(_ROUND, chain, self.step // self.meeting_steps) for chain in indices]
-        for_prior = np.stack(
-            [s.random((self.meeting_steps, dimension))[first : first + steps] for s in streams], 1
-        )
+        for_prior = np.stack([s.random((self.meeting_steps, dimension))[first : first + steps] for s in streams], 1)
         uniforms = np.stack([stream.random(shape)[first:] for stream in streams], axis=2)
         prior_draws = target.draw_prior(for_prior.reshape(-1, dimension)).reshape(for_prior.shape)
 

@@ -158,10 +158,7 @@ def accept(
                 jumps[row] = _weigh(candidates[row] - points[chain, rung], worth[rung], travel[chain, rung])
             for i in range(points.shape[2]):
                 points[chain, rung, i] = candidates[row, i]
-            log_prior[chain, rung], log_likelihood[chain, rung] = (
-                new_log_prior[row],
-                new_log_likelihood[index],
-            )
+            log_prior[chain, rung], log_likelihood[chain, rung] = (new_log_prior[row], new_log_likelihood[index])
             for i in range(readings.shape[1] if index < solves else 0):
                 readings[holders[row], i] = new_readings[index, i]
     for row in range(len(candidates)):

@@ -98,10 +98,6 @@ def slide(
 ) -> None:
     """Move along a sparse direction, by a difference of archive rows in its first coordinate. It is symmetric."""
     a, b = distinct_rows(len(archive), uniforms[0], uniforms[1])
-    length = (
-        scale
-        * np.exp(_LENGTH_RANGE * (0.3 - uniforms[2]))
-        * (archive[a, indices[0]] - archive[b, indices[0]])
-    )
+    length = scale * np.exp(_LENGTH_RANGE * (0.3 - uniforms[2])) * (archive[a, indices[0]] - archive[b, indices[0]])
     for place in range(len(indices)):
         candidate[indices[place]] += length * weights[place]

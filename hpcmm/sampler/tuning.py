@@ -51,17 +51,16 @@ class Tuning:
 
     def kind_choice(self, settings: Settings) -> np.ndarray:
         """(rung, kind) cumulative probabilities. The rung at the prior draws from the prior itself."""
-        fixed = {SNOOKER: settings.snooker, LEAP: settings.p_gamma_unity, SLIDE: None}
+        fixed: dict[int, float | None] = {SNOOKER: settings.snooker, LEAP: settings.p_gamma_unity, SLIDE: None}
         if not settings.tempered:
-            fixed = {kind: 0.1 if share is None else share for kind, share in fixed.items()} | {SLIDE: 0}
+            fixed = {kind: 0.1 if share is None else share for kind, share in fixed.items()}
+            fixed[SLIDE] = 0
         shares, left = np.zeros(self.scales.shape), 1.0
         for kind, share in fixed.items():
             shares[:, kind] = left * (share or 0)
             left -= left * (share or 0)
-        free = [kind for kind in range(SNOOKER, shares.shape[1]) if fixed.get(kind) is None]
-        shares[:, free] = left * _shares(
-            self.moves[:, free], settings.adapt_crossover, 3 if settings.tempered else 1
-        )
+        free = [kind for kind in range(SNOOKER, self.scales.shape[1]) if fixed.get(kind) is None]
+        shares[:, free] = left * _shares(self.moves[:, free], settings.adapt_crossover, 3 if settings.tempered else 1)
         if settings.tempered:
             # Directions need many tries before their worth shows.
             spared = _SLIDE_SHARE * shares[:, free]

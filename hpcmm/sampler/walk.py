@@ -53,9 +53,7 @@ def start(target: Target, chains: Chains, streams: list[np.random.Generator]) ->
         if not (lacking := ~np.isfinite(chains.log_likelihood)).any():
             return
         shapes = [(count, len(target.solved)) for count in lacking.sum(axis=1)]
-        points = target.draw_prior(
-            np.concatenate([s.random(n) for s, n in zip(streams, shapes, strict=True)])
-        )
+        points = target.draw_prior(np.concatenate([s.random(n) for s, n in zip(streams, shapes, strict=True)]))
         log_likelihood, _, status = evaluate(target, points)
         np.add.at(chains.outcomes, (np.nonzero(lacking)[0], status), 1)
         chains.points[lacking], chains.log_prior[lacking] = points, target.log_prior(points)
@@ -77,19 +75,8 @@ class Walk:
         replicas, dimension = len(readings), len(shared.target.solved)
         # Swaps exchange these indices, which is cheaper than moving the readings.
         self._holders = np.arange(replicas)
-        self._proposal = (
-            np.empty((replicas, dimension)),
-            np.empty(replicas),
-            np.empty((replicas, 3), np.int64),
-        )
-        self._tallies = (
-            chains.moves,
-            chains.levels,
-            chains.directions,
-            chains.travel,
-            chains.recent,
-            chains.outcomes,
-        )
+        self._proposal = (np.empty((replicas, dimension)), np.empty(replicas), np.empty((replicas, 3), np.int64))
+        self._tallies = (chains.moves, chains.levels, chains.directions, chains.travel, chains.recent, chains.outcomes)
 
     @property
     def readings(self) -> np.ndarray:
@@ -110,8 +97,15 @@ class Walk:
                 else:
                     self._move(sweep, step_uniforms[index], prior_draw)
                 kernel.swap(
-                    *(chains.points, chains.log_prior, chains.log_likelihood, self._holders, chains.heading),
-                    *(chains.swaps, chains.round_trips, self.shared.betas, step_uniforms[index]),
+                    chains.points,
+                    chains.log_prior,
+                    chains.log_likelihood,
+                    self._holders,
+                    chains.heading,
+                    chains.swaps,
+                    chains.round_trips,
+                    self.shared.betas,
+                    step_uniforms[index],
                     (step * len(sweeps) + index) % 2,
                 )
             if (step + 1) % thin == 0:
@@ -126,9 +120,20 @@ class Walk:
         target, settings, archive, tuning = shared[:4]
         candidates, _, choices = self._proposal
         kernel.propose(
-            *(chains.points, uniforms, prior_draw, archive.rows, archive.window, archive.spread),
-            *(sweep.kind_choice, shared.level_choice, tuning.scales, sweep.directions, shared.crossovers),
-            *(sweep.allowed, (settings.pairs, settings.jitter, settings.noise), *self._proposal),
+            chains.points,
+            uniforms,
+            prior_draw,
+            archive.rows,
+            archive.window,
+            archive.spread,
+            sweep.kind_choice,
+            shared.level_choice,
+            tuning.scales,
+            sweep.directions,
+            shared.crossovers,
+            sweep.allowed,
+            (settings.pairs, settings.jitter, settings.noise),
+            *self._proposal,
         )
         log_prior = target.log_prior(candidates)
         rows, solves, bars = kernel.screen(
@@ -185,16 +190,27 @@ class Walk:
         shared, chains, target = self.shared, self.chains, self.shared.target
         rows = rows if self._readings.shape[1] else rows[:solves]
         points = candidates.take(rows, axis=0)
-        readings, status = (
-            self._readings.take(self._holders[rows[solves:]], axis=0),
-            np.zeros(len(rows), np.int64),
-        )
+        readings, status = (self._readings.take(self._holders[rows[solves:]], axis=0), np.zeros(len(rows), np.int64))
         if solves:
             solved, status[:solves] = target.solve(points[:solves])
             readings = np.concatenate([solved, readings]) if len(readings) else solved
         log_likelihood, scored = target.score(points, readings) if len(rows) else (np.empty(0), status)
         kernel.accept(
-            *(chains.points, chains.log_prior, chains.log_likelihood, self._readings, self._holders),
-            *(tallies, shared.betas, shared.tuning.worth, candidates, bars, choices, log_prior),
-            *(rows, solves, log_likelihood, readings, np.where(status, status, scored)),
+            chains.points,
+            chains.log_prior,
+            chains.log_likelihood,
+            self._readings,
+            self._holders,
+            tallies,
+            shared.betas,
+            shared.tuning.worth,
+            candidates,
+            bars,
+            choices,
+            log_prior,
+            rows,
+            solves,
+            log_likelihood,
+            readings,
+            np.where(status, status, scored),
         )

@@ -26,9 +26,7 @@ class Warmup:
     @classmethod
     def plan(cls, given: int | None, dimension: int, meeting_steps: int, moves_per_step: int) -> "Warmup":
         if given is None:
-            meetings = max(
-                _LEAST_MEETINGS, _MOVES_PER_PARAMETER * dimension // (meeting_steps * moves_per_step)
-            )
+            meetings = max(_LEAST_MEETINGS, _MOVES_PER_PARAMETER * dimension // (meeting_steps * moves_per_step))
             steps = 4 * (meetings // 4) * meeting_steps
         else:
             steps = -(-given // meeting_steps) * meeting_steps

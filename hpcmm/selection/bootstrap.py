@@ -19,9 +19,7 @@ def first_fits(study: Study, pool: Pool) -> Contest:
     # A pool keeps what it has been sent, and the contest is about to change.
     contest.enter(list(pool.map(Contest.fit_from_many_starts, copy(contest), calls)))
     if not any(contest.entries):
-        causes = (
-            f"\n  {c.name}: {cause}" for c, cause in zip(study.candidates, contest.failures, strict=True)
-        )
+        causes = (f"\n  {c.name}: {cause}" for c, cause in zip(study.candidates, contest.failures, strict=True))
         raise InputError(f"No candidate can be fitted.{''.join(causes)}")
     return contest
 

@@ -41,9 +41,7 @@ class Candidate:
         if isinstance(entry.fit, dict):
             bounds = box = np.log(np.reshape(list(entry.fit.values()), (-1, 2))).T
             for parameter in np.array(names)[bounds[0] >= bounds[1]]:
-                raise InputError(
-                    f"{where}: the bounds of '{parameter}' do not increase. Give [lower, upper]."
-                )
+                raise InputError(f"{where}: the bounds of '{parameter}' do not increase. Give [lower, upper].")
             values = np.clip(values, *np.exp(bounds))
         else:
             for parameter in np.array(names)[values <= 0]:

@@ -34,9 +34,7 @@ def marginals(contest: Contest) -> Arrays:
     for index, (candidate, entry) in enumerate(zip(study.candidates, contest.entries, strict=True)):
         if entry:
             objective, point = contest.objective(candidate, contest.main), entry.main.point[None]
-            predicted[index] = densities(
-                objective.predict(point, _CELLS)[0], objective.noise_variances(point)[0]
-            )
+            predicted[index] = densities(objective.predict(point, _CELLS)[0], objective.noise_variances(point)[0])
     dimensions = ("time", "column", "point")
     return {
         "grid": (dimensions, grid),
@@ -54,8 +52,5 @@ def moment_table(contest: Contest) -> Arrays:
         "moment": (("moment",), names),
         "observed": (("time", "moment"), observed.reshape(-1, len(names))),
         "standard_error": (("time", "moment"), contest.weights.errors.reshape(-1, len(names))),
-        "predicted": (
-            ("candidate", "time", "moment"),
-            np.reshape(predicted, (len(predicted), -1, len(names))),
-        ),
+        "predicted": (("candidate", "time", "moment"), np.reshape(predicted, (len(predicted), -1, len(names)))),
     }

@@ -56,9 +56,7 @@ class Contest:
         self.noise = Noise.of(study.cells, study.inputs) if self.settings.noise == "estimate" else None
         self.parameters = list(dict.fromkeys(name for item in study.candidates for name in item.parameters))
         self.sizes = np.array([len(candidate.parameters) for candidate in study.candidates])
-        self.freedom = (
-            len(self.main.observed_moments) - self.sizes - (len(study.columns) if self.noise else 0)
-        )
+        self.freedom = len(self.main.observed_moments) - self.sizes - (len(study.columns) if self.noise else 0)
         self._weigh()
         self.entries: list[Entry | None] = []
         self.failures: list[str] = []
@@ -90,9 +88,7 @@ class Contest:
 
     def enter(self, first_fits: Sequence[Entry | str]) -> None:
         """Take each candidate's first fit, or why it has none."""
-        fitted = [
-            (entry.main.cost, i, entry) for i, entry in enumerate(first_fits) if isinstance(entry, Entry)
-        ]
+        fitted = [(entry.main.cost, i, entry) for i, entry in enumerate(first_fits) if isinstance(entry, Entry)]
         if fitted and len(self.study.times) > 2:
             # Two-step GMM: the best fit shows how the errors at several times go together.
             _, index, best = min(fitted)
@@ -137,9 +133,7 @@ class Contest:
 
     def _weigh(self, predicted: np.ndarray | None = None) -> None:
         self.weights: Weights = weigh(self.main, self.settings, predicted)
-        self._part_weights = (
-            self.weights if self.main is self.part else weigh(self.part, self.settings, predicted)
-        )
+        self._part_weights = self.weights if self.main is self.part else weigh(self.part, self.settings, predicted)
 
     def _refit(
         self,

@@ -26,9 +26,7 @@ class HeldOut:
 def score_held_out(predicted: np.ndarray, noise: np.ndarray, sample: Sample, parameters: int) -> HeldOut:
     """`predicted` (time, cell, column) follows the first cells of `sample`."""
     counts, weights = sample.counts[0], np.concatenate(sample.counts[1:])
-    by_time = [
-        losses(cells, counts, noise, seen) for cells, seen in zip(predicted, sample.cells[1:], strict=True)
-    ]
+    by_time = [losses(cells, counts, noise, seen) for cells, seen in zip(predicted, sample.cells[1:], strict=True)]
     marginal, joint = np.concatenate(by_time, axis=1)
     ace, ace_copula = (float(np.average(loss, weights=weights)) for loss in (marginal, joint))
     return HeldOut(marginal, ace, ace_copula, _aicc(predicted, noise, sample, parameters))

@@ -34,9 +34,7 @@ class Marginal:
         self._origin, self._spacing = low - (margin + 1) * spacing, spacing
         self._bins = bins = int((high - low) / spacing) + 2 * margin + 4
         index, fraction = self._locate(np.clip(values, low, high))
-        mass = np.bincount(index, counts * (1 - fraction), bins) + np.bincount(
-            index + 1, counts * fraction, bins
-        )
+        mass = np.bincount(index, counts * (1 - fraction), bins) + np.bincount(index + 1, counts * fraction, bins)
         kernel = np.diff(ndtr((np.arange(-margin, margin + 2) - 0.5) / _BINS_A_BANDWIDTH))
         mass = np.convolve(mass / size, kernel, mode="same")
         self._density, self._distribution = mass / spacing, np.cumsum(mass) - mass / 2
@@ -66,13 +64,10 @@ def losses(
     scores and R is their correlation among the predicted cells. Cells are (cell, column).
     """
     predicted, observed = np.ascontiguousarray(predicted.T), np.ascontiguousarray(observed.T)
-    marginals = [
-        Marginal(z, counts, v, y.std() or 1.0) for z, v, y in zip(predicted, noise, observed, strict=True)
-    ]
+    marginals = [Marginal(z, counts, v, y.std() or 1.0) for z, v, y in zip(predicted, noise, observed, strict=True)]
     marginal_loss = -np.log([f.density(y) for f, y in zip(marginals, observed, strict=True)]).sum(axis=0)
     own, scores = (
-        np.array([f.normal_scores(x) for f, x in zip(marginals, cells, strict=True)])
-        for cells in (predicted, observed)
+        np.array([f.normal_scores(x) for f, x in zip(marginals, cells, strict=True)]) for cells in (predicted, observed)
     )
     covariance = mean_and_covariance(own.T, counts)[1]
     # Noise is independent between columns, so it weakens their correlation.

@@ -143,7 +143,5 @@ class Dynamics:
                 resolved[name] = substitute(formulas[name], resolved)
         except CycleError as cycle:
             circle = " -> ".join(cycle.args[1])
-            raise InputError(
-                f"{self._where}, set: {circle} are tied to each other. Break the circle."
-            ) from None
+            raise InputError(f"{self._where}, set: {circle} are tied to each other. Break the circle.") from None
         return resolved

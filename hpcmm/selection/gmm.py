@@ -91,9 +91,7 @@ def polish(objective: Objective, weights: np.ndarray, point: np.ndarray, rtol: f
     return fit
 
 
-def search(
-    pilot: Objective, weights: np.ndarray, starts: int, rtol: float, random: np.random.Generator
-) -> list[Fit]:
+def search(pilot: Objective, weights: np.ndarray, starts: int, rtol: float, random: np.random.Generator) -> list[Fit]:
     """The best distinct minima, best first, from the model's values and a Latin hypercube's best points."""
     candidate, count = pilot.candidate, _TRIALS_A_START * starts
     strata = random.permuted(np.tile(np.arange(count), (pilot.rates, 1)), axis=1).T
@@ -104,9 +102,7 @@ def search(
         raise CandidateError(f"it cannot be solved at any start: {pilot.failure or 'its moments overflow.'}")
     order = dict.fromkeys([0, *np.argsort(costs)])
     chosen = [trials[index] for index in order if np.isfinite(costs[index])][: starts if pilot.rates else 1]
-    fits = sorted(
-        (minimise(pilot, weights, start, rtol, precision=1e-2) for start in chosen), key=lambda f: f.cost
-    )
+    fits = sorted((minimise(pilot, weights, start, rtol, precision=1e-2) for start in chosen), key=lambda f: f.cost)
     distinct: list[Fit] = []
     for fit in fits:
         if fit.cost <= 2 * fits[0].cost and all(np.abs(fit.point - f.point).max() > 0.5 for f in distinct):

@@ -36,9 +36,7 @@ class Noise:
         """(point, column)"""
         return coordinates[:, :-1] * self.unit
 
-    def remove(
-        self, coordinates: np.ndarray, cells: np.ndarray, counts: np.ndarray, first: int
-    ) -> np.ndarray:
+    def remove(self, coordinates: np.ndarray, cells: np.ndarray, counts: np.ndarray, first: int) -> np.ndarray:
         """The `first` cells (point, cell, column), drawn in so that all cells' covariance C loses the noise.
 
         x becomes mean + B (I - B^-1 N B^-T)^(1/2) B^-1 (x - mean), where C = B B' and N = diag(r v).

@@ -22,12 +22,7 @@ class Objective:
     """
 
     def __init__(
-        self,
-        candidate: Candidate,
-        sample: Sample,
-        scale: Scale,
-        noise: Noise | None,
-        cells: int | None = None,
+        self, candidate: Candidate, sample: Sample, scale: Scale, noise: Noise | None, cells: int | None = None
     ) -> None:
         self.candidate, self.sample, self.scale, self.noise = candidate, sample, scale, noise
         self.rates = len(candidate.parameters)

@@ -48,19 +48,12 @@ class Selection:
             row = [name, f"{fit['cost']:.4g}", f"{fit['chi_square']:.1f}", str(fit["degrees_of_freedom"])]
             ranking.append(row + [_standing(name, criterion) for criterion in self.criteria.values()])
             for parameter, value in fit["estimates"].items():
-                estimates.append(
-                    [name, parameter, *_estimate(value["estimate"], value["lower"], value["upper"])]
-                )
+                estimates.append([name, parameter, *_estimate(value["estimate"], value["lower"], value["upper"])])
         if self.resamples:
             shares = (criterion["agreement"] for criterion in self.criteria.values())
             ranking.append(["agreement", "", "", "", *("-" if s is None else f"{s:.0%}" for s in shares)])
         key = "Smaller is better. * marks a criterion's choice; in brackets, the share of resamples won."
-        parts = [
-            self.verdict,
-            [*_aligned(ranking), key],
-            _aligned(estimates) if estimates[1:] else [],
-            self.notes,
-        ]
+        parts = [self.verdict, [*_aligned(ranking), key], _aligned(estimates) if estimates[1:] else [], self.notes]
         return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 
@@ -76,9 +69,7 @@ def _standing(name: str, criterion: dict[str, Any]) -> str:
     if (score := criterion["scores"][name]) is None:
         return "-"
     share = criterion["probabilities"][name]
-    return f"{score:.6g}{'*' * (criterion['selected'] == name)}" + (
-        "" if share is None else f" ({share:.0%})"
-    )
+    return f"{score:.6g}{'*' * (criterion['selected'] == name)}" + ("" if share is None else f" ({share:.0%})")
 
 
 def _aligned(rows: list[list[str]]) -> Iterable[str]:

@@ -26,9 +26,7 @@ class Snapshots:
     sources: list[str]
 
 
-def read_snapshots(
-    entries: Sequence[Snapshot], columns: Columns, folder: Path, data_dir: Path | None
-) -> Snapshots:
+def read_snapshots(entries: Sequence[Snapshot], columns: Columns, folder: Path, data_dir: Path | None) -> Snapshots:
     """Tables at the same time are pooled. Missing readings are NaN."""
     tables = [_open(entry, list(columns or ()), folder, data_dir) for entry in entries]
     if columns is None:
@@ -47,9 +45,7 @@ def read_snapshots(
     sources = [" and ".join(table.name for table in group) for group in groups]
     for group, source in zip(groups, sources, strict=True):
         if (count := sum(map(len, group))) > MAX_CELLS:
-            raise InputError(
-                f"{source} has {count:,} cells; the limit is {MAX_CELLS:,}. Use a random sample."
-            )
+            raise InputError(f"{source} has {count:,} cells; the limit is {MAX_CELLS:,}. Use a random sample.")
     cells = [np.vstack([_readings(table, columns) for table in group]) for group in groups]
     return Snapshots(names, np.array(times), cells, sources)
 
@@ -59,9 +55,7 @@ def _open(entry: Snapshot, expect: list[str], folder: Path, data_dir: Path | Non
     if isinstance(source, str | PathLike):
         source = locate(Path(source), folder, data_dir, entry.url, entry.sha256)
     elif not hasattr(source, "columns"):
-        raise InputError(
-            f"The snapshot at time {entry.time:g} has `file` = {source!r:.40}. Give a file's name."
-        )
+        raise InputError(f"The snapshot at time {entry.time:g} has `file` = {source!r:.40}. Give a file's name.")
     # Headerless columns are named by numbers, which must not be looked for among the readings.
     expect = [name for name in expect if not name.isdecimal()]
     return read_table(source, expect, entry.sheet, entry.decimal, entry.header)
@@ -84,9 +78,7 @@ def generate_snapshots(recipe: Generate, dynamics: Dynamics, where: str) -> Snap
     """Other cells for each time. Every reading, the first too, is multiplied by exp(noise * normal)."""
     width = len(dynamics.columns)
     if len(recipe.log_mean) != width or len(recipe.log_variance) != width:
-        raise InputError(
-            f"{where}: log_mean and log_variance need {width} numbers each, one for each column."
-        )
+        raise InputError(f"{where}: log_mean and log_variance need {width} numbers each, one for each column.")
     random = np.random.default_rng(recipe.seed)
     shape = (len(dynamics.times), recipe.cells, width)
     cells = random.lognormal(recipe.log_mean, np.sqrt(recipe.log_variance), shape)

@@ -73,9 +73,7 @@ def load_study(
         dynamics = Dynamics(truth, columns, times, recipe.parameters, scenario.start, _GENERATING_RTOL, place)
         data = generate_snapshots(recipe, dynamics, place)
     else:
-        data = read_snapshots(
-            scenario.snapshots, scenario.columns, folder, Path(data_dir) if data_dir else None
-        )
+        data = read_snapshots(scenario.snapshots, scenario.columns, folder, Path(data_dir) if data_dir else None)
     check_moment_count(len(data.columns), len(data.times) - 1, where)
 
     candidates = []
@@ -90,10 +88,7 @@ def load_study(
 
 def _assemble(scenario: Scenario, data: Snapshots, candidates: list[Candidate]) -> Study:
     means = len(data.columns) * (len(data.times) - 1)
-    if (
-        scenario.criterion == "aicc"
-        and (most := max(len(item.parameters) for item in candidates)) >= means - 1
-    ):
+    if scenario.criterion == "aicc" and (most := max(len(item.parameters) for item in candidates)) >= means - 1:
         raise InputError(f"AICc is undefined for {most} parameters and {means} means. Leave `criterion` out.")
     inputs = sorted({index for candidate in candidates for index in candidate.dynamics.inputs})
     notes: list[str] = []
@@ -107,9 +102,7 @@ def _assemble(scenario: Scenario, data: Snapshots, candidates: list[Candidate]) 
             raise InputError(f"{source} holds the same cells as an earlier snapshot. Check the files' names.")
     scale = Scale.choose(np.vstack(cells), scenario.scale, scenario.cofactor)
     if negative := np.sum(cells[0] < 0):
-        notes.append(
-            f"{negative:,} readings of the first snapshot are negative; those amounts start at zero."
-        )
+        notes.append(f"{negative:,} readings of the first snapshot are negative; those amounts start at zero.")
     for candidate in candidates:
         if species := candidate.dynamics.unmeasured():
             listed = ", ".join(species[:8]) + (", ..." if len(species) > 8 else "")
@@ -133,9 +126,7 @@ def _digest(cells: list[np.ndarray]) -> str:
     return " ".join(hashlib.sha256(readings.tobytes()).hexdigest() for readings in cells)
 
 
-def _usable(
-    cells: np.ndarray, columns: list[str], source: str, settings: Settings, notes: list[str]
-) -> np.ndarray:
+def _usable(cells: np.ndarray, columns: list[str], source: str, settings: Settings, notes: list[str]) -> np.ndarray:
     for column in np.array(columns)[np.isnan(cells).all(axis=0)]:
         raise InputError(f"{source}: column '{column}' has no readings. Leave it out of `columns`.")
     for reason, dropped in (

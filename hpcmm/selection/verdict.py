@@ -26,9 +26,7 @@ def conclude(contest: Contest, resamples: Sequence[Round]) -> Selection:
     criteria = {name: _criterion(name, deciding, names, outcome, wins) for name in CRITERIA}
     candidates: dict[str, dict[str, Any]] = {
         name: _candidate(contest, index, entry, outcome, resamples) if entry else {"failure": failure}
-        for index, (name, entry, failure) in enumerate(
-            zip(names, contest.entries, contest.failures, strict=True)
-        )
+        for index, (name, entry, failure) in enumerate(zip(names, contest.entries, contest.failures, strict=True))
     }
     selected, shares = criteria[deciding]["selected"], criteria[deciding]["probabilities"]
     rivals = _close_rivals(selected, criteria, deciding)
@@ -40,8 +38,7 @@ def conclude(contest: Contest, resamples: Sequence[Round]) -> Selection:
         verdict[0] += f" It wins {shares[selected]:.0%} of {len(resamples):,} refitted resamples."
     if rivals:
         verdict.append(
-            f"The data cannot tell '{selected}' apart from {_listed(rivals, 'or')}. "
-            "More cells, times or columns may."
+            f"The data cannot tell '{selected}' apart from {_listed(rivals, 'or')}. More cells, times or columns may."
         )
     if fits_well is None:
         verdict.append("It has as many parameters as there are moments, so its fit cannot be tested.")
@@ -49,9 +46,7 @@ def conclude(contest: Contest, resamples: Sequence[Round]) -> Selection:
         verdict.append(_bad_fit(contest, names.index(selected), candidates))
     verdict += [_agreement(selected, criteria), *_warnings(candidates, len(resamples))]
     if study.settings.method == "paper":
-        verdict.append(
-            "The paper's method often picks a wrong candidate; the default is right far more often."
-        )
+        verdict.append("The paper's method often picks a wrong candidate; the default is right far more often.")
     return Selection(
         selected=selected,
         probabilities=shares,
@@ -73,9 +68,7 @@ def _number(value: float) -> float | None:
     return float(value) if np.isfinite(value) else None
 
 
-def _criterion(
-    name: str, deciding: str, names: list[str], outcome: Round, wins: np.ndarray
-) -> dict[str, Any]:
+def _criterion(name: str, deciding: str, names: list[str], outcome: Round, wins: np.ndarray) -> dict[str, Any]:
     row = CRITERIA.index(name)
     total = wins[:, row].sum()
     shares = wins[:, row].sum(axis=0) / total if total else np.full(len(names), np.nan)
@@ -88,9 +81,7 @@ def _criterion(
     }
 
 
-def _candidate(
-    contest: Contest, index: int, entry: Entry, outcome: Round, resamples: Sequence[Round]
-) -> dict:
+def _candidate(contest: Contest, index: int, entry: Entry, outcome: Round, resamples: Sequence[Round]) -> dict:
     candidate, fit = contest.study.candidates[index], entry.main
     refits = np.array([item.estimates[index] for item in resamples if np.isfinite(item.chi_squares[index])])
     loose = undetermined(fit, contest.weights.testing)
@@ -154,9 +145,7 @@ def _agreement(selected: str, criteria: dict[str, dict[str, Any]]) -> str:
     others = [f"{title} prefers '{choice}'" for title, choice in choices.items() if choice != selected]
     if not others:
         return f"All {len(choices)} criteria agree."
-    return (
-        f"{len(choices) - len(others)} of {len(choices)} criteria pick '{selected}'; {', and '.join(others)}."
-    )
+    return f"{len(choices) - len(others)} of {len(choices)} criteria pick '{selected}'; {', and '.join(others)}."
 
 
 def _warnings(candidates: dict[str, dict[str, Any]], resamples: int) -> Iterator[str]:

@@ -50,9 +50,7 @@ class RunStore(Tree):
     def require_draws(self) -> None:
         if self.draws <= self.status.first_draw:
             remedy = "Wait for the run" if self.is_live else "Resume it with `hpcmm run`"
-            raise InputError(
-                f"{self.path} has no posterior draws yet, at step {self.status.steps}. {remedy}."
-            )
+            raise InputError(f"{self.path} has no posterior draws yet, at step {self.status.steps}. {remedy}.")
 
     def points(
         self, draws: slice | np.ndarray, names: Sequence[str] | None = None, group: str = "posterior"

@@ -44,9 +44,7 @@ class SelectionWriter(TreeWriter):
             for field, (name, dimensions) in _ROUND.items():
                 writer.put("fit", name, dimensions, outcome[field])
             for field, (name, dimensions) in _ROUND.items():
-                writer.declare(
-                    "bootstrap", name, ("resample", *dimensions), outcome[field][None], 0, _CHUNK_RESAMPLES
-                )
+                writer.declare("bootstrap", name, ("resample", *dimensions), outcome[field][None], 0, _CHUNK_RESAMPLES)
             writer._put_summary(attributes["result"], list(groups[""]["parameter"][1]))
 
         return cls.create(path, KIND, description, fill)

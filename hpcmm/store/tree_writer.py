@@ -87,13 +87,7 @@ class TreeWriter:
         return writer
 
     def declare(
-        self,
-        group: str,
-        name: str,
-        dimensions: tuple[str, ...],
-        like: ArrayLike,
-        axis: int,
-        chunk_length: int,
+        self, group: str, name: str, dimensions: tuple[str, ...], like: ArrayLike, axis: int, chunk_length: int
     ) -> None:
         """Add an empty array that grows along `axis`, with the type and the other lengths of `like`."""
         if group:

@@ -108,6 +108,4 @@ class RunWriter(TreeWriter):
 
 def versions() -> dict[str, str]:
     """The versions of what can change a draw."""
-    return {"hpcmm": __version__, "python": platform.python_version()} | {
-        name: version(name) for name in _LIBRARIES
-    }
+    return {"hpcmm": __version__, "python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}

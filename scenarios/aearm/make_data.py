@@ -33,9 +33,7 @@ def cell_fates():
 
 def viability():
     doses = [0, 0.5, 1, 2, 4, 8, 16, 32, 64, 128]
-    rows = [
-        (genotype, dose, "fit") for genotype in ("WT", "Low_Delta_FADD", "High_Delta_FADD") for dose in doses
-    ]
+    rows = [(genotype, dose, "fit") for genotype in ("WT", "Low_Delta_FADD", "High_Delta_FADD") for dose in doses]
     rows += [(genotype, dose, "test") for genotype in ("WT", "TAT_Bid") for dose in (3, 12)]
     return pd.DataFrame(rows, columns=["genotype", "dose_ng_per_ml", "role"]).assign(sd_percent=4)
 

@@ -67,11 +67,7 @@ def draw_fates(ax, result):
     rate, jitter = dataset.table.numbers("kc0_relative"), np.random.default_rng(0).random(len(doses))
     for index, dose in enumerate(np.unique(doses)):
         heights = fates - 0.32 + 0.36 * index + 0.28 * jitter
-        look = {
-            "color": (style.ORANGE, "0.35")[index],
-            "markersize": 2.5,
-            "label": f"{dose:g} ng/mL of TRAIL",
-        }
+        look = {"color": (style.ORANGE, "0.35")[index], "markersize": 2.5, "label": f"{dose:g} ng/mL of TRAIL"}
         ax.plot(rate[doses == dose], heights[doses == dose], "^s"[index], **look)
     ax.set_yticks([0, 1], dataset.measurement.labels)
     ax.set(xlabel="rate of DISC formation (cell / mean)", ylabel="fate")
@@ -134,9 +130,7 @@ def fig6(results):
         groups = np.strings.replace(series_names(dataset), "dose_ng_per_ml", "cells at")
         for ax, other in zip(planes, (1, 2), strict=True):
             shown = (result.data["fate"], dataset.p(result.values[::5]), (0, other))
-            measurement.draw_boundary(
-                ax, dataset, *shown, np.strings.add(groups, " ng/mL"), dataset.p(nominal)
-            )
+            measurement.draw_boundary(ax, dataset, *shown, np.strings.add(groups, " ng/mL"), dataset.p(nominal))
         planes[0].set_title(result.title)
         measurement.draw_weights(last, result.weights("fate"))
         truth = np.ravel(list(result.weights("fate", nominal).values()))
@@ -165,9 +159,7 @@ def fig7(results):
     places, (lower, median, upper) = np.arange(test.sizes["row"]), band_of(test)
     held.errorbar(places, median, [median - lower, upper - median], fmt="_", color=style.BLUE, markersize=10)
     held.plot(places, test["observed"].values, "D", color=style.RED, markersize=5, label="held out", zorder=3)
-    held.set_xticks(
-        places, [f"{g}\n{d:g}" for g, d in zip(test["series"].values, test["x"].values, strict=True)]
-    )
+    held.set_xticks(places, [f"{g}\n{d:g}" for g, d in zip(test["series"].values, test["x"].values, strict=True)])
     held.set_xlim(-0.5, len(places) - 0.5)
     style.label(held, "genotype and TRAIL (ng/mL)", "viability (%)", "C. held out, with 95% intervals")
     draw_tbid(course, result, "D. wild type at 25 ng/mL, ")

@@ -170,7 +170,5 @@ def _viability(result):
     )
     yield markdown(held_out_table(data, held))
     weights = result.weights("viability")
-    yield markdown(
-        [["feature", "inverse length scale"], *([name, interval(w)] for name, w in weights.items())]
-    )
+    yield markdown([["feature", "inverse length scale"], *([name, interval(w)] for name, w in weights.items())])
     yield f"The order of importance is {_order(weights)}. The paper puts the peak rate first."

@@ -50,9 +50,7 @@ def line():
 def exact(line, tmp_path_factory):
     """A store of independent draws from the line's posterior."""
     path = tmp_path_factory.mktemp("exact") / "exact.zarr"
-    return write_store(
-        path, line.problem(), [line.draws()], converged=True, stopped_by="converged", steps=2000
-    )
+    return write_store(path, line.problem(), [line.draws()], converged=True, stopped_by="converged", steps=2000)
 
 
 @pytest.fixture(scope="session")
@@ -65,18 +63,11 @@ def sampled(line, tmp_path_factory):
 @pytest.fixture(scope="session")
 def every_kind(line, tmp_path_factory):
     """A store with each kind of data, under names that a page, a figure or a spreadsheet might run."""
-    doses = pd.DataFrame(
-        {"dose": [0, 1, 3, 10, 30, 100] * 2, "strain": ["=1+1"] * 6 + ["$x^{$"] * 6, "n": 50}
-    )
+    doses = pd.DataFrame({"dose": [0, 1, 3, 10, 30, 100] * 2, "strain": ["=1+1"] * 6 + ["$x^{$"] * 6, "n": 50})
     course = pd.DataFrame({"time": line.times, "role": ["fit"] * 10 + ["test"] * 2})
     cells = pd.DataFrame({"cell": range(1, 61), "dose": [5, 10] * 30, "time": 2})
     spread = pd.DataFrame(np.random.default_rng(0).lognormal(0, 0.3, (60, 2)), columns=["k", "A0"])
-    dosed = {
-        "file": doses,
-        "set": {"A0": "dose + 0.1"},
-        "units": {"dose": "nM"},
-        "condition_column": "strain",
-    }
+    dosed = {"file": doses, "set": {"A0": "dose + 0.1"}, "units": {"dose": "nM"}, "condition_column": "strain"}
     late, many = {"observable": "A", "at": 2.0}, {"file": cells, "population": "cells"}
     data = {
         "<script>alert(1)</script>": {"file": course, "time": "time", "observable": "A", "sd": 0.3},
@@ -96,11 +87,7 @@ def every_kind(line, tmp_path_factory):
         "flow": {"kind": "snapshot", **many, "time": "time", "value": ["first", "second"], "scale": "raw"}
         | {"features": ["A", "A * k"], "sd": [0.1, 0.1], "dispersion": 1.0},
     }
-    population = {
-        "file": spread.assign(cell=cells["cell"]),
-        "cell": "cell",
-        "relative": {"k": "k", "A0": "A0"},
-    }
+    population = {"file": spread.assign(cell=cells["cell"]), "cell": "cell", "relative": {"k": "k", "A0": "A0"}}
     scenario = {
         "title": "</title><script>alert(2)</script>",
         "model": line.network,

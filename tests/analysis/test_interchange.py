@@ -68,9 +68,7 @@ def test_emcee(line):
     emcee = pytest.importorskip("emcee", reason="needs emcee, from the dev extra")
     densities = Densities(line.problem())
     sampler = emcee.EnsembleSampler(32, 2, densities.log_posterior, vectorize=True)
-    sampler.run_mcmc(
-        emcee.State(densities.draw(32, seed=0), random_state=np.random.RandomState(0).get_state()), 800
-    )
+    sampler.run_mcmc(emcee.State(densities.draw(32, seed=0), random_state=np.random.RandomState(0).get_state()), 800)
     assert_posterior(line, densities.to_natural(sampler.get_chain(discard=200, flat=True)), 0.15)
 
 
@@ -104,19 +102,13 @@ def test_the_import_command_and_its_refusals(cli, tmp_path):
     np.save(chains := tmp_path / "all.npy", np.random.default_rng(0).normal([0, -0.5], 0.02, (3, 30, 2)))
     np.save(tmp_path / "logps.npy", np.zeros((30, 1)))
     np.save(tmp_path / "objects.npy", np.array([{}]))
-    causes = {
-        "all": "outside the priors",
-        "logps": "shape",
-        "objects": "cannot be read",
-        "none": "cannot be read",
-    }
+    causes = {"all": "outside the priors", "logps": "shape", "objects": "cannot be read", "none": "cannot be read"}
     for file, cause in causes.items():
         with pytest.raises(hpcmm.InputError, match=cause):
             import_pydream(scenario, [tmp_path / f"{file}.npy"], out, scale="natural")
     assert not out.exists()
     assert (
-        "from PyDREAM do not meet"
-        in cli("import-pydream", scenario, chains, "--out", out, "--scale", "log10").stdout
+        "from PyDREAM do not meet" in cli("import-pydream", scenario, chains, "--out", out, "--scale", "log10").stdout
     )
     with pytest.raises(hpcmm.InputError, match="exists"):
         import_pydream(scenario, [chains], out, scale="log10")

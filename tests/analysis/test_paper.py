@@ -24,9 +24,7 @@ def test_draws_from_existing_stores(paper, tmp_path):
     lines = (tmp_path / "results.md").read_text().splitlines()
     rows = {line.split("`")[1]: line.split(" | ") for line in lines if "`" in line}
     assert rows["fluorescence"][4] == "yes" and rows["fluorescence"][6].startswith("yes")
-    assert rows["ordinal_fixed_a"][4].startswith("no: out at") and rows["ordinal_fixed_a"][6].startswith(
-        "**no**"
-    )
+    assert rows["ordinal_fixed_a"][4].startswith("no: out at") and rows["ordinal_fixed_a"][6].startswith("**no**")
     assert rows["mixed"][2:7] == ["-", "26.5", "-", "-", "**not run**"]
     assert "| ground truth | 1 | -4 | 0 | peak_time, peak_rate, unrelated |" in lines
     area = hpcmm.predict(tmp_path / "fluorescence.zarr", "tBID")["area"].sel(source="posterior")

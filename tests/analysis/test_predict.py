@@ -48,13 +48,7 @@ def test_population_mean_is_the_same_in_any_blocks(every_kind):
         def blocks(self, seconds):
             return 7
 
-    options = {
-        "population": "cells",
-        "conditions": "=1+1",
-        "times": [2.0],
-        "prior": False,
-        "keep_draws": True,
-    }
+    options = {"population": "cells", "conditions": "=1+1", "times": [2.0], "prior": False, "keep_draws": True}
     found, run = hpcmm.predict(every_kind, "A", **options), hpcmm.open_run(every_kind)
     xr.testing.assert_identical(found, hpcmm.predict(every_kind, "A", pool=Fine(), **options))
     cells = run.problem.sources.tables["populations.cells"]

@@ -11,9 +11,7 @@ import hpcmm
 from benchmarks.analysis_speed import write_store
 
 BROWSER = os.environ.get("HPCMM_CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
-OFFLINE = (
-    "--disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
-)
+OFFLINE = "--disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
 
 
 class Parsed(HTMLParser):
@@ -48,9 +46,7 @@ def test_every_kind_has_its_figures(written):
 
 
 def test_a_poor_fit_is_in_the_verdict(line, tmp_path):
-    page = hpcmm.report(
-        write_store(tmp_path / "off.zarr", line.problem(), [line.draws(200) + 1], converged=True)
-    )
+    page = hpcmm.report(write_store(tmp_path / "off.zarr", line.problem(), [line.draws(200) + 1], converged=True))
     assert "fit to y is poorer" in page.verdict.findings[0] and not page.good
     assert str(tmp_path) not in str(page.verdict)
 
@@ -77,11 +73,7 @@ def test_in_a_browser(written, tmp_path):
         log = tmp_path / "network.json"
         flags = [*OFFLINE.split(), "--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server"]
         flags += ["--no-sandbox"] * (os.geteuid() == 0)
-        flags += [
-            f"--user-data-dir={tmp_path / page.stem}",
-            f"--log-net-log={log}",
-            "--enable-logging=stderr",
-        ]
+        flags += [f"--user-data-dir={tmp_path / page.stem}", f"--log-net-log={log}", "--enable-logging=stderr"]
         command = [BROWSER, "--headless", "--disable-gpu", *flags, "--dump-dom", page.as_uri()]
         done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
         assert "<img" in done.stdout
@@ -108,17 +100,11 @@ def test_saved_figures(written, tmp_path, form, start):
 
 def test_the_command_on_a_selection(cli, scenarios, tmp_path):
     store = tmp_path / "choice.zarr"
-    result = hpcmm.select(
-        scenarios / "snapshots" / "medium_few_cells.toml", store, resamples=2, progress=False
-    )
+    result = hpcmm.select(scenarios / "snapshots" / "medium_few_cells.toml", store, resamples=2, progress=False)
     done = cli("report", store, "--out", tmp_path / "choice.html", "--figures", tmp_path / "figures")
     assert done.returncode == 0, done.stderr
     assert result.verdict[0] in Parsed((tmp_path / "choice.html").read_text()).text
-    assert {file.stem for file in (tmp_path / "figures").iterdir()} == {
-        "criteria",
-        "probabilities",
-        "marginals",
-    }
+    assert {file.stem for file in (tmp_path / "figures").iterdir()} == {"criteria", "probabilities", "marginals"}
 
 
 def test_a_slip_overwrites_nothing(exact, tmp_path):

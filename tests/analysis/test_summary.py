@@ -103,13 +103,7 @@ def test_bad_stores(exact, tmp_path, analyse):
     content = json.loads(root.read_text())
     content["attributes"]["hpcmm_format"] += 1
     root.write_text(json.dumps(content))
-    causes = {
-        "none": "not exist",
-        "empty": "is empty",
-        "chunk": "damaged",
-        "bundle": "damaged",
-        "newer": "Upgrade",
-    }
+    causes = {"none": "not exist", "empty": "is empty", "chunk": "damaged", "bundle": "damaged", "newer": "Upgrade"}
     for name, cause in causes.items():
         with pytest.raises(hpcmm.InputError, match=cause):
             analyse(tmp_path / name)

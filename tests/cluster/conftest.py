@@ -17,11 +17,7 @@ class Machine:
         self.prefix, self.environment = prefix, ENVIRONMENT | environment
 
     def start(self, *command, env=None, **options):
-        options = {
-            "stdout": subprocess.PIPE,
-            "stderr": subprocess.PIPE,
-            "stdin": subprocess.DEVNULL,
-        } | options
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL} | options
         environment = os.environ | self.environment | (env or {})
         return subprocess.Popen([*self.prefix, *map(str, command)], text=True, env=environment, **options)
 
@@ -35,10 +31,7 @@ class Machine:
 
 
 def works(*command):
-    return (
-        shutil.which(command[0])
-        and not subprocess.run(command, env=ENVIRONMENT, capture_output=True).returncode
-    )
+    return shutil.which(command[0]) and not subprocess.run(command, env=ENVIRONMENT, capture_output=True).returncode
 
 
 @pytest.fixture(scope="session")
@@ -57,9 +50,7 @@ def slurm(tmp_path_factory):
     unshare = ["unshare", "--net", "--mount", "--uts", "--pid", "--kill-child"]
     if os.geteuid() or not works(*unshare, "true"):
         pytest.skip("needs root, to start Slurm in private namespaces")
-    if not all(
-        shutil.which(tool, path=ENVIRONMENT["PATH"]) for tool in ("slurmctld", "slurmd", "munged", "ip")
-    ):
+    if not all(shutil.which(tool, path=ENVIRONMENT["PATH"]) for tool in ("slurmctld", "slurmd", "munged", "ip")):
         pytest.skip("needs the Debian packages slurm-wlm, munge and iproute2")
     folder = tmp_path_factory.mktemp("slurm")
     settings = {"SLURM_CONF": str(folder / "slurm.conf")}

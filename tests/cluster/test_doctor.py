@@ -7,9 +7,7 @@ def states(done):
 
 def test_a_working_cluster_passes(slurm):
     done = slurm.run("hpcmm", "doctor")
-    assert states(done) == dict.fromkeys(["Perl", "BioNetGen", "CPU", "cache", "MPI", "Slurm"], "ok"), (
-        done.stdout
-    )
+    assert states(done) == dict.fromkeys(["Perl", "BioNetGen", "CPU", "cache", "MPI", "Slurm"], "ok"), done.stdout
     assert "-bit vectors" in done.stdout
     assert done.returncode == 0
 

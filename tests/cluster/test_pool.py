@@ -146,12 +146,6 @@ def test_every_worker_is_dealt_and_no_plan_is_slower_than_staying(workers, ranks
 
 def test_ranks_on_one_machine_share_its_cores():
     eight, four = frozenset(range(8)), frozenset(range(4))
-    places = [
-        Place("a", eight),
-        Place("a", eight),
-        Place("b", eight),
-        Place("c", four),
-        Place("c", eight - four),
-    ]
+    places = [Place("a", eight), Place("a", eight), Place("b", eight), Place("c", four), Place("c", eight - four)]
     assert [share_of_cores(place, places) for place in places] == [4, 4, 8, 4, 4]
     assert share_of_cores(places[0], [places[0]] * 20) == 1

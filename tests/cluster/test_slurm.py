@@ -81,9 +81,7 @@ def test_a_launcher_that_makes_each_process_rank_0_of_1_is_refused(slurm, tmp_pa
     assert (done.returncode, "but MPI sees 1" in done.stderr, is_vacant(out)) == (2, True, True)
 
 
-@pytest.mark.parametrize(
-    ("option", "message"), [("--time=3:00:00", "limit"), ("--partition=no", "partition")]
-)
+@pytest.mark.parametrize(("option", "message"), [("--time=3:00:00", "limit"), ("--partition=no", "partition")])
 def test_a_job_that_could_never_start_is_refused(slurm, tmp_path, option, message):
     done = slurm.run("hpcmm", "submit", write_scenario(tmp_path), option)
     assert (done.returncode, message in done.stderr) == (2, True)

@@ -48,23 +48,11 @@ def test_a_dry_run_prints_every_request(cli, tmp_path):
 
 def test_scenarios_and_seeds_make_an_array(execute, scenarios, tmp_path):
     calibration, selection = write_scenario(tmp_path), scenarios / "snapshots" / "small.toml"
-    job = hpcmm.submit(
-        [calibration, selection], tmp_path, seeds=[1, 2], stop="paper", resamples=9, dry_run=True
-    )
+    job = hpcmm.submit([calibration, selection], tmp_path, seeds=[1, 2], stop="paper", resamples=9, dry_run=True)
     assert "#SBATCH --array=0-3" in job.script
-    assert [store.stem for store in job.stores] == [
-        "chain-seed1",
-        "chain-seed2",
-        "small-seed1",
-        "small-seed2",
-    ]
-    for element, words in (
-        (1, ["run", calibration, "--stop", "paper"]),
-        (3, ["select", selection, "--resamples", 9]),
-    ):
-        assert execute(job.script, element) == list(
-            map(str, [*words, "--seed", 2, "--out", job.stores[element]])
-        )
+    assert [store.stem for store in job.stores] == ["chain-seed1", "chain-seed2", "small-seed1", "small-seed2"]
+    for element, words in ((1, ["run", calibration, "--stop", "paper"]), (3, ["select", selection, "--resamples", 9])):
+        assert execute(job.script, element) == list(map(str, [*words, "--seed", 2, "--out", job.stores[element]]))
 
 
 @pytest.mark.parametrize(

@@ -37,9 +37,7 @@ PartitionName=test Nodes=ALL Default=YES MaxTime=2:00:00
 
 
 def run(line, *more):
-    return subprocess.run(
-        [*line.split(), *map(str, more)], check=True, stdout=subprocess.PIPE, text=True
-    ).stdout
+    return subprocess.run([*line.split(), *map(str, more)], check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
 def start(line, *more, **options):
@@ -54,24 +52,14 @@ def become(node, folder):
     run("ip link set lo up")
     run(f"ip address add {ADDRESSES[node]}/30 dev {node}")
     run(f"ip link set {node} addrgenmode none up")
-    files = {
-        "key": folder / "key",
-        "pid": "/run/munge.pid",
-        "log": "/run/munge.log",
-        "seed": "/run/munge.seed",
-    }
-    run(
-        "munged --force --socket=/run/munge.socket",
-        *(f"--{kind}-file={file}" for kind, file in files.items()),
-    )
+    files = {"key": folder / "key", "pid": "/run/munge.pid", "log": "/run/munge.log", "seed": "/run/munge.seed"}
+    run("munged --force --socket=/run/munge.socket", *(f"--{kind}-file={file}" for kind, file in files.items()))
 
 
 def alpha(folder):
     outside_id = os.readlink("/proc/self")
     run("mount -t proc private /proc")
-    (folder / "hosts").write_text(
-        "127.0.0.1 localhost\n" + "".join(f"{a} {n}\n" for n, a in ADDRESSES.items())
-    )
+    (folder / "hosts").write_text("127.0.0.1 localhost\n" + "".join(f"{a} {n}\n" for n, a in ADDRESSES.items()))
     (folder / "slurm.conf").write_text(SETTINGS)
     (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")  # or slurmd insists on finding a mount
     (folder / "key").touch(0o600)

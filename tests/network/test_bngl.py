@@ -87,12 +87,7 @@ def test_a_net_files_volume_can_vary(folder, tmp_path):
         ("model.bngl", "back()\n  0", "back() TotalRate\n  0", "TotalRate"),
         ("model.net", "begin groups", "begin population maps", "'population maps' block"),
         ("model.net", "end groups", "", "ends inside"),
-        (
-            "model.net",
-            "begin reactions\n",
-            "begin reactions\n 0 99 1 k\n",
-            r"line \d+: cannot read '0 99 1 k'",
-        ),
+        ("model.net", "begin reactions\n", "begin reactions\n 0 99 1 k\n", r"line \d+: cannot read '0 99 1 k'"),
         ("model.net", "ln(", "TFUN(", "no function 'TFUN'"),
     ],
 )

@@ -41,8 +41,7 @@ def test_grammar(text, expected):
 
 
 @pytest.mark.parametrize(
-    "name",
-    [a + f + h for a in ("", "a") for f in ("sin", "cos", "tan", "sec", "csc", "cot") for h in ("", "h")],
+    "name", [a + f + h for a in ("", "a") for f in ("sin", "cos", "tan", "sec", "csc", "cot") for h in ("", "h")]
 )
 def test_trigonometry_agrees_with_sympy(name):
     exact = getattr(sympy, name)

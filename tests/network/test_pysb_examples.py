@@ -40,9 +40,7 @@ def scipy_solution(model, times):
     for initial in model.initials:
         start[model.get_species_index(initial.pattern)] = plain(initial.value)
     changes = model.stoichiometry_matrix.toarray()
-    solution = solve_ivp(
-        lambda _, y: changes @ rates(y), times[[0, -1]], start, "LSODA", times, rtol=1e-10, atol=1e-14
-    )
+    solution = solve_ivp(lambda _, y: changes @ rates(y), times[[0, -1]], start, "LSODA", times, rtol=1e-10, atol=1e-14)
     assert solution.success
     return solution.y
 

@@ -32,8 +32,7 @@ MODELS = {
     "event on a volume": BASE + "at time >= 2.2: c = 3 * c;",
     "event on a volume's parameter": BASE.replace("c = 2", "c := r^3") + "r = 1; at time > 2.2: r = 2;",
     "event in a growing compartment": BASE + "c' = 1; at time >= 2.2: A = A + 5;",
-    "delayed events": BASE
-    + "at 1.1 after time >= 1.1: A = B; at 1 after time >= 3.1, fromTrigger = false: B = A;",
+    "delayed events": BASE + "at 1.1 after time >= 1.1: A = B; at 1 after time >= 3.1, fromTrigger = false: B = A;",
     "simultaneous events": BASE + "at time >= 2.2: A = B; at time >= 2.2: B = A;",
     "priorities": BASE
     + "at time >= 2.2, priority = 1, fromTrigger = false: A = A + 1;"

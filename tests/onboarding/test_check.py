@@ -30,9 +30,7 @@ def test_names_the_parameters_that_the_data_cannot_inform():
 
 
 def test_counts_failed_draws_by_cause():
-    found = hpcmm.check(
-        problem("sqrt(k) * A", {"k": {"prior": "uniform", "lower": -1, "upper": 1}}), draws=200
-    )
+    found = hpcmm.check(problem("sqrt(k) * A", {"k": {"prior": "uniform", "lower": -1, "upper": 1}}), draws=200)
     assert found.failures == {"not_finite": pytest.approx(100, abs=25)}
     assert "has no likelihood" in found.warnings[0]
     assert not found.uninformed

@@ -81,9 +81,7 @@ def test_a_formula_and_whole_number_scores(start):
 
 def test_treatments_become_conditions_and_stay_text(start):
     odd = 'drug "A"]\\ # x'
-    text = pd.DataFrame({"t": [1, 2, 1], "arm": ["DMSO", "dmso", odd], "mRNA": [5.5, 9, 4]}).to_csv(
-        index=False
-    )
+    text = pd.DataFrame({"t": [1, 2, 1], "arm": ["DMSO", "dmso", odd], "mRNA": [5.5, 9, 4]}).to_csv(index=False)
     content, problem, _ = start(WASHOUT, text)
     assert [name.lower() for name in content["conditions"]] == ["dmso", odd.lower()]
     assert "cell" not in problem.names

@@ -71,9 +71,7 @@ def test_ordinal_rows_equal_the_same_scenario(write, tmp_path):
     problem = hpcmm.load(write(rows))
     assert problem.names == ("k", "y_ordinal_slope", "y_ordinal_gap1", "y_ordinal_gap2")
     data = {"file": pd.DataFrame({"t": times, "value": grades}), "time": "t", "observable": "A"}
-    same = hpcmm.build(
-        model=tmp_path / "model.xml", data={"y": data | {"kind": "ordinal", "categories": [1, 2, 3]}}
-    )
+    same = hpcmm.build(model=tmp_path / "model.xml", data={"y": data | {"kind": "ordinal", "categories": [1, 2, 3]}})
     assert log_likelihood(problem) == pytest.approx(log_likelihood(same))
 
 
@@ -102,9 +100,7 @@ def test_formulas_agree_with_the_library(write):
     text = "-A^2 + log(A, 3) * arctan(k) + piecewise(1, true || A > 9 && false, 2, !(k >= 1) && true, 3)"
     text += " + 2^-1^2 + time"
     expected = sympify_petab(text)
-    expected = expected.subs(
-        {s: {"A": float(decay(1)), "k": 0.5, "time": 1}[s.name] for s in expected.free_symbols}
-    )
+    expected = expected.subs({s: {"A": float(decay(1)), "k": 0.5, "time": 1}[s.name] for s in expected.free_symbols})
     path = write([{"time": 1, "measurement": 0}], observable=[OBSERVABLE | {"observableFormula": text}])
     assert log_likelihood(path) == pytest.approx(stats.norm(float(expected), 0.3).logpdf(0))
 
@@ -151,11 +147,7 @@ def test_version_2_periods_aliases_and_a_growing_compartment(write):
 @pytest.mark.parametrize(
     ("row", "tables", "message"),
     [
-        (
-            {"observableId": "yy"},
-            {},
-            r"measurement.tsv, line 2: there is no observable 'yy'. Did you mean 'y'",
-        ),
+        ({"observableId": "yy"}, {}, r"measurement.tsv, line 2: there is no observable 'yy'. Did you mean 'y'"),
         ({"simulationConditionId": "other"}, {}, "no condition 'other'"),
         ({"time": -1}, {}, "before its experiment starts"),
         ({"time": "soon"}, {}, "time is 'soon'"),

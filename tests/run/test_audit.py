@@ -48,12 +48,7 @@ def test_the_audit_repairs_a_posterior_that_the_solver_moved(sloppy, tmp_path):
     run = hpcmm.calibrate(sloppy, tmp_path / "b.zarr", progress=False)
     assert errors_in_sd(run).max() < 0.3
     first, *_, last = run.status.audits
-    assert (first["passed"], first["step"], last["passed"], run.converged) == (
-        False,
-        unaudited.steps,
-        True,
-        True,
-    )
+    assert (first["passed"], first["step"], last["passed"], run.converged) == (False, unaudited.steps, True, True)
     assert run.status.rtol == last["rtol"] < 0.1
     steps = RunStore(run).read("sample_stats", "step")[0]
     assert steps[run.status.first_draw - 1] == run.status.audits[-2]["step"]

@@ -56,11 +56,7 @@ def test_the_stored_posterior_matches_quadrature(whole):
 
 def test_a_converged_run_meets_its_rule_by_arviz(whole):
     store = RunStore(whole)
-    assert (whole.converged, store.status.stopped_by, store.status.audit["passed"]) == (
-        True,
-        "converged",
-        True,
-    )
+    assert (whole.converged, store.status.stopped_by, store.status.audit["passed"]) == (True, "converged", True)
     for name in store.names:
         draws = store.read("posterior", name, store.judged)
         assert arviz.rhat(draws) <= 1.01
@@ -91,9 +87,7 @@ def test_a_run_in_pieces_on_other_threads_gives_the_same_draws(whole, scenario, 
 
 
 def test_killed_runs_resume_exactly(scenarios):
-    table = subprocess.check_output(
-        [sys.executable, "-m", "benchmarks.kills", "--quick"], cwd=scenarios.parent
-    )
+    table = subprocess.check_output([sys.executable, "-m", "benchmarks.kills", "--quick"], cwd=scenarios.parent)
     assert re.search(rb"\| 8 \|.*\| True \|", table)
 
 
@@ -153,9 +147,7 @@ def test_the_command_reports_and_sets_its_status(cli, scenario, out):
     assert (capped.returncode, "Not converged" in capped.stderr) == (3, True)
     done = cli("run", scenario, "--out", out, env={"MPI4PY_LIBMPI": "/no/such/library"})
     assert done.returncode == 0, done.stderr
-    assert re.search(
-        r"step [\d,]+ .* evaluations/s +acceptance \d+% +R-hat [\d.]+ +failed solves 0", done.stderr
-    )
+    assert re.search(r"step [\d,]+ .* evaluations/s +acceptance \d+% +R-hat [\d.]+ +failed solves 0", done.stderr)
     assert "\x1b" not in done.stderr
     assert "k1" in done.stdout
 

@@ -47,9 +47,7 @@ def test_several_times_give_a_calibrated_misfit(scenario, cells):
     for seed in range(12):
         tables = [cells(time, 1500, seed=seed) for time in times]
         fits.append(select(scenario(times, tables, candidates=right, noise="none")).candidates["right"])
-    assert np.mean([fit["chi_square"] for fit in fits]) == pytest.approx(
-        fits[0]["degrees_of_freedom"], rel=0.3
-    )
+    assert np.mean([fit["chi_square"] for fit in fits]) == pytest.approx(fits[0]["degrees_of_freedom"], rel=0.3)
 
 
 @pytest.mark.parametrize("first_noise", [0.15, 0.0])
@@ -73,9 +71,7 @@ def test_negative_readings_are_kept(scenario, cells):
 
 def test_unmeasured_species_and_sums(scenario, cells):
     tables = [cells(time, 4000, b=10.0).eval("total = A + B")[["A", "total"]] for time in (0, 2)]
-    tables = [
-        table * np.random.default_rng(i).lognormal(0, 0.01, table.shape) for i, table in enumerate(tables)
-    ]
+    tables = [table * np.random.default_rng(i).lognormal(0, 0.01, table.shape) for i, table in enumerate(tables)]
     for start in (10, "total - A"):
         assert_allclose(rates(select(scenario((0, 2), tables, start={"B": start}))), [0.6, 0.2], atol=0.02)
     assert "start at the model's own amounts: B" in select(scenario((0, 2), tables)).notes[0]
@@ -182,9 +178,7 @@ def test_reference_fits(outside):
 
 
 def test_cd8(scenarios, outside):
-    result = select(
-        scenarios / "snapshots" / "cd8.toml", resamples=0, data_dir=outside / "data" / "snapshots"
-    )
+    result = select(scenarios / "snapshots" / "cd8.toml", resamples=0, data_dir=outside / "data" / "snapshots")
     assert result.scale == "asinh" and not any("dropped" in note for note in result.notes)
     # A search that sticks where rates vanish ends at 29 and 48.
     assert all(fit["chi_square"] < 15 for fit in result.candidates.values())

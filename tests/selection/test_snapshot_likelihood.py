@@ -33,16 +33,12 @@ def test_log_likelihood_is_the_normal_density_of_the_moments(calibration, cells)
         return np.array([*table.mean(), *table.cov().to_numpy()[np.triu_indices(2)]])
 
     decay = np.exp([-0.6, -0.2])
-    predicted = pd.DataFrame(
-        {"A": first.A * decay[0], "B": first.B * decay[1] + 1.5 * first.A * np.diff(decay)[0]}
-    )
+    predicted = pd.DataFrame({"A": first.A * decay[0], "B": first.B * decay[1] + 1.5 * first.A * np.diff(decay)[0]})
     a, b = (np.log(later) - np.log(later).mean()).to_numpy().T
     spread = np.cov([a, b, a * a, a * b, b * b])
     covariance = (0.99 * spread + 0.01 * np.diag(np.diag(spread))) * (1 / 900 + 1 / 300) * 1.5**2
     mean = moments(np.log(predicted)) + np.array([0, 0, 0.01, 0, 0.01])
-    assert found[0] == pytest.approx(
-        stats.multivariate_normal(mean, covariance).logpdf(moments(np.log(later)))
-    )
+    assert found[0] == pytest.approx(stats.multivariate_normal(mean, covariance).logpdf(moments(np.log(later))))
 
 
 def test_posterior_covers_the_truth_beside_other_data(calibration, cells, tmp_path):

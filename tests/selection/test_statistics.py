@@ -50,10 +50,7 @@ def test_marginal_matches_scipy():
     marginal, repeated = Marginal(values, counts, 0.0, 1.0), values.repeat(counts)
     silverman = 0.9 * min(repeated.std(), stats.iqr(repeated) / 1.34) * len(repeated) ** -0.2
     assert marginal.bandwidth == pytest.approx(silverman, rel=0.01)
-    exact, points = (
-        stats.gaussian_kde(repeated, marginal.bandwidth / repeated.std(ddof=1)),
-        np.linspace(0, 4, 20),
-    )
+    exact, points = (stats.gaussian_kde(repeated, marginal.bandwidth / repeated.std(ddof=1)), np.linspace(0, 4, 20))
     assert_allclose(marginal.density(points), exact(points), rtol=0.01)
     shares = [exact.integrate_box_1d(-np.inf, point) for point in points]
     assert_allclose(marginal.normal_scores(points), stats.norm.ppf(shares), atol=0.005)
@@ -74,9 +71,7 @@ def test_aicc():
     predicted, seen = np.random.default_rng(0).normal(size=(2, 100, 4))
     variance = (predicted.var(axis=0, ddof=1) + seen.var(axis=0, ddof=1)) / 100
     deviance = -2 * stats.norm.logpdf(predicted.mean(axis=0), seen.mean(axis=0), np.sqrt(variance)).sum()
-    scores = [
-        score_held_out(predicted[None], np.zeros(4), Sample.of([predicted, seen]), k).aicc for k in (2, 3)
-    ]
+    scores = [score_held_out(predicted[None], np.zeros(4), Sample.of([predicted, seen]), k).aicc for k in (2, 3)]
     assert scores[0] == pytest.approx(deviance + 4 + 12)
     assert np.isnan(scores[1])
 
@@ -104,12 +99,7 @@ def test_no_fitted_cell_is_scored_in_a_resample():
 
 @pytest.mark.parametrize("weights", ["identity", "diagonal", "full"])
 def test_fits_and_refits_match_scipy_on_the_closed_form(scenario, weights):
-    options = {
-        "scale": "raw",
-        "noise": "none",
-        "weights": weights,
-        "candidates": {"free": {"fit": ["k1", "k2"]}},
-    }
+    options = {"scale": "raw", "noise": "none", "weights": weights, "candidates": {"free": {"fit": ["k1", "k2"]}}}
     contest = first_fits(load_study(scenario(**options)), LocalPool())
     seen = contest.main.cells[1]
     a, b = (seen - seen.mean(axis=0)).T
@@ -120,10 +110,7 @@ def test_fits_and_refits_match_scipy_on_the_closed_form(scenario, weights):
     ).T
 
     def exact(sample):
-        (a, b), later = (
-            sample.cells[0].repeat(sample.counts[0].astype(int), axis=0).T,
-            sample.observed_moments,
-        )
+        (a, b), later = (sample.cells[0].repeat(sample.counts[0].astype(int), axis=0).T, sample.observed_moments)
 
         def residual(rates):
             first, second = np.exp(-rates)

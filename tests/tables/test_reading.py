@@ -172,9 +172,7 @@ def test_fcs(tmp_path):
         flowio.create_fcs(file, events.ravel(), ["Nd142Di", "Er167Di"], ["pCD3z", "pErk"])
     table = read_table(tmp_path / "cells.fcs")
     for found in (table, Table.from_bytes("stored", table.to_bytes())):
-        assert_allclose(
-            np.column_stack([found.numbers("pcd3z"), found.numbers("Er167Di")]), events, rtol=1e-6
-        )
+        assert_allclose(np.column_stack([found.numbers("pcd3z"), found.numbers("Er167Di")]), events, rtol=1e-6)
 
 
 def test_published_files(outside):

@@ -111,9 +111,7 @@ def plot_correlations(run: StoredRun) -> Figure:
     figure, axes = style.panels(min(len(pairs), _PAIRS))
     some = sample[np.random.default_rng(0).permutation(len(sample))[:_SCATTERED]]
     for ax, pair in zip(axes, pairs, strict=False):
-        (x_name, x), (y_name, y) = (
-            shown(run.names[i], run.priors.by_name[run.names[i]], some[:, i]) for i in pair
-        )
+        (x_name, x), (y_name, y) = (shown(run.names[i], run.priors.by_name[run.names[i]], some[:, i]) for i in pair)
         ax.plot(x, y, ".", color=style.BLUE, alpha=0.3, markeredgewidth=0, markersize=5, rasterized=True)
         style.label(ax, x_name, y_name, f"rank correlation {matrix[pair]:.2f}")
     return figure

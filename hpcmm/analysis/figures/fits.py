@@ -36,13 +36,7 @@ def draw_observed(ax: Axes, rows: Dataset, x: np.ndarray) -> None:
     fitted, observed = rows["fitted"].values, rows["observed"].values
     options: dict = {"rasterized": len(x) > 2000, "zorder": 3}
     ax.plot(
-        x[fitted],
-        observed[fitted],
-        "o",
-        color="black",
-        label="data",
-        markersize=3.5 if len(x) < 100 else 2,
-        **options,
+        x[fitted], observed[fitted], "o", color="black", label="data", markersize=3.5 if len(x) < 100 else 2, **options
     )
     if (held := ~fitted & ~np.isnan(observed)).any():
         ax.plot(x[held], observed[held], "D", color=style.RED, markersize=5, label="held out", **options)

@@ -120,11 +120,7 @@ def draw_boundary(
     rows = np.arange(0, plane.shape[1], -(-plane.shape[1] // _MOST_CELLS))
     places, observed = plane[rows % len(plane), rows], data["observed"].values[rows]
     for code, (name, marker) in enumerate(zip(measurement.labels, "ox^s+vD", strict=False)):
-        look: dict = {
-            "color": "0.1" if code % 2 else "0.45",
-            "markerfacecolor": "none",
-            "markeredgewidth": 0.6,
-        }
+        look: dict = {"color": "0.1" if code % 2 else "0.45", "markerfacecolor": "none", "markeredgewidth": 0.6}
         ax.plot(*places[observed == code].T, marker, label=style.entry(name), **look)
     ax.set(xlim=x[[0, -1]], ylim=y[[0, -1]])
     style.label(ax, feature_label(dataset, pair[0]), feature_label(dataset, pair[1]))

@@ -21,9 +21,7 @@ def band_of(prediction: Dataset, **where: Any) -> list[np.ndarray]:
 @style.styled()
 def plot_bands(prediction: Dataset) -> Figure:
     """What `predict` gave, with the prior's band behind the posterior's."""
-    pairs = list(product(prediction["condition"].values, prediction["observable"].values))[
-        : style.MOST_PANELS
-    ]
+    pairs = list(product(prediction["condition"].values, prediction["observable"].values))[: style.MOST_PANELS]
     figure, axes = style.panels(len(pairs), 2 if prediction.sizes["observable"] in (2, 4) else 3)
     times = prediction["time"].values
     for ax, (condition, observable) in zip(axes, pairs, strict=True):
@@ -33,9 +31,7 @@ def plot_bands(prediction: Dataset) -> Figure:
             limits = ax.get_ylim()
             prior = band_of(one, source="prior")
             style.draw_band(ax, times, prior, "prior", 0.15, color=style.GREY, linestyle="--", zorder=0.5)
-            if (
-                np.fmax.reduce(prior[2]) > 3 * np.fmax.reduce(posterior[2]) > 0
-            ):  # It would hide the posterior.
+            if np.fmax.reduce(prior[2]) > 3 * np.fmax.reduce(posterior[2]) > 0:  # It would hide the posterior.
                 ax.set_ylim(limits[0], limits[1] + (limits[1] - limits[0]) / 2)
         area = f"area {float(one['area'].sel(source='posterior')):.1f}"
         label_course(ax, prediction, observable, area if condition == PLAIN else f"{condition}: {area}")
@@ -46,10 +42,7 @@ def plot_bands(prediction: Dataset) -> Figure:
 @style.styled()
 def plot_bands_of_runs(predictions: Mapping[str, Dataset]) -> Figure:
     """Each run's posterior band, in one panel for each condition and observable."""
-    pairs = {
-        run: list(product(one["condition"].values, one["observable"].values))
-        for run, one in predictions.items()
-    }
+    pairs = {run: list(product(one["condition"].values, one["observable"].values)) for run, one in predictions.items()}
     shown = list(dict.fromkeys(pair for some in pairs.values() for pair in some))[: style.MOST_PANELS]
     figure, axes = style.panels(len(shown))
     for ax, (condition, observable) in zip(axes, shown, strict=True):

@@ -50,14 +50,10 @@ def plot_snapshots(store: Tree) -> Figure:
     width = len(columns) if 3 <= len(columns) <= 4 else 3
     figure, axes = style.panels(min(len(times) * len(columns), style.MOST_PANELS), width, (9.9 / width, 2.2))
     for ax, place in zip(axes, np.ndindex(grid.shape[:2]), strict=False):
-        ax.fill_between(
-            grid[place], observed[place], color=style.GREY, alpha=0.35, linewidth=0, label="observed"
-        )
+        ax.fill_between(grid[place], observed[place], color=style.GREY, alpha=0.35, linewidth=0, label="observed")
         for index, name in enumerate(best):
             curve = predicted[names.index(name)][place]
             ax.plot(grid[place], curve, label=style.entry(name), **style.line_style(index))
-        style.label(
-            ax, f"{columns[place[1]]} ({result['scale']} scale)", "density", f"time {times[place[0]]:g}"
-        )
+        style.label(ax, f"{columns[place[1]]} ({result['scale']} scale)", "density", f"time {times[place[0]]:g}")
     style.legend(figure)
     return figure

@@ -15,7 +15,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 BLUE, ORANGE, GREEN, PINK, SKY, RED, GREY = (
-    *("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#8C8C8C"),
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#CC79A7",
+    "#56B4E9",
+    "#D55E00",
+    "#8C8C8C",
 )
 MOST_PANELS = 24
 _COLOURS = (BLUE, ORANGE, GREEN, PINK, SKY, RED, "#000000")

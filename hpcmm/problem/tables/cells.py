@@ -13,21 +13,7 @@ TEXT = np.dtypes.StringDType()
 
 # `none` is a category of blots, and `ND` may mean "not detected", so neither is here.
 DASHES = frozenset(["-", "--", "\N{EN DASH}", "\N{EM DASH}"])
-MISSING = DASHES | {
-    "",
-    "na",
-    "n/a",
-    "n.a.",
-    "#n/a",
-    "#na",
-    "<na>",
-    "nan",
-    "-nan",
-    "null",
-    "missing",
-    "?",
-    ".",
-}
+MISSING = DASHES | {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "missing", "?", "."}
 
 _SECONDS = {
     **dict.fromkeys(["ms", "msec", "millisecond", "milliseconds"], 0.001),

@@ -82,9 +82,7 @@ def write_csv(frame: "DataFrame", target: str | Path | TextIO) -> None:
         return protect(value) if isinstance(value, str) else value
 
     safe = frame.set_axis(range(frame.shape[1]), axis=1)
-    safe = safe.apply(
-        lambda column: column.astype(object).map(guarded) if column.dtype.kind == "O" else column
-    )
+    safe = safe.apply(lambda column: column.astype(object).map(guarded) if column.dtype.kind == "O" else column)
     safe = safe.set_axis([protect(str(name)) for name in frame.columns], axis=1)
     options: dict[str, Any] = {"index": False, "na_rep": "NaN", "lineterminator": "\n"}
     if not isinstance(target, str | Path) or (Path(target).exists() and not Path(target).is_file()):

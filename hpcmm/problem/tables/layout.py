@@ -21,9 +21,7 @@ _BLOCK_CELLS = 100_000
 
 def check_size(name: str, count: int, limit: int | None = None, what: str = "cells") -> None:
     if count > (limit := limit or MAX_CELLS):
-        raise InputError(
-            f"{name} is over the limit of {limit:,} {what}. Keep only the rows and columns in use."
-        )
+        raise InputError(f"{name} is over the limit of {limit:,} {what}. Keep only the rows and columns in use.")
 
 
 def heading(cell: str) -> str:
@@ -59,12 +57,7 @@ def lay_out(name: str, rows: Iterator[Row], expect: Sequence[str], header: bool 
             line, top = head[first]
     notes = [f"Skipped the text above line {line} as a title."] if first else []
     notes.append(f"The header is on line {line}." if header else "There is no header.")
-    if (
-        header
-        and len(top) > 1
-        and len(head) > first + 2
-        and _is_units(head[first + 1][1], head[first + 2][1])
-    ):
+    if header and len(top) > 1 and len(head) > first + 2 and _is_units(head[first + 1][1], head[first + 2][1]):
         raise InputError(
             f"{name}, line {head[first + 1][0]} looks like a row of units. Delete it, and declare the units "
             "in the scenario or in the headings, as in 'time (min)'."
@@ -102,8 +95,7 @@ def _is_units(row: Sequence[str], below: Sequence[str]) -> bool:
     """Whether the row has only words, and has them only above numbers."""
     filled = [pair for pair in zip(row, below, strict=False) if pair[0].strip("-=").lower() not in MISSING]
     return bool(filled) and all(
-        cells.is_number(number) and not re.match(r"[-+<>#]|\.?\d|inf", word, re.IGNORECASE)
-        for word, number in filled
+        cells.is_number(number) and not re.match(r"[-+<>#]|\.?\d|inf", word, re.IGNORECASE) for word, number in filled
     )
 
 
@@ -122,8 +114,7 @@ def _first_row(head: Sequence[list[str]], expect: Sequence[str]) -> int:
     by_shape = next(
         index
         for index, (row, count) in enumerate(zip(head, counts, strict=True))
-        if not comment[index]
-        and (count >= usual or (count > 1 and count + (not row[0]) >= usual) or _is_data(row))
+        if not comment[index] and (count >= usual or (count > 1 and count + (not row[0]) >= usual) or _is_data(row))
     )
     found = [expected_in(row, expect) for row in head]
     by_name = max(range(len(head)), key=lambda index: (found[index], counts[index] > 1, -index))

@@ -118,9 +118,7 @@ def _read_fcs(path: Path) -> Table:
     except Exception as error:  # FlowIO lets many kinds through on a damaged file.
         raise InputError(f"{path} cannot be read as FCS ({error}). Export it again.") from None
     channels, stains = described.pnn_labels, [stain.strip() for stain in described.pns_labels]
-    notes = [
-        "Each FCS channel answers to its stain and to its detector. Gain and log amplification are undone."
-    ]
+    notes = ["Each FCS channel answers to its stain and to its detector. Gain and log amplification are undone."]
     if {"spill", "spillover"} & described.text.keys():
         notes.append("The file's spillover matrix is not applied: export compensated values.")
     return Table(

@@ -120,9 +120,7 @@ class Table:
             if not typed:
                 return float(scaled(value))
             if cells.seconds_in(typed) is None:
-                raise ValueError(
-                    "is not a time. Type a number, with ms, s, min, h or d if you like, or h:mm:ss"
-                )
+                raise ValueError("is not a time. Type a number, with ms, s, min, h or d if you like, or h:mm:ss")
             if to_unit is None:
                 raise ValueError("has a unit, but the model's unit of time is not declared. Declare it")
             return cells.convert_time(value, typed, to_unit)
@@ -172,9 +170,7 @@ class Table:
         digits, rest = cells.split_quantity(cell.removeprefix("'")) or ("", "")
         marks = cells.marks_of(digits) if digits else []
         if not marks:
-            raise ValueError(
-                "is not a number. Type a number, or leave the cell empty if nothing was measured"
-            )
+            raise ValueError("is not a number. Type a number, or leave the cell empty if nothing was measured")
         if cells.reads_two_ways(digits):
             if self.decimal is None:
                 either = " or ".join(f"{cells.to_float(digits, mark):g}" for mark in marks)

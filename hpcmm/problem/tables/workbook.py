@@ -68,9 +68,7 @@ def _choose(path: Path, book: Any, expect: Sequence[str], sheet: str | None) -> 
             scores[page.title] = max(expected_in(row, expect) for _, row in head)
     best = [title for title, score in scores.items() if score == max(scores.values())]
     if len(best) > 1:
-        raise InputError(
-            f'{path}: the table could be on {" or ".join(best)}. Choose one: sheet = "{best[0]}".'
-        )
+        raise InputError(f'{path}: the table could be on {" or ".join(best)}. Choose one: sheet = "{best[0]}".')
     return book[best[0]] if best else book.worksheets[0]
 
 

@@ -1,0 +1,47 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# Where the published data are, if they are not to be downloaded.
+DATA := $(if $(DATA_DIR),--data-dir $(DATA_DIR))
+
+.PHONY: demo test lint bench studies
+
+demo: $(VENV)/.installed
+	$(BIN)/hpcmm run scenarios/aearm/fluorescence.toml --out results/demo.zarr
+	$(BIN)/hpcmm report results/demo.zarr --out results/demo.html
+
+test: lint
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.installed-dev,bench
+	$(BIN)/python -m benchmarks.solver
+	$(BIN)/python -m benchmarks.features
+	$(BIN)/python -m benchmarks.large_network
+	$(BIN)/python -m benchmarks.selection_speed
+	$(BIN)/python -m benchmarks.analysis_speed
+	$(BIN)/python -m benchmarks.samplers
+
+studies: $(VENV)/.installed-dev
+	$(BIN)/python -m benchmarks.prior_accuracy
+	$(BIN)/python -m benchmarks.calibration_ranks
+	$(BIN)/python -m benchmarks.convergence --out results $(DATA)
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet uv
+
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable
+
+$(VENV)/.installed: setup.cfg | $(BIN)/uv
+	$(INSTALL) .
+	touch $@
+
+$(VENV)/.installed-%: setup.cfg | $(BIN)/uv
+	$(INSTALL) ".[$*]"
+	touch $@

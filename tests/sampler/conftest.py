@@ -1,0 +1,80 @@
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from hpcmm.problem import Priors
+from hpcmm.problem.families import make_prior
+from hpcmm.problem.scenario import ParameterSpec
+from hpcmm.sampler import Sampler, Settings
+from hpcmm.sampler.convergence import ess_mean
+
+
+@dataclass
+class Toy:
+    """A target whose readings are the natural values of the solved coordinates."""
+
+    priors: Priors
+    likelihood: object
+    solved: np.ndarray
+    cells: int = 1
+    rough: object = None
+    solves: int = 0
+    causes = ("ok", "fell over")
+
+    def draw_prior(self, uniforms):
+        return self.priors.draw(uniforms)
+
+    def log_prior(self, points):
+        return self.priors.log_density(points)
+
+    def solve(self, points):
+        self.solves += len(points)
+        return np.ascontiguousarray(self.priors.to_natural(points)[:, self.solved]), np.zeros(len(points), int)
+
+    def score(self, points, readings):
+        values = self.priors.to_natural(points)
+        values[:, self.solved] = readings
+        log_likelihood = self.likelihood(values)
+        return log_likelihood, np.isnan(log_likelihood).astype(int)
+
+
+@pytest.fixture
+def toy():
+    def make(priors, likelihood=lambda x: np.zeros(len(x)), solved=None, **more):
+        made = {f"p{i}": make_prior(ParameterSpec(**spec), None, False, "test") for i, spec in enumerate(priors)}
+        return Toy(Priors(made), likelihood, np.array(solved or [True] * len(priors)), **more)
+
+    return make
+
+
+@pytest.fixture
+def sample():
+    def run(target, steps, seed=0, **settings):
+        """The latter two thirds of the draws after warm-up, in natural units; and the sampler."""
+        sampler, pieces = Sampler(target, Settings(**settings), seed), []
+        while sampler.warming or sampler.step < sampler.warmup.end + steps:
+            warming = sampler.warming
+            draws = sampler.merge(sampler.advance(range(sampler.settings.chains), sampler.steps_to_meeting))
+            pieces += [] if warming else [draws.points]
+        points = np.concatenate(pieces, axis=1)
+        return target.priors.to_natural(points[:, points.shape[1] // 3 :]), sampler
+
+    return run
+
+
+@pytest.fixture
+def agrees():
+    def check(draws, truth, moments=True, least_ess=150):
+        """Mean, variance and five quantiles of (chain, draw), each within Monte Carlo error of the truth's."""
+        checks = [(draws <= truth.ppf(q), q, np.sqrt(q * (1 - q))) for q in (0.05, 0.25, 0.5, 0.75, 0.95)]
+        if moments:
+            squares = (draws - truth.mean()) ** 2
+            checks += [(draws, truth.mean(), truth.std()), (squares, truth.var(), squares.std())]
+        for series, expected, spread in checks:
+            ess = ess_mean(series.astype(float))
+            assert ess > least_ess
+            assert abs(series.mean() - expected) < stats.norm.isf(1e-5) * spread / np.sqrt(ess)
+
+    return check

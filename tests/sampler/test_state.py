@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from hpcmm.pool import limit_threads
+from hpcmm.sampler import Sampler, Settings
+
+WIDE = {"prior": "normal", "mean": 0, "sd": 5}
+
+
+def bowl(x):
+    return -(x[:, 0] ** 2) - 9 * (x[:, 1] - x[:, 2]) ** 2
+
+
+def draws_of(target, options, steps, seed=3, rng=None):
+    """With `rng`, rounds are cut, chains shared out and the sampler rebuilt from its snapshot, at random."""
+    sampler, pieces = Sampler(target, options, seed), []
+    while sampler.step < steps:
+        count, parts = min(sampler.steps_to_meeting, steps - sampler.step), [range(4)]
+        if rng:
+            count, cut = int(rng.integers(1, count + 1)), int(rng.integers(5))
+            parts = [range(cut), range(cut, 4)]
+            if rng.random() < 0.3:
+                snapshot, sampler = sampler.snapshot(), Sampler(target, options, seed)
+                sampler.restore(snapshot)
+        with limit_threads(int(rng.integers(1, 4)) if rng else 1):
+            pieces.append(sampler.merge([report for part in parts for report in sampler.advance(part, count)]))
+    return [np.concatenate(field, axis=1) for field in zip(*pieces, strict=True)]
+
+
+@pytest.mark.parametrize("way", ["tempered", "plain", "costly", "rough"])
+@settings(max_examples=4, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.integers(0, 1000))
+def test_draws_depend_on_the_seed_alone(toy, way, seed):
+    target = toy([WIDE] * 3, bowl, [True, True, False], cells=1 if way in ("tempered", "plain") else 99)
+    if way == "rough":
+        target.rough = toy([WIDE] * 3, lambda x: 0.9 * bowl(x), [True, True, False], cells=50)
+    options = Settings(tempered=way != "plain", warmup=40, history_thin=5, thin=3)
+    undisturbed = draws_of(target, options, 63)
+    for expected, found in zip(
+        undisturbed, draws_of(target, options, 63, rng=np.random.default_rng(seed)), strict=True
+    ):
+        assert np.array_equal(expected, found)
+
+
+def test_chains_and_seeds_have_their_own_streams(toy):
+    first, second = (draws_of(toy([WIDE] * 3, bowl), Settings(), 100, seed)[0] for seed in (1, 2))
+    assert len({chain.tobytes() for chain in (*first, *second)}) == 8
+
+
+def test_adaptation_ends_with_warm_up_and_memory_is_bounded(toy, sample):
+    _, sampler = sample(toy([WIDE] * 3, bowl), 0, warmup=100, history_thin=1, temperatures=3)
+    before = sampler.snapshot()
+    for _ in range(2500):
+        sampler.merge(sampler.advance(range(4), 1))
+    after = sampler.snapshot()
+    assert all(
+        np.array_equal(before[name], after[name]) for name in before if name.startswith(("tuning", "directions"))
+    )
+    assert sampler.archive.stride > 1
+    assert {name: a.shape for name, a in before.items()} == {name: a.shape for name, a in after.items()}
+
+
+def test_options_go_by_pydream_names_too():
+    options = Settings(nchains=6, nCR=25, DEpairs=2, crossover_burnin=50, lamb=0.1, zeta=1e-9)
+    assert (options.chains, options.crossovers, options.pairs, options.warmup) == (6, 25, 2, 50)
