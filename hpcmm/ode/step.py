@@ -1,6 +1,7 @@
 """One whole Rosenbrock step with its error control, written as a program."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from hpcmm.network.formula import TIME, names_in
 from hpcmm.ode import layout, rodas4
@@ -129,9 +130,10 @@ class _StepWriter:
         error = compute("if", compute("<", self.least_pivot, 0.0), _MOST_SHRINK**-8, error)
         accepted = compute("<=", error, 1.0)
 
+        vectors: list[Sequence[Operand]] = [self.state, new, *stages[:-1]]
         for slots, readout in zip(self.dense, self.system.readouts, strict=True):
             start, end, *along = (
-                program.dot((vector[i], weight) for i, weight in readout) for vector in (self.state, new, *stages[:-1])
+                program.dot((vector[i], weight) for i, weight in readout) for vector in vectors
             )
             bends = [program.dot(zip(along, row, strict=True)) for row in rodas4.DENSE]
             for slot, value in zip(slots, (start, end, *bends), strict=True):

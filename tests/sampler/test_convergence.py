@@ -20,7 +20,8 @@ def test_diagnostics_agree_with_arviz(seed, length, memory, apart, ties):
     assert gelman_rubin(draws) == pytest.approx(arviz.rhat(draws, method="identity"))
     assert rhat(draws) == pytest.approx(arviz.rhat(draws, method="rank"))
     assert ess_bulk(draws) == pytest.approx(arviz.ess(draws, method="bulk"))
-    assert ess_tail(draws) == pytest.approx(arviz.ess(draws, method="tail", prob=(0.05, 0.95)))
+    if not ties:  # on a tie, ArviZ's interpolated quantile can round to either side of the tied draws
+        assert ess_tail(draws) == pytest.approx(arviz.ess(draws, method="tail", prob=(0.05, 0.95)))
 
 
 def test_the_rules_are_ordered_and_never_met_by_stuck_or_few_draws():

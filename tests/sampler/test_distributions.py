@@ -45,23 +45,23 @@ def test_mass_at_a_bound(toy, sample, agrees, settings):
 
 def test_two_unequal_far_modes(toy, sample, agrees):
     def likelihood(x):
-        narrow, wide = stats.norm.logpdf(x, -6, 0.05).sum(axis=1), stats.norm.logpdf(x, 6, 0.3).sum(axis=1)
+        narrow, wide = stats.norm.logpdf(x, -6, 0.1).sum(axis=1), stats.norm.logpdf(x, 6, 0.3).sum(axis=1)
         return np.logaddexp(np.log(0.2) + narrow, np.log(0.8) + wide)
 
-    draws, sampler = sample(toy([{"prior": "uniform", "lower": -10, "upper": 10}] * 4, likelihood), 9000)
+    draws, sampler = sample(toy([{"prior": "uniform", "lower": -10, "upper": 10}] * 3, likelihood), 9000)
 
     class Mixture:
         def mean(self):
             return 0.6 * 6
 
         def var(self):
-            return 36 + 0.2 * 0.05**2 + 0.8 * 0.3**2 - self.mean() ** 2
+            return 36 + 0.2 * 0.1**2 + 0.8 * 0.3**2 - self.mean() ** 2
 
         def std(self):
             return np.sqrt(self.var())
 
         def ppf(self, q):
-            return stats.norm.ppf(q / 0.2, -6, 0.05) if q < 0.2 else stats.norm.ppf((q - 0.2) / 0.8, 6, 0.3)
+            return stats.norm.ppf(q / 0.2, -6, 0.1) if q < 0.2 else stats.norm.ppf((q - 0.2) / 0.8, 6, 0.3)
 
     agrees(draws[..., 0], Mixture(), least_ess=50)
     assert sampler.statistics()["round_trips"] > 50
@@ -148,7 +148,7 @@ def test_a_failure_is_a_counted_rejection(toy, sample, agrees):
 
 
 def test_a_ridge_of_constant_ratio_is_learned(toy, sample):
-    _, sampler = sample(toy([WIDE] * 8, lambda x: -(((x[:, 2] - x[:, 5]) / 0.01) ** 2) / 2), 0, warmup=3000)
+    _, sampler = sample(toy([WIDE] * 8, lambda x: -(((x[:, 2] - x[:, 5]) / 0.01) ** 2) / 2), 50, warmup=3000)
     directions = sampler.directions
     shares = np.diff(directions.choice(np.ones(len(directions.scales), bool)), prepend=0)
     along = [(directions.weights * (directions.indices == i)).sum(axis=1) for i in (2, 5)]

@@ -26,6 +26,7 @@ def draws_of(target, options, steps, seed=3, rng=None):
                 sampler.restore(snapshot)
         with limit_threads(int(rng.integers(1, 4)) if rng else 1):
             pieces.append(sampler.merge([report for part in parts for report in sampler.advance(part, count)]))
+    pieces = [piece._replace(log_likelihood=piece.log_likelihood[..., :4]) for piece in pieces]  # rungs come and go
     return [np.concatenate(field, axis=1) for field in zip(*pieces, strict=True)]
 
 
@@ -50,7 +51,7 @@ def test_chains_and_seeds_have_their_own_streams(toy):
 
 
 def test_adaptation_ends_with_warm_up_and_memory_is_bounded(toy, sample):
-    _, sampler = sample(toy([WIDE] * 3, bowl), 0, warmup=100, history_thin=1, temperatures=3)
+    _, sampler = sample(toy([WIDE] * 3, bowl), 10, warmup=100, history_thin=1, temperatures=3)
     before = sampler.snapshot()
     for _ in range(2500):
         sampler.merge(sampler.advance(range(4), 1))
