@@ -100,7 +100,7 @@ def world() -> Exchange:
     except (ImportError, RuntimeError) as error:
         raise InputError(
             f"A launcher started several processes, but no MPI library loads ({str(error).splitlines()[0]}). "
-            "Load the site's MPI module, or install hpcmm[mpich]."
+            "Load the site's MPI module, or `pip install mpich`."
         ) from error
     if variable and MPI.COMM_WORLD.size != expected:
         raise InputError(

@@ -13,6 +13,8 @@ from hpcmm.ode.system import System
 
 _SAFETY, _MOST_SHRINK, _MOST_GROWTH = 0.9, 0.2, 6.0
 _LEAST_ERROR = 1e-4  # squared; keeps one lucky step from throwing the step-size prediction
+_ERROR_PER_KINK = 0.05
+_LONGEST_TIMED_STEP = 0.01  # as a share of the stretch
 _TINY = 1e-300
 
 Products = list[tuple[Operand, Operand]]
@@ -31,6 +33,7 @@ class _StepWriter:
         self.parameters = program.variables(len(system.parameters), steady=True)
         self.state = program.variables(self.size)
         self.dense = [program.variables(layout.DENSE_TERMS) for _ in system.readouts]
+        self.last_slopes = program.variables(len(system.readouts))
         self.point, self.increment = program.variables(self.size), program.variables(self.size)
         self.stage_elapsed, self.inverse_step, self.least_pivot = program.variables(3)
         self.timed = any(TIME in names_in(rate) for rate, _ in system.reactions)
@@ -70,6 +73,8 @@ class _StepWriter:
     def _write_factor(self) -> SparseLU:
         program = self.program
         remaining = program.subtract(layout.SPAN, layout.ELAPSED)
+        if self.timed:  # a model at rest would otherwise leap over a smooth pulse
+            remaining = program.compute("min", remaining, program.multiply(layout.SPAN, _LONGEST_TIMED_STEP))
         program.assign(layout.STEP, program.compute("min", layout.STEP, remaining))
         program.assign(self.inverse_step, program.compute("/", 1.0, layout.STEP))
 
@@ -125,20 +130,14 @@ class _StepWriter:
             for estimate, size in zip(stages[-1], sizes, strict=True)
         ]
         error = program.multiply(program.dot((ratio, ratio) for ratio in ratios), 1 / max(self.size, 1))
+        kinks, end_slopes = self._write_dense_output(stages, new, sizes, floor)
+        error = compute("max", kinks, error)
         # A negative pivot means growth faster than the step can follow, which an implicit step would damp
         # away unseen. A sum that is NaN or infinite fails the comparison below by itself.
         error = compute("if", compute("<", self.least_pivot, 0.0), _MOST_SHRINK**-8, error)
         accepted = compute("<=", error, 1.0)
 
-        vectors: list[Sequence[Operand]] = [self.state, new, *stages[:-1]]
-        for slots, readout in zip(self.dense, self.system.readouts, strict=True):
-            start, end, *along = (
-                program.dot((vector[i], weight) for i, weight in readout) for vector in vectors
-            )
-            bends = [program.dot(zip(along, row, strict=True)) for row in rodas4.DENSE]
-            for slot, value in zip(slots, (start, end, *bends), strict=True):
-                program.assign(slot, value)
-        for slot, value in zip(self.state, new, strict=True):
+        for slot, value in zip([*self.state, *self.last_slopes], [*new, *end_slopes], strict=True):
             program.assign(slot, compute("if", accepted, value, slot))
 
         remaining = program.subtract(layout.SPAN, layout.ELAPSED)
@@ -156,6 +155,32 @@ class _StepWriter:
         }
         for slot, value in updates.items():
             program.assign(slot, value)
+
+    def _write_dense_output(
+        self, stages: list[list[int]], new: list[Operand], sizes: list[Operand], floor: Operand
+    ) -> tuple[Operand, list[Operand]]:
+        """Gives the interpolation's largest squared error ratio, and each readout's slope at the step's end.
+
+        A fast species follows the slow ones exactly at the ends of a step, however long that is, so the method's
+        own estimate does not see what it does in between. The kink where two steps' curves meet does.
+        """
+        program, compute = self.program, self.program.compute
+        vectors: list[Sequence[Operand]] = [self.state, new, *stages[:-1]]
+        worst: Operand = 0.0
+        end_slopes = []
+        for slots, last_slope, readout in zip(self.dense, self.last_slopes, self.system.readouts, strict=True):
+            start, end, *along = (program.dot((vector[i], weight) for i, weight in readout) for vector in vectors)
+            bend, twist = (program.dot(zip(along, row, strict=True)) for row in rodas4.DENSE)
+            for slot, value in zip(slots, (start, end, bend, twist), strict=True):
+                program.assign(slot, value)
+            rise = program.subtract(end, start)
+            end_slopes.append(program.multiply(program.subtract(rise, program.add(bend, twist)), self.inverse_step))
+            kink = program.subtract(program.add(rise, bend), program.multiply(last_slope, layout.STEP))
+            size = program.dot((sizes[i], abs(weight)) for i, weight in readout)
+            ratio = compute("/", kink, program.fma(size, layout.RTOL, floor))
+            worst = compute("max", program.multiply(ratio, ratio), worst)
+        # A cell's first step has none before it, and is tiny.
+        return compute("if", layout.LAST_STEP, program.multiply(worst, _ERROR_PER_KINK**2), 0.0), end_slopes
 
     def _growth(self, error: Operand, accepted: Operand) -> Operand:
         """The factor on the step size: the smaller of the classic one and Gustafsson's prediction."""

@@ -9,7 +9,7 @@ from hpcmm.errors import InputError, suggest
 from hpcmm.jit import compiled
 from hpcmm.measurement import Data, Measurement, Options, Values
 from hpcmm.measurement.steps import Known, apply_steps, names_after
-from hpcmm.problem.rows import ExperimentKey, Planner, RowPlan, feature_name, matching
+from hpcmm.problem.rows import ExperimentKey, Planner, RowPlan, described, feature_name, matching
 from hpcmm.problem.scenario import DataSpec
 from hpcmm.problem.tables import Table
 from hpcmm.problem.toml import keys_of, refuse_unknown_keys, validate
@@ -44,6 +44,8 @@ class Dataset:
         observed = np.any([whole.texts(column) != "" for column in options.outcomes()], axis=0)
         fitted = chosen & observed & ~held_out & (rows != DESIGN)
         self.missing, self.held_out = (int((chosen & ~observed).sum()), int((chosen & observed & held_out).sum()))
+        # A row that says neither what was seen nor when or where, such as a footnote, asks for no prediction.
+        chosen &= observed | described(whole, spec, planner, place)
         self.source_rows = np.flatnonzero(fitted if rows == FITTED else chosen)
         if not len(self.source_rows):
             raise InputError(

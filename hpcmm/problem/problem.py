@@ -40,7 +40,9 @@ class Problem:
         causes: the name of each status code; 0 is "ok".
     """
 
-    def __init__(self, sources: Sources, rows: str = FITTED, rtol: float | None = None) -> None:
+    def __init__(
+        self, sources: Sources, rows: str = FITTED, rtol: float | None = None, last_time: float | None = None
+    ) -> None:
         self.sources, self.scenario, self._rows = sources, sources.scenario, rows
         scenario, place = self.scenario, sources.name
         self.rtol = rtol or scenario.simulation.rtol or DEFAULT_RTOL
@@ -68,6 +70,8 @@ class Problem:
             for name, spec in scenario.data.items()
         }
         parameters.refuse_unused()
+        # Rows that are only predicted must not stretch the grid, on which the fitted rows' features depend.
+        self._last_time = self._find_last_time() if last_time is None else last_time
         self.nominal, self.columns = parameters.nominal, parameters.columns
         self.priors = Priors(parameters.priors)
         self.names = self.priors.names
@@ -139,9 +143,7 @@ class Problem:
     def grid(self, start: float = 0.0) -> np.ndarray:
         """The even times on which features are found and bands are drawn."""
         simulation = self.scenario.simulation
-        times = np.concatenate([[start], *(dataset.plan.times for dataset in self.datasets.values())])
-        at = [f.at for spec in self.scenario.data.values() for f in spec.features if isinstance(f.at, float)]
-        duration = simulation.duration or max([times[np.isfinite(times)].max(), *at]) - start
+        duration = simulation.duration or self._last_time - start
         if duration <= 0:
             raise InputError(f"{self.sources.name}: say how long to simulate: give `duration` under [simulation].")
         return np.linspace(start, start + duration, simulation.points)
@@ -171,7 +173,7 @@ class Problem:
         self.log_likelihood(self.values())
 
     def with_tolerance(self, rtol: float) -> "Problem":
-        return Problem(self.sources, self._rows, rtol)
+        return Problem(self.sources, self._rows, rtol, self._last_time)
 
     def for_prediction(self, tables: Mapping[str, Any] | None = None) -> "Problem":
         """The same parameters, over all rows: also those missing or held out.
@@ -179,7 +181,9 @@ class Problem:
         `tables` replaces some data sets' tables; keep the fitted rows in them, and add rows without values.
         """
         replaced = {f"data.{name}": read_table(table) for name, table in (tables or {}).items()}
-        return Problem(replace(self.sources, tables={**self.sources.tables, **replaced}), ALL, self.rtol)
+        return Problem(
+            replace(self.sources, tables={**self.sources.tables, **replaced}), ALL, self.rtol, self._last_time
+        )
 
     def bundle(self) -> dict[str, bytes]:
         """All that is needed to make this problem again without its files. `priors.json` can be read alone."""
@@ -200,7 +204,12 @@ class Problem:
         return differences(files, self.bundle())
 
     def __reduce__(self) -> tuple:
-        return Problem, (self.sources, self._rows, self.rtol)
+        return Problem, (self.sources, self._rows, self.rtol, self._last_time)
+
+    def _find_last_time(self) -> float:
+        at = [f.at for spec in self.scenario.data.values() for f in spec.features if isinstance(f.at, float)]
+        times = np.concatenate([at, *(dataset.plan.times for dataset in self.datasets.values())])
+        return times[np.isfinite(times)].max(initial=-np.inf)
 
     def _experiments(self, planner: Planner) -> list[Experiment]:
         experiments: list[Experiment] = []

@@ -63,6 +63,19 @@ def matching(table: Table, wanted: Filter) -> np.ndarray:
     return mask
 
 
+def described(table: Table, spec: DataSpec, planner: Planner, place: str) -> np.ndarray:
+    """The rows that have all that it takes to simulate them."""
+    columns = [spec.time, spec.condition_column, spec.cell, *(f.observable_column for f in spec.all_features)]
+    columns += _setting_columns(table, spec, planner, place)
+    return np.all([np.ones(len(table), bool), *(table.texts(column) != "" for column in columns if column)], axis=0)
+
+
+def _setting_columns(table: Table, spec: DataSpec, planner: Planner, place: str) -> list[str]:
+    """The columns that `set` uses. The model's names win over a column's, unless it is spelled exactly so."""
+    used = set().union(*(names_in(parse(text, f"{place}.set")) for text in spec.set.values()))
+    return [n for n in sorted(used) if n in table.columns or (n not in planner.network.names and table.has(n))]
+
+
 def feature_name(spec: FeatureSpec, number: int) -> str:
     if spec.name:
         return spec.name
@@ -93,9 +106,7 @@ class RowPlan:
         if spec.condition_column:
             data.require(self.conditions != "", spec.condition_column, "Name one of the scenario's conditions.")
 
-        used = set().union(*(names_in(parse(text, f"{place}.set")) for text in spec.set.values()))
-        # The model's names win over a column's, unless the column is spelled exactly so.
-        columns = [n for n in sorted(used) if n in table.columns or (n not in planner.network.names and table.has(n))]
+        columns = _setting_columns(table, spec, planner, place)
         self.settings = {name: table.numbers(name, spec.units.get(name)) for name in columns}
         for name, numbers in self.settings.items():
             data.require(~np.isnan(numbers), name, "Each observation needs a number here. Give one, or drop the row.")

@@ -110,7 +110,7 @@ def _mpi() -> tuple[State, str]:
     try:
         library = _output(sys.executable, "-c", _LIBRARY_PROBE)
     except HpcmmError:
-        return "absent", "No library loads. For several ranks, load the site's MPI or install hpcmm[mpich]."
+        return "absent", "No library loads. For several ranks, load the site's MPI or `pip install mpich`."
     if not (launcher := shutil.which("mpiexec")):
         if (beside := Path(sys.executable).with_name("mpiexec")).exists():
             return "warning", f"{library} loads, but its mpiexec is not on PATH. Add {beside.parent}."

@@ -99,6 +99,18 @@ def test_general_rates_match_scipy(rate, looped):
     assert result.steps[0] < 600
 
 
+@pytest.mark.parametrize("rtol", [1e-3, 1e-6])
+def test_a_species_in_fast_equilibrium_is_right_between_steps(rtol):
+    model, times = network({"y": "1e8 * (a^4 / (1e5 + a^4) - y)", "a": "1"}, {"y": 0, "a": 0}), np.linspace(0, 50, 201)
+    values = Simulator(model, ["y"], rtol=rtol).run(times).values[0, 0]
+    assert values == pytest.approx(times**4 / (1e5 + times**4), abs=10 * rtol)
+
+
+def test_a_smooth_pulse_is_not_stepped_over():
+    model = network({"x": "exp(-((time - 700) / 4)^2)"}, {"x": 1})
+    assert Simulator(model).run([0, 1000]).values[0, 0, 1] == pytest.approx(1 + 4 * np.sqrt(np.pi), rel=3e-3)
+
+
 def test_stiff_robertson():
     model = network(
         {"a": "-0.04 * a + 1e4 * b * c", "b": "0.04 * a - 1e4 * b * c - 3e7 * b^2", "c": "3e7 * b^2"},

@@ -214,3 +214,10 @@ def test_classical_fit_feeds_evaluate(conversion):
     fitted = hpcmm.fit(problem := hpcmm.build(model=conversion, data={"d": blot}))
     assert fitted.iloc[0].tolist() == pytest.approx([2, 4, 4], rel=0.25)
     assert hpcmm.evaluate(problem, fitted).status[0] == "ok"
+
+
+def test_rows_to_predict_leave_the_fitted_rows_as_they_were(conversion):
+    table = {"t": [1, 2, 9, None], "value": [0.5, 1, None, None], "note": ["", "", "", "a footnote"]}
+    problem = hpcmm.build(model=conversion, data={"d": course(table, normalize="max")})
+    assert seen(problem.for_prediction()) == pytest.approx(made([1, 2, 9]) / made(2), rel=1e-3)
+    assert seen(problem) == pytest.approx(made([1, 2]) / made(2), rel=1e-3)
