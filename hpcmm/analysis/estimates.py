@@ -55,7 +55,7 @@ def estimate(draws: np.ndarray, prior: Priors | None = None) -> Estimate:
         if prior:
             before, after = prior_quantiles(prior), prior.from_natural(draws[..., None])
             learned = [1 - after.var() / before.var(), (after.mean() - before.mean()) / before.std()]
-        tests = (convergence.gelman_rubin, convergence.rhat, convergence.ess_bulk, convergence.ess_tail)
+        tests = (convergence.worst_gelman_rubin, convergence.rhat, convergence.ess_bulk, convergence.ess_tail)
         spread = [draws.mean(), draws.std(), *np.quantile(draws, [0.5, 0.025, 0.975])]
         return Estimate(*map(float, [*spread, *(test(draws) for test in tests), *learned]))
 

@@ -19,6 +19,15 @@ def gelman_rubin(draws: np.ndarray) -> float:
     return float(np.sqrt((count - 1) / count + between))
 
 
+def worst_gelman_rubin(draws: np.ndarray) -> float:
+    """The classic statistic of the values, or of their logarithms if they have any and that is larger.
+
+    Among rates that span decades, the few largest draws swamp W, and the statistic of the values alone is near 1
+    however far apart the chains are.
+    """
+    return float(np.max([gelman_rubin(scaled) for scaled in (draws, np.log(draws) if (draws > 0).all() else draws)]))
+
+
 def rhat(draws: np.ndarray) -> float:
     """The larger of the rank-normalised split R-hats of the draws and of their distances from the median."""
     if draws.shape[1] < 4:
@@ -55,7 +64,7 @@ class Rule:
         """Whether one parameter's draws, in natural units, meet the rule."""
         return (
             draws.shape[1] >= LEAST_DRAWS
-            and (self.max_gelman_rubin is None or gelman_rubin(draws) <= self.max_gelman_rubin)
+            and (self.max_gelman_rubin is None or worst_gelman_rubin(draws) <= self.max_gelman_rubin)
             and (self.max_rhat is None or rhat(draws) <= self.max_rhat)
             and (self.min_ess is None or (ess_bulk(draws) >= self.min_ess and ess_tail(draws) >= self.min_ess))
         )

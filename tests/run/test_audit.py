@@ -31,9 +31,24 @@ def test_draws_without_an_accurate_solution_cannot_vouch(share, passed):
 
 
 @pytest.fixture
-def sloppy(tmp_path):
+def loose(tmp_path):
     """Precise data, whose truth is k = (1, 0.3), and a solver that is far too loose for them."""
     return hpcmm.load(write_scenario(tmp_path, "[simulation]\nrtol = 0.1", sd=0.002))
+
+
+@pytest.fixture
+def sloppy(loose, monkeypatch):
+    """The same where warm-up's look at the solver sees nothing, so that all rests on the last audit."""
+    monkeypatch.setattr("hpcmm.run.audit.sufficient_rtol", lambda log_weights, rtol: rtol)
+    return loose
+
+
+def test_warm_up_tightens_the_tolerance_once_however_it_is_interrupted(loose, tmp_path):
+    whole = hpcmm.calibrate(loose, tmp_path / "a.zarr", max_steps=2000, progress=False)
+    assert (whole.status.rtol, whole.status.audits, whole.status.first_draw) == (0.001, [], 0)
+    for steps in (1499, 1500, 1500, 1501, 2000):
+        hpcmm.calibrate(loose, tmp_path / "b.zarr", max_steps=steps, progress=False)
+    assert contents(tmp_path / "b.zarr") == contents(whole.path)
 
 
 def errors_in_sd(run):

@@ -34,6 +34,12 @@ def test_the_rules_are_ordered_and_never_met_by_stuck_or_few_draws():
     assert met(chains(0, 2000, apart=1)) == met(np.ones((4, 2000))) == met(chains(0, 20)) == [False] * 3
 
 
+def test_chains_decades_apart_do_not_meet_the_paper_rule():
+    rates = 10 ** (1.5 * chains(0, 2000, apart=0.8))
+    assert gelman_rubin(rates) < 1.05
+    assert not RULES["paper"].met(rates)
+
+
 @given(st.lists(st.integers(0, 90), min_size=1, max_size=12))
 def test_the_monitor_is_bounded_and_blind_to_pieces(sizes):
     draws = np.arange(2.0 * (sum(sizes) + 1)).reshape(2, -1, 1)
