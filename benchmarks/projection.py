@@ -2,7 +2,7 @@
 
 Efficiency is the share of the cores' time that goes into steps. Chains grow with the cores. A round costs
 
-    steps * (serial part + solve spread over the chain's cores, by the pool's own plan) + meeting + storing.
+    serial part + (each solve spread over the chain's cores, by the pool's own plan) + meeting + storing.
 
 The merge is measured at the full number of chains, and the pool's messages on loopback. Assumed: the network
 below, threads that add 0.85 of a core each, and chains that are equally fast. Left out: start-up, and the
@@ -39,9 +39,9 @@ LAYOUTS = {"ordinal_60s": ((64, 1), (512, 1), (4096, 1)), "nominal": ((4, 4), (3
 
 @dataclass
 class Compute:
-    """Seconds of one chain's step on one core."""
+    """Seconds of one chain's round on one core: each call of the solver, and all the rest."""
 
-    solve: float
+    solves: list[float]
     serial: float
 
 
@@ -89,18 +89,22 @@ def measure_compute(sampler: Sampler) -> Compute:
     """Times one chain, as a rank would run it, after warm-up."""
     while sampler.step <= sampler.warmup.end:
         sampler.merge(sampler.advance(range(2), sampler.meeting_steps))
-    solving, solve = [], sampler.target.solve
+    solving = []
 
-    def timed(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        started = time.thread_time()
-        result = solve(points)
-        solving.append(time.thread_time() - started)
-        return result
+    def timed(solve: Callable) -> Callable:
+        def call(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            started = time.thread_time()
+            result = solve(points)
+            solving.append(time.thread_time() - started)
+            return result
 
-    sampler.target.solve = timed  # type: ignore[method-assign]
-    count = sampler.meeting_steps
-    whole = median_seconds(lambda: sampler.advance(range(1), count), 1)
-    return Compute(sum(solving) / count, (whole - sum(solving)) / count)
+        return call
+
+    sampler.advance(range(1), 1)
+    for target in filter(None, (sampler.target, sampler.target.rough)):
+        target.solve = timed(target.solve)
+    whole = median_seconds(lambda: sampler.advance(range(1), sampler.meeting_steps), 1)
+    return Compute(solving, whole - sum(solving))
 
 
 def meeting_seconds(sampler: Sampler, arrays: list[np.ndarray], chains: int, repeats: int) -> dict[str, float]:
@@ -131,11 +135,14 @@ def main() -> None:
     print("|---|---|---|---|---|---|---|---|")
     for scenario, layouts in LAYOUTS.items():
         target = hpcmm.load(SCENARIOS / f"{scenario}.toml").target()
-        warmup = 20 if quick else 100 if target.cells > 1 else 3000
+        warmup = 20 if quick else 24 if target.cells > 1 else 3000
         sampler = Sampler(target, Settings(chains=2, warmup=warmup), 0)
         with limit_threads(1):
             compute = measure_compute(sampler)
-        notes.append(f"{scenario}: a chain's step is {1e3 * compute.solve:.2f} + {1e3 * compute.serial:.2f} ms.")
+        notes.append(
+            f"{scenario}: a chain's round is {1e3 * sum(compute.solves):.0f} ms in {len(compute.solves)} solves, "
+            f"and {1e3 * compute.serial:.0f} ms besides."
+        )
         arrays = to_arrays(sampler.advance(range(1), sampler.meeting_steps))
         for cores, (chains, threads) in zip(CORES, layouts, strict=True):
             workers = [Lane("worker", threads)] * (cores // chains // threads - 1)
@@ -144,10 +151,10 @@ def main() -> None:
             # Every task of every chain passes through the one scheduler.
             tasks = Costs(messages["tasks"].round_trip, chains * messages["tasks"].each)
             naive, built = (
-                sampler.meeting_steps * (compute.serial + plan(compute.solve, Lane(HERE, threads), workers, c)[1])
+                compute.serial + sum(plan(solve, Lane(HERE, threads), workers, c)[1] for solve in compute.solves)
                 for c in (tasks, messages["direct"])
             )
-            ideal = sampler.meeting_steps * (compute.solve + compute.serial) * chains / cores
+            ideal = (sum(compute.solves) + compute.serial) * chains / cores
             print(
                 f"| {scenario} | {cores:,} | {chains:,} x {cores // chains} "
                 f"| {ideal / (naive + meeting['pickles'] + storing):.0%} "

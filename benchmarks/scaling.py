@@ -18,7 +18,7 @@ from hpcmm.run.progress import Progress
 
 SCENARIOS = Path(__file__).parent.parent / "scenarios" / "aearm"
 MPIEXEC = Path(sys.executable).with_name("mpiexec")
-STUDIES = {"ranks": ("ordinal_60s", 3000, 1.8), "workers": ("nominal", 40, 1.7)}
+STUDIES = {"ranks": ("ordinal_60s", 12_000, 1.8), "workers": ("nominal", 24, 1.7)}
 
 
 def sample(scenario: str, out: str, steps: int, workers: int) -> None:
