@@ -37,6 +37,8 @@ class Fraction(Measurement):
             possible = np.isnan(counts) | ((counts >= 0) & (counts <= totals) & (counts % 1 == 0))
             data.require(possible, options.value, "Give a whole number from 0 to the row's total.")
             self._log_choices = gammaln(totals + 1) - gammaln(counts + 1) - gammaln(totals - counts + 1)
+        elif ((counts > 0) & (counts < 1)).any() and not (counts > 1).any():
+            raise InputError(f"{data.place}: no value is above 1, so these look like shares. Give percentages.")
 
     def parameters(self) -> dict[str, Parameter]:
         noise = {"sd": sampled_scale(5.0)} if self.totals is None and self.known_sd is None else {}

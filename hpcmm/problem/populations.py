@@ -44,6 +44,9 @@ class Population:
         if spec.relative and (spec.cv is not None or spec.cv_of) and not (spec.table_cv or spec.vary):
             raise InputError(f"{place}: to rescale `relative` columns to a cv, give the `table_cv` that they have.")
 
+        if spec.cv is not None and not (spec.vary or spec.relative):
+            raise InputError(f"{place}: `absolute` columns take no `cv`. Drop it, or name what to `vary`.")
+
         scores = dict(zip(spec.vary, self._draw(spec), strict=True))
         factors = {name: self._column(column, positive=bool(spec.table_cv)) for name, column in spec.relative.items()}
         if spec.table_cv:

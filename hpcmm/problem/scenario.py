@@ -155,6 +155,8 @@ class DataSpec(TableSource):
             hints = [suggest(key, ["observable", "features"]) for key in self.model_extra or {}]
             hint = next((f" {text}" for text in hints if text.startswith("Did")), "")
             raise InputError(f"give exactly one of `observable`, `observable_column` and `features`.{hint}")
+        if self.time_unit and not self.time:
+            raise InputError("`time_unit` is the unit of the `time` column. Name one; all else is in the model's unit.")
         if self.condition and self.condition_column:
             raise InputError("give `condition` or `condition_column`, not both.")
         if (self.cell or self.average) and not self.population:

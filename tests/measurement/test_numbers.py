@@ -81,6 +81,8 @@ def test_fractions_approach_the_true_share(measurement, values):
     percent = measurement("fraction", {"value": [70, 30, 65], "sd": [5] * 3}, fate="below", sd_column="sd", **common)
     assert percent.pointwise(x, p)[0] == pytest.approx(stats.norm(100 - 100 * shares, 5).logpdf([70, 30, 65]), abs=0.02)
     assert np.isfinite(counts.pointwise(x, values(threshold=-99))).all()
+    with pytest.raises(InputError, match="Give percentages"):
+        measurement("fraction", {"value": [0.3, 1, 0]}, fate="above", **common)
     with pytest.raises(InputError, match="from 0 to the row's total"):
         measurement("fraction", {"value": [3, 11, 0], "n": [10, 10, 4]}, fate="above", total_column="n", **common)
 

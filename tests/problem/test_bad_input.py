@@ -38,6 +38,7 @@ MISTAKES = [
     ("nominal", ".toml", '"peak_rate", read', '"peakrate", read', "Did you mean 'peak_rate'"),
     ("nominal", ".toml", 'population = "cells"', 'population = "cell"', "Did you mean 'cells'"),
     ("nominal", ".toml", "60 * dose_ng_per_ml", "__import__(1)", "no function '__import__'"),
+    ("nominal", ".toml", 'value = "fate"', 'value = "fate"\ntime_unit = "h"', "unit of the `time` column"),
     ("nominal", "cell_fates.csv", "\n1,10", "\n0,10", "names a cell twice"),
     ("viability", "viability.csv", "\nWT,", "\nWild,", "line 2, column 'genotype'.*no condition 'Wild'"),
     ("viability", ".toml", '"test"', '"tset"', "hold_out picks no row"),
