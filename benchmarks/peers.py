@@ -143,7 +143,9 @@ def bngsim_peer(network, observables, times, parameters):
         results = simulator.run_batch(
             (times[0], times[-1]), len(times), params=sets, rtol=rtol, atol=atol, num_processors=1
         )
-        return np.array([[result[f"out{number}"] for number in range(len(observables))] for result in results])
+        return np.array(
+            [[result.expressions[f"out{number}"] for number in range(len(observables))] for result in results]
+        )
 
     return solve
 
@@ -152,9 +154,10 @@ def pysb_peer(model, observables, times, parameters):
     """PySB's LSODA with Cython, the solver of Irvin et al. 2023."""
     from pysb.simulator import ScipyOdeSimulator
 
+    simulator = ScipyOdeSimulator(model, times, integrator="lsoda", compiler="cython")
+
     def solve(rtol, atol):
-        options = {"rtol": rtol, "atol": atol, "mxstep": 2**20}
-        simulator = ScipyOdeSimulator(model, times, integrator="lsoda", compiler="cython", integrator_options=options)
+        simulator.opts.update(rtol=rtol, atol=atol, mxstep=2**20)
         results = simulator.run(
             param_values={name: list(column) for name, column in parameters.items()}, num_processors=1
         )

@@ -1,7 +1,9 @@
 """Effective draws for each likelihood evaluation and each CPU second: our sampler, PyDREAM and emcee.
 
 All three get the same likelihood and the same budget of evaluations, hot chains' included, and are judged on the
-latter half. PyDREAM is run if it is installed (the `pydream` extra).
+latter half. The usual ESS is at least about the number of chains even if none moves, which flatters an ensemble of
+stuck walkers. So each is also held against a separate, converged run: an error of z standard deviations in a mean is
+what 1 / z^2 independent draws would usually give. PyDREAM is run if it is installed (the `pydream` extra).
 """
 
 import argparse
@@ -22,6 +24,7 @@ from hpcmm.analysis import Densities
 from hpcmm.pool import limit_threads
 from hpcmm.sampler import Sampler, Settings
 from hpcmm.sampler.convergence import ess_bulk, rhat
+from hpcmm.store import RunStore
 
 
 def ours(problem, budget, seed):
@@ -92,33 +95,38 @@ def pysb_solve_seconds():
     return peers.best_time(lambda: solve(1e-3, 1e-6), 2)[0] / 20
 
 
+def reference(problem, store):
+    """The posterior's means and standard deviations, in the sampler's coordinates. A finished store is reused."""
+    run = RunStore(hpcmm.calibrate(problem, store, progress=False))
+    points = problem.priors.from_natural(run.points(run.judged))
+    return points.mean(axis=(0, 1)), points.std(axis=(0, 1))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenarios", nargs="*", type=Path, default=[aearm.FOLDER / "fluorescence.toml"])
     parser.add_argument("--data-dir", type=Path)
-    parser.add_argument("--evaluations", type=int, default=2_000_000)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--out", type=Path, default=Path("results"), help="where the reference runs are kept")
+    parser.add_argument("--evaluations", type=int, default=1_000_000)
+    parser.add_argument("--seed", type=int, default=1, help="not 0, which the reference run has")
     options = parser.parse_args()
     samplers = {"hpcmm": ours, "emcee": by_emcee} | ({"PyDREAM": by_pydream} if find_spec("pydream") else {})
-    print("| posterior | sampler | evaluations | CPU s | R-hat | least ESS | a million evaluations | a CPU minute |")
+    print("| posterior | sampler | evaluations | CPU s | R-hat | least ESS | worst error, SD | draws that is worth |")
     print("|---" * 8 + "|")
     for path in options.scenarios:
         problem = hpcmm.load(path, options.data_dir)
-        problem.prepare()
+        means, deviations = reference(problem, options.out / f"{path.stem}-reference.zarr")
         for name, sample in samplers.items():
             started = cpu_seconds()
             with limit_threads(1):
                 draws, used = sample(problem, options.evaluations, options.seed)
             seconds, latter = cpu_seconds() - started, np.moveaxis(draws[:, draws.shape[1] // 2 :], 2, 0)
-            ess, worst = min(map(ess_bulk, latter)), max(map(rhat, latter))
-            numbers = f"{used:,} | {seconds:.0f} | {worst:.2f} | {ess:.0f} | "
-            numbers += f"{1e6 * ess / used:.1f} | {60 * ess / seconds:.1f}"
-            print(f"| {path.stem} | {name} | {numbers} |", flush=True)
+            error = np.abs((latter.mean(axis=(1, 2)) - means) / deviations).max()
+            quality = f"{max(map(rhat, latter)):.2f} | {min(map(ess_bulk, latter)):.0f} | {error:.2f} | {error**-2:.1f}"
+            print(f"| {path.stem} | {name} | {used:,} | {seconds:.0f} | {quality} |", flush=True)
             if name == "PyDREAM" and path.parent.resolve() == aearm.FOLDER.resolve() and find_spec("Cython"):
                 seconds += used * pysb_solve_seconds()
-                print(
-                    f"| {path.stem} | PyDREAM on PySB, projected | | {seconds:,.0f} | | | | {60 * ess / seconds:.3f} |"
-                )
+                print(f"| {path.stem} | PyDREAM on PySB | {used:,} | {seconds:,.0f}, projected | {quality} |")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""Batches of cells on one core: hpcmm at its defaults against each peer's quickest tolerances within 0.5%."""
+"""Batches of cells on one core.
+
+hpcmm at its defaults, or tighter if it must be, against each peer's quickest tolerances within 0.5%.
+"""
 
 import argparse
 import ctypes
@@ -54,6 +57,10 @@ def compare(name, model, observables, times, parameters, peak, others):
     simulator = hpcmm.Simulator(model, observables)
     network, cells = simulator.network, len(next(iter(parameters.values())))
     tight = hpcmm.Simulator(network, observables, rtol=1e-9).run(times, parameters).values
+    for rtol in peers.RTOLS[1:]:  # from the default on
+        simulator = hpcmm.Simulator(network, observables, rtol=rtol)
+        if peers.errors(simulator.run(times, parameters).values, tight).max() <= peers.ACCURACY:
+            break
     scale = peers.initial_amounts(network, parameters).max()
     for peer in others:
         # Slow peers are timed on every so many cells, which can only flatter their worst error.
@@ -63,7 +70,7 @@ def compare(name, model, observables, times, parameters, peak, others):
         found = peers.fastest_within(solve, tight[chosen], scale)
         seconds, result = peers.best_time(lambda: simulator.run(times, parameters), 20)
         share = result.steps.sum() * simulator.kernel.flops_per_step / seconds / peak
-        ours = f"{1e6 * seconds / cells:.1f} | {peers.errors(result.values, tight).max():.2%} | {share:.0%}"
+        ours = f"{rtol:g} | {1e6 * seconds / cells:.1f} | {peers.errors(result.values, tight).max():.2%} | {share:.0%}"
         theirs = "- | not within 0.5% | -"
         if found:
             each = found[0] / len(tight[chosen])
@@ -93,8 +100,8 @@ def main():
     quick = parser.parse_args().quick
     peak = peak_flops()
     print(f"{host_cpu()[0]}, {vector_bits()}-bit vectors, {peak / 1e9:.0f} GFLOP/s at peak on one core.\n")
-    print("| model | species | hpcmm, us a cell | error | share of peak | peer | us a cell | error | ratio |")
-    print("|---" * 9 + "|")
+    print("| model | species | rtol | hpcmm, us a cell | error | share of peak | peer | us a cell | error | ratio |")
+    print("|---" * 10 + "|")
     installed = [
         peer for peer, module in zip(NAMES, ("roadrunner", "bngsim", "Cython"), strict=True) if find_spec(module)
     ]
