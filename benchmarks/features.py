@@ -10,6 +10,7 @@ import sys
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ import tomli_w
 import hpcmm
 from benchmarks.aearm import FOLDER
 from benchmarks.peers import best_time
+from hpcmm.pool import limit_threads
 
 SNAPSHOTS = FOLDER.parent / "snapshots"
 
@@ -83,6 +85,26 @@ def calibration_rows(scenario, label, sets, steps, folder):
     row("report", label, lambda: ("report", store, "--out", page), lambda: hpcmm.report(store, page))
 
 
+def overhead(folder):
+    """The share of a one-thread `fluorescence` run that is spent outside the solver."""
+    solve, solving = hpcmm.Simulator.solve, []
+
+    def timed(*arguments):
+        seconds, result = best_time(lambda: solve(*arguments), 1)
+        solving.append(seconds)
+        return result
+
+    problem = hpcmm.load(FOLDER / "fluorescence.toml")
+    hpcmm.calibrate(problem, folder / "warm.zarr", max_steps=100, progress=False)
+    with patch.object(hpcmm.Simulator, "solve", timed), limit_threads(1):
+        run = hpcmm.calibrate(problem, folder / "overhead.zarr", stop="strict", max_steps=15_000, progress=False)
+    first = best_time(
+        lambda: command("run", FOLDER / "fluorescence.toml", "--out", folder / "one.zarr", "--max-steps", 1), 1
+    )
+    print(f"\n`fluorescence`: {1 - sum(solving) / run.status.seconds:.0%} of a run is spent outside the solver.")
+    print(f"The whole command for one step, with its store and summary, takes {first[0]:.1f} s.")
+
+
 def main():
     argparse.ArgumentParser(description=__doc__).parse_args()
     print("| feature | input | command line, s | Python, s |\n|---|---|---|---|")
@@ -99,6 +121,7 @@ def main():
                 lambda n=resamples: ("select", SNAPSHOTS / "medium.toml", "--out", next(stores), "--resamples", n),
                 lambda n=resamples: hpcmm.select(SNAPSHOTS / "medium.toml", next(stores), resamples=n, progress=False),
             )
+        overhead(folder)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """A problem as the sampler sees it: arrays of points, in the priors' coordinates."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from hpcmm.ode import DEFAULT_RTOL
 from hpcmm.pool import Pool
 from hpcmm.problem.emulation import Emulator, worthwhile
+from hpcmm.problem.priors import Priors
 from hpcmm.problem.solving import side_by_side, solve_all
 
 if TYPE_CHECKING:
@@ -20,6 +21,12 @@ class PosteriorTarget:
         self._problem, self._pool = problem, pool
         used = set().union(*(experiment.trajectories.used_columns for experiment in problem.experiments))
         self.solved = np.array([problem.columns[name] in used for name in problem.names], dtype=bool)
+        # Scoring reads the measurement parameters alone, so only those are turned into natural values for it.
+        read = {c for dataset in problem.datasets.values() for cs in dataset.parameters.values() for c in cs.tolist()}
+        scored = {name: prior for name, prior in problem.priors.by_name.items() if problem.columns[name] in read}
+        self._scored = np.array([problem.names.index(name) for name in scored], dtype=np.intp)
+        columns = np.array([problem.columns[name] for name in scored], dtype=np.intp)
+        self._scored_values = partial(Priors(scored).place, row=problem.values()[0], columns=columns)
         self.cells = problem.cells
         self.causes: Sequence[str] = problem.causes
 
@@ -43,7 +50,7 @@ class PosteriorTarget:
         return self._problem.solve(self._problem.values_at(points), self._pool)
 
     def score(self, points: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._problem.score(self._problem.values_at(points), readings)
+        return self._problem.score(self._scored_values(points.take(self._scored, axis=1)), readings)
 
 
 class RoughTarget(PosteriorTarget):
