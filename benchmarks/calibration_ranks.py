@@ -89,18 +89,18 @@ def ranks_by_weighting(case, count, seed=0):
 
 
 def ranks_by_sampling(case, count, seed=0):
-    """The same among the sampler's draws."""
+    """The same among 80 of the sampler's draws, far enough apart to be nearly independent."""
     rng = np.random.default_rng(seed)
     points, _, problems = replicates(case, count, rng)
     ranks = []
     for index, (truth, problem) in enumerate(zip(points, problems, strict=True)):
         sampler, kept = (
-            Sampler(problem.target(), Settings(temperatures=3, warmup=100, history_thin=10, thin=10), index),
+            Sampler(problem.target(), Settings(temperatures=3, warmup=150, history_thin=10, thin=30), index),
             [],
         )
-        while sampler.step < 300:
+        while sampler.step < 750:
             warming, draws = sampler.warming, sampler.merge(sampler.advance(range(4), 10))
-            kept += [] if warming else [np.dstack([draws.points, draws.log_likelihood[..., 0]])[:, 0]]
+            kept += [] if warming else list(np.dstack([draws.points, draws.log_likelihood[..., 0]]).swapaxes(0, 1))
         quantities = np.append(truth, problem.log_likelihood(problem.values_at(truth[None]))[0])
         ranks.append(((np.concatenate(kept) < quantities).sum(axis=0) + rng.random()) / (4 * len(kept) + 1))
     return np.array(ranks)
@@ -118,8 +118,8 @@ def main():
     count = 3 if parser.parse_args().quick else 100
     print("| measurement model | replicates | p of uniform ranks | truth in the 90% interval |\n|---|---|---|---|")
     with limit_threads(1):
-        for case in CASES:
-            ranks = ranks_by_sampling(case, count)
+        for seed, case in enumerate(CASES):
+            ranks = ranks_by_sampling(case, count, seed)
             inside = (np.abs(ranks[:, :-1] - 0.5) < 0.45).mean()
             print(f"| {case} | {count} | {least_p_value(ranks):.2f} | {inside:.0%} |", flush=True)
 
