@@ -1,6 +1,6 @@
 """Two ranks against one on `ordinal_60s`, and two workers against one on `nominal`; one thread a process.
 
-Both sides of a pair take the same steps and give the same draws. They alternate, and the best time counts.
+Both sides of a pair take the same steps and give the same draws.
 One local worker gains nothing over its caller, so the pool leaves that side's work in the caller.
 """
 
@@ -18,10 +18,11 @@ from hpcmm.run.progress import Progress
 
 SCENARIOS = Path(__file__).parent.parent / "scenarios" / "aearm"
 MPIEXEC = Path(sys.executable).with_name("mpiexec")
-STUDIES = {"ranks": ("ordinal_60s", 12_000, 1.8), "workers": ("nominal", 24, 1.7)}
+# What is doubled, the scenario, the steps, and whether detours are on. 30,000 steps is a run to the paper rule.
+STUDIES = [("ranks", "ordinal_60s", 30_000, True), ("workers", "nominal", 24, True), ("workers", "nominal", 40, False)]
 
 
-def sample(scenario: str, out: str, steps: int, workers: int) -> None:
+def sample(scenario: str, out: str, steps: int, detours: bool, workers: int) -> None:
     """Prints the seconds from the end of the first step to the end of the last checkpoint."""
     times = []
 
@@ -29,16 +30,17 @@ def sample(scenario: str, out: str, steps: int, workers: int) -> None:
         times.append(time.perf_counter())
 
     problem = hpcmm.load(SCENARIOS / f"{scenario}.toml")
+    problem.scenario.sampler["detours"] = detours
     hpcmm.calibrate(problem, out, max_steps=steps, workers=workers, progress=note)
     if times:
         print(times[-1] - times[0])
 
 
-def measure(kind: str, count: int, steps: int) -> tuple[float, float]:
+def measure(count: int, kind: str, scenario: str, steps: int, detours: bool) -> tuple[float, float]:
     """Seconds of sampling, and of the whole command."""
     launcher = [str(MPIEXEC) if MPIEXEC.exists() else "mpiexec", "-n", str(count)] if kind == "ranks" else []
     with tempfile.TemporaryDirectory() as folder:
-        job = [STUDIES[kind][0], f"{folder}/run.zarr", steps, count if kind == "workers" else 0]
+        job = [scenario, f"{folder}/run.zarr", steps, detours, count if kind == "workers" else 0]
         command = [*launcher, sys.executable, "-m", "benchmarks.scaling", "--sample", json.dumps(job)]
         started = time.perf_counter()
         output = subprocess.check_output(command, env=os.environ | {"HPCMM_THREADS": "1"})
@@ -52,14 +54,14 @@ def main() -> None:
     options = parser.parse_args()
     if options.sample:
         return sample(*options.sample)
-    print("| scenario | steps | of | one: sampling (command), s | two, s | speed-up | target |")
-    print("|---|---|---|---|---|---|---|")
-    for kind, (scenario, steps, target) in STUDIES.items():
+    print("| scenario | steps | of | one: sampling (command), s | two, s | speed-up |")
+    print("|---|---|---|---|---|---|")
+    for kind, scenario, steps, detours in STUDIES:
         steps = steps // 10 if options.quick else steps
-        pairs = [[measure(kind, count, steps) for count in (1, 2)] for _ in range(1 if options.quick else 2)]
-        one, two = map(min, zip(*pairs, strict=True))
+        one, two = (measure(count, kind, scenario, steps, detours) for count in (1, 2))
+        scenario += "" if detours else ", `detours = false`"
         times = " | ".join(f"{sampling:.1f} ({whole:.1f})" for sampling, whole in (one, two))
-        print(f"| {scenario} | {steps:,} | {kind} | {times} | {one[0] / two[0]:.2f} | {target} |", flush=True)
+        print(f"| {scenario} | {steps:,} | {kind} | {times} | {one[0] / two[0]:.2f} |", flush=True)
 
 
 if __name__ == "__main__":
