@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -13,12 +12,11 @@ import hpcmm
 from hpcmm.pool import allotted_threads
 
 NAME = "Boehm_JProteomeRes2014"
-OUTSIDE = Path(os.environ.get("HPCMM_OUTSIDE", Path(__file__).parents[2] / "shared"))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data-dir", type=Path, default=OUTSIDE / "data/petab" / NAME, help="the problem's folder")
+    parser.add_argument("--data-dir", type=Path, required=True, help="the problem's folder")
     parser.add_argument("--quick", action="store_true", help="one seed, 100 steps")
     options = parser.parse_args()
     path = options.data_dir / f"{NAME}.yaml"
