@@ -95,6 +95,7 @@ class Measurement:
     accepts_never: ClassVar[bool] = False  # whether an infinite time, for "never", is a valid reading
     factorises: ClassVar[bool] = True  # whether `pointwise` exists
     failure: ClassVar[str] = "likelihood not finite"  # the name of a rejection
+    follows: ClassVar[str | None] = None  # the parameter that `follower_weights` is about
 
     data: Data
     options: Any
@@ -135,6 +136,10 @@ class Measurement:
     def derived(self, p: Values) -> dict[str, np.ndarray]:
         """(batch,) quantities that say more than the parameters that they are made of."""
         return {}
+
+    def follower_weights(self, x: np.ndarray, p: Values) -> np.ndarray:
+        """(row, element) how much `follows` must change with each reading to fit as well as in this batch of one."""
+        raise NotImplementedError
 
     def fit(self, x: np.ndarray) -> dict[str, Any]:
         """A classical fit of the parameters to fixed readings (row, feature), where the kind has one."""

@@ -13,13 +13,15 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
-from scipy.special import log_expit, log_softmax, ndtri
+from scipy.special import log_expit, log_softmax, ndtri, softmax
 
 from hpcmm.errors import InputError
 from hpcmm.measurement import base
 from hpcmm.measurement.base import Parameter, Values
 from hpcmm.measurement.categorical import Categorical
 from hpcmm.measurement.cumulative import cumulative_log_likelihood
+
+_NEGLIGIBLE = 1e-3
 
 
 class Ordinal(Categorical):
@@ -30,6 +32,7 @@ class Ordinal(Categorical):
         thresholds: list[float] | None = None
 
     feature_count = 1
+    follows = "gaps"
 
     def default_steps(self) -> list[str]:
         """The default priors are for readings from 0 to 1; a user's own are in the observable's units."""
@@ -91,6 +94,12 @@ class Ordinal(Categorical):
 
     def derived(self, p: Values) -> dict[str, np.ndarray]:
         return {f"threshold{j}": column for j, column in enumerate(p["gaps"].cumsum(axis=1).T, start=1)}
+
+    def follower_weights(self, x: np.ndarray, p: Values) -> np.ndarray:
+        """A threshold goes with the readings of the rows that could fall on either side of it."""
+        z = p["slope"][0] * (x[0] - p["gaps"][0].cumsum())
+        shares = softmax(log_expit(z) + log_expit(-z), axis=0)
+        return np.diff(np.where(shares > _NEGLIGIBLE * shares.max(axis=0), shares, 0), axis=1, prepend=0)
 
     def fit(self, x: np.ndarray) -> dict[str, Any]:
         """mord's all-thresholds fit. It models no misclassification, so mistakes flatten its slope."""

@@ -48,7 +48,7 @@ class Trajectories:
         self.simulator = Simulator(
             network, observables, events=protocol.events, equilibrate=protocol.equilibrate, **solver
         )
-        self._start, self._population, self._units, self._columns = protocol.start, population, units, columns
+        self.start, self.population, self._units, self._columns = protocol.start, population, units, columns
         self._bounds = np.cumsum([0, *(len(some.cells) for some in units)])
         self._cells = np.concatenate([some.cells for some in units])
         self.units = len(self._cells)
@@ -61,7 +61,7 @@ class Trajectories:
         # A species that varies, but that no setting gives, varies around the model's own initial amount.
         for settings, some in zip(self._settings, units, strict=True):
             for species in sorted(network.species.keys() & set(self._varied) - settings.keys()):
-                settings[species] = substitute(network.initial_values[species], {**some.settings, TIME: self._start})
+                settings[species] = substitute(network.initial_values[species], {**some.settings, TIME: self.start})
         self._names = [sorted(names_in(("+", *settings.values()))) for settings in self._settings]
         self.used_columns = {
             *self._taken.tolist(),
@@ -87,13 +87,13 @@ class Trajectories:
 
     def traits(self, units: np.ndarray) -> np.ndarray:
         """(unit, trait) what sets these units' cells apart."""
-        traits = [self._population.trait(target) for target in self._varied] if self._population else []
+        traits = [self.population.trait(target) for target in self._varied] if self.population else []
         return np.array([trait[self._cells[units]] for trait in traits]).reshape(-1, len(units)).T
 
     def solve(self, values: np.ndarray, times: np.ndarray, start: int, stop: int) -> Result:
         """Solve a range of (replica, unit) pairs, numbered with the unit running fastest."""
         if self.units == 1 and not self._settings[0] and not self._varied:
-            return self.simulator.solve(times, values[start:stop].take(self._taken, axis=1), {}, self._start)
+            return self.simulator.solve(times, values[start:stop].take(self._taken, axis=1), {}, self.start)
         replica, unit = np.divmod(np.arange(start, stop), self.units)
         matrix = values.take(self._taken, axis=1).take(replica, axis=0)
         amounts: dict[str, np.ndarray] = {}
@@ -115,11 +115,11 @@ class Trajectories:
                 }
                 for target, formula in settings.items():
                     column(target)[rows] = evaluate(formula, known)
-        if self._population:
+        if self.population:
             cells = self._cells[unit]
             for target in self._varied:
-                column(target)[:] = self._population.vary(target, column(target), values, replica, cells)
-        return self.simulator.solve(times, matrix, amounts, self._start)
+                column(target)[:] = self.population.vary(target, column(target), values, replica, cells)
+        return self.simulator.solve(times, matrix, amounts, self.start)
 
 
 class Experiment:
@@ -143,6 +143,18 @@ class Experiment:
 
         in_blocks(read_block, count, _LEAST_CELLS_FOR_A_THREAD, self._block)
         return readings, status
+
+    def courses(self, least: int) -> list[tuple[int, np.ndarray]]:
+        """For each reading taken at `least` times or more, its first column and those times since the start.
+
+        A population has none.
+        """
+        if self.trajectories.population:
+            return []
+        wanted = self.reader.wanted
+        firsts = np.flatnonzero(np.diff(wanted[:, :2], axis=0, prepend=-1, append=-1).any(axis=1))
+        times = ((int(first), wanted[first:last, 2] - self.trajectories.start) for first, last in pairwise(firsts))
+        return [(first, t[np.isfinite(t)]) for first, t in times if np.isfinite(t).sum() >= least]
 
     def subset(self, units: np.ndarray) -> "Experiment":
         return Experiment(self.trajectories.subset(units), self.reader.subset(units))

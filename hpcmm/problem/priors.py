@@ -89,6 +89,10 @@ class Priors:
             others = np.where(self.is_log, np.log(values), np.arcsinh((values - self._location) / self._scale))
         return np.where(self._coordinate == LINEAR, values, others)
 
+    def shifted(self, points: np.ndarray, shifts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How far (n, d) points move when `shifts` are added to their natural values, and (n,) the log Jacobian."""
+        return _shifted(points, shifts, self._coordinate, self._scale)
+
     def log_density(self, points: np.ndarray) -> np.ndarray:
         """(n,) for (n, d) points."""
         return _log_density(points, self._form, self._shift, self._stretch, self._shape, self._bounds, self._constant)
@@ -141,6 +145,23 @@ def _place(
                 u = locations[i] + scales[i] * np.sinh(u)
             values[member, columns[i]] = np.exp(u) if coordinate == LOG else u
     return values
+
+
+@compiled
+def _shifted(
+    points: np.ndarray, shifts: np.ndarray, coordinates: np.ndarray, scales: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    moves, log_jacobians = shifts.copy(), np.zeros(len(points))
+    for member in range(len(points)):
+        for i, coordinate in enumerate(coordinates):
+            u, shift = points[member, i], shifts[member, i]
+            if coordinate == LOG:
+                moves[member, i] = np.log1p(shift * np.exp(-u))
+                log_jacobians[member] -= moves[member, i]
+            elif coordinate == ASINH:
+                moves[member, i] = np.arcsinh(np.sinh(u) + shift / scales[i]) - u
+                log_jacobians[member] += np.log(np.cosh(u) / np.cosh(u + moves[member, i]))
+    return moves, log_jacobians
 
 
 @compiled

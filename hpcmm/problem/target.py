@@ -8,7 +8,9 @@ import numpy as np
 
 from hpcmm.ode import DEFAULT_RTOL
 from hpcmm.pool import Pool
-from hpcmm.problem.emulation import Emulator, worthwhile
+from hpcmm.problem.clock import ProblemClock
+from hpcmm.problem.emulation import PILOT_DRAWS, Emulator, worthwhile
+from hpcmm.problem.following import ProblemFollower
 from hpcmm.problem.priors import Priors
 from hpcmm.problem.solving import side_by_side, solve_all
 
@@ -37,8 +39,19 @@ class PosteriorTarget:
         # Tightening the tolerance would buy the rough target nothing.
         problem, usual = self._problem, self._problem.scenario.simulation.rtol or DEFAULT_RTOL
         problem = problem if problem.rtol >= usual else problem.with_tolerance(usual)
-        emulators = [Emulator(experiment) for experiment in problem.experiments]
+        pilot = problem.values_at(self.draw_prior(np.random.default_rng(0).random((PILOT_DRAWS, len(self.solved)))))
+        emulators = [Emulator(experiment, pilot) for experiment in problem.experiments]
         return RoughTarget(problem, self._pool, emulators) if worthwhile(emulators, self.cells) else None
+
+    @cached_property
+    def clock(self) -> ProblemClock | None:
+        clock = ProblemClock(self._problem)
+        return clock if clock.direction.any() else None
+
+    @cached_property
+    def follower(self) -> ProblemFollower | None:
+        follower = ProblemFollower(self._problem, self.solved)
+        return follower if len(follower.coordinates) else None
 
     def draw_prior(self, uniforms: np.ndarray) -> np.ndarray:
         return self._problem.priors.draw(uniforms)

@@ -15,6 +15,7 @@ from hpcmm.problem.tables import Table
 from hpcmm.run.progress import Progress
 from hpcmm.sampler import Draws, Sampler, Settings
 from hpcmm.sampler.convergence import RULES, Monitor
+from hpcmm.sampler.formats import from_format_1
 from hpcmm.store import RunStore, RunWriter, Status
 
 _FIRST_CHECKPOINT_SECONDS, _CHECKPOINT_SECONDS = 5.0, 60.0
@@ -57,6 +58,8 @@ class Recorder:
         if self._writer:
             store = RunStore(self.path)
             self.status, snapshot = store.status, store.snapshot()
+            if snapshot and store.attributes["hpcmm_format"] == 1:
+                snapshot = from_format_1(snapshot)
             piece = max(1, _MOST_PENDING_BYTES // (8 * store.chains * len(store.names)))
             for start in range(self.status.first_draw, store.draws, piece):
                 self._monitor.add(store.points(slice(start, start + piece)))

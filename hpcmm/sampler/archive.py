@@ -4,8 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hpcmm.sampler.fitted import fit
+
 _CAPACITY = 4096
 _LEAST_MEETINGS = 8
+FITTED_BETA = 0.7
 
 
 @dataclass
@@ -16,6 +19,9 @@ class Archive:
     size: int
     stride: int  # meetings between two entries
     spread: np.ndarray  # (rung, d) standard deviations of the rows in use
+    weights: np.ndarray  # (component,) of the mixture that is fitted to the coldest recent rows
+    centres: np.ndarray  # (component, d)
+    factors: np.ndarray  # (component, d, d)
 
     @classmethod
     def seeded(cls, draws: np.ndarray, rungs: int, chains: int) -> "Archive":
@@ -23,7 +29,7 @@ class Archive:
         meetings = max(_CAPACITY // chains, 2 * len(draws) // chains, _LEAST_MEETINGS)
         rows = np.zeros((rungs, 2 * (meetings // 2) * chains, draws.shape[1]))
         rows[:, : len(draws)] = draws
-        archive = cls(rows, len(draws), 1, np.empty(0))
+        archive = cls(rows, len(draws), 1, np.empty(0), *fit(draws))
         archive.measure()
         return archive
 
@@ -53,6 +59,11 @@ class Archive:
         """(row, d) at most so many states of rung 0, spread over the last quarter of the archive."""
         rows = self.rows[0, 3 * self.size // 4 : self.size]
         return rows[np.unique(np.linspace(0, len(rows) - 1, count).astype(int))]
+
+    def refit(self, betas: np.ndarray) -> None:
+        """The rungs next to the posterior add rows, and widen the fit a little, which keeps its tails safe."""
+        rows = self.rows[betas >= FITTED_BETA, 3 * self.size // 4 : self.size].reshape(-1, self.rows.shape[2])
+        self.weights, self.centres, self.factors = fit(rows[:: 1 + len(rows) // _CAPACITY])
 
     def measure(self) -> None:
         self.spread = np.maximum(self.sample().std(axis=1), 1e-150)

@@ -3,22 +3,43 @@
 Arrays are (chain, rung, ...), except those that go to the target, which have one row for each replica.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hpcmm.jit import compiled, inlined
+from hpcmm.sampler.fitted import DEGREES, independent
 from hpcmm.sampler.moves import differential, pick, select_coordinates, slide, snooker
 from hpcmm.sampler.state import ACCEPTED, REWARD, TRIED
 
 # Kinds of move; those from FIRST_CROSSOVER on are differential moves, one for each crossover value.
-PRIOR, CHEAP_SLIDE, CHEAP, SNOOKER, LEAP, SLIDE, FIRST_CROSSOVER = range(7)
+PRIOR, CHEAP_SLIDE, CHEAP, SNOOKER, FITTED, LEAP, SLIDE, FIRST_CROSSOVER = range(8)
+
+# The columns of a proposal's choices; -1 stands for none. The last two are indices into `Chains.corrections`.
+KIND, LEVEL, DIRECTION, FOLLOWS, BAND = range(5)
 
 # Where each use finds its number in a replica's row of uniforms.
-_KIND, _LEVEL, _FALLBACK, ACCEPT, _SWAP, _ROWS = range(6)
-_SNOOKER_UNIFORMS = 4
+_KIND, _LEVEL, _FALLBACK, ACCEPT, _SWAP, RETIME, FOLLOW, _ROWS = range(8)
+
+
+class Proposal(NamedTuple):
+    candidates: np.ndarray  # (replica, d)
+    log_ratios: np.ndarray  # (replica,) of the reverse proposal's density to this one's
+    choices: np.ndarray  # (replica, 5)
+
+    @classmethod
+    def empty(cls, replicas: int, dimension: int) -> "Proposal":
+        return cls(np.empty((replicas, dimension)), np.empty(replicas), np.full((replicas, BAND + 1), -1))
 
 
 def uniforms_needed(dimension: int, pairs: int) -> int:
-    return _ROWS + max(2 * pairs, _SNOOKER_UNIFORMS) + 3 * dimension
+    return _ROWS + max(2 * pairs, DEGREES // 2) + 3 * dimension
+
+
+@inlined
+def translates(kind: int) -> bool:
+    """Whether a move adds a step that does not depend on the point, and is as likely as its opposite."""
+    return kind >= LEAP
 
 
 @compiled
@@ -29,6 +50,7 @@ def propose(
     archive: np.ndarray,
     window: tuple[int, int],
     spread: np.ndarray,
+    mixture: tuple[np.ndarray, np.ndarray, np.ndarray],
     kind_choice: np.ndarray,
     level_choice: np.ndarray,
     scales: np.ndarray,
@@ -37,10 +59,10 @@ def propose(
     allowed: np.ndarray,
     options: tuple[int, float, float],
     candidates: np.ndarray,
-    corrections: np.ndarray,
+    log_ratios: np.ndarray,
     choices: np.ndarray,
 ) -> None:
-    """Write each replica's candidate, its log correction, and its (kind, level, direction or -1)."""
+    """Fill a `Proposal`, the last three arrays."""
     pairs, jitter, noise = options
     chains, rungs, dimension = points.shape
     selected = np.empty(dimension + 1, np.int64)
@@ -48,13 +70,16 @@ def propose(
     for row in range(chains * rungs):
         chain, rung = divmod(row, rungs)
         u, candidate, rows = uniforms[chain, rung], candidates[row], archive[rung, window[0] : window[1]]
-        kind, level, direction = pick(kind_choice[rung], u[_KIND]), 0, -1
+        kind = pick(kind_choice[rung], u[_KIND])
+        level, direction, by_coordinate = 0, -1, u[len(u) - 3 * dimension :].reshape(3, dimension)
         source = prior_draws[chain] if kind == PRIOR else points[chain, rung]
         for i in range(dimension):
             candidate[i] = source[i]
-        corrections[row] = 0.0
+        log_ratios[row] = 0.0
         if kind == SNOOKER:
-            corrections[row] = snooker(candidate, rows, spread[rung], scales[rung, kind], u[_ROWS:])
+            log_ratios[row] = snooker(candidate, rows, spread[rung], scales[rung, kind], u[_ROWS:])
+        elif kind == FITTED:
+            log_ratios[row] = independent(candidate, mixture, u[_LEVEL], u[_ROWS : _ROWS + DEGREES // 2], by_coordinate)
         elif kind in (SLIDE, CHEAP_SLIDE):
             direction = np.searchsorted(direction_choice, u[_LEVEL], side="right")
             slide(
@@ -66,7 +91,6 @@ def propose(
                 u[_ROWS:],
             )
         elif kind != PRIOR:
-            by_coordinate = u[len(u) - 3 * dimension :].reshape(3, dimension)
             crossover = crossovers[kind]
             if np.isnan(crossover):  # any share of the coordinates, but most often a few
                 crossover = len(allowed) ** -u[_LEVEL]
@@ -77,7 +101,8 @@ def propose(
                 gamma *= 2.38 / np.sqrt(2 * pairs * count) / 2**level
             chosen_rows = u[_ROWS : _ROWS + 2 * pairs]
             differential(candidate, rows, selected[:count], gamma, jitter, noise, chosen_rows, by_coordinate)
-        choices[row, 0], choices[row, 1], choices[row, 2] = kind, level, direction
+        choices[row, KIND], choices[row, LEVEL], choices[row, DIRECTION] = kind, level, direction
+        choices[row, FOLLOWS] = choices[row, BAND] = -1
 
 
 @compiled
@@ -86,7 +111,7 @@ def screen(
     log_prior: np.ndarray,
     uniforms: np.ndarray,
     candidates: np.ndarray,
-    corrections: np.ndarray,
+    log_ratios: np.ndarray,
     choices: np.ndarray,
     new_log_prior: np.ndarray,
     solved: np.ndarray,
@@ -105,14 +130,15 @@ def screen(
     bars = np.empty(len(candidates))
     for row in range(len(candidates)):
         chain, rung = divmod(row, rungs)
-        ratio = corrections[row] + new_log_prior[row] - log_prior[chain, rung]
+        ratio = log_ratios[row] + new_log_prior[row] - log_prior[chain, rung]
         if not np.isfinite(ratio):
             continue
-        ratio = 0.0 if choices[row, 0] == PRIOR else ratio
+        ratio = 0.0 if choices[row, KIND] == PRIOR else ratio
         needs = False
         for i in range(len(solved)):
             needs |= solved[i] and candidates[row, i] != points[chain, rung, i]
-        first = ratio - max(-slack, min(ratio, slack)) if needs else 0.0
+        # A fitted move's ratio is mostly there to cancel the likelihood's, so it must be tested with that.
+        first = ratio - max(-slack, min(ratio, slack)) if needs and choices[row, KIND] != FITTED else 0.0
         left = np.log(uniforms[chain, rung, ACCEPT]) - min(first, 0.0)
         fresh[row], reused[row], bars[row] = needs and left < 0, not needs, left - (ratio - first)
     return np.concatenate((np.flatnonzero(fresh), np.flatnonzero(reused))), fresh.sum(), bars
@@ -129,11 +155,11 @@ def accept(
     betas: np.ndarray,
     worth: np.ndarray,
     candidates: np.ndarray,
-    bars: np.ndarray,
-    choices: np.ndarray,
     new_log_prior: np.ndarray,
+    choices: np.ndarray,
     rows: np.ndarray,
     solves: int,
+    bars: np.ndarray,
     new_log_likelihood: np.ndarray,
     new_readings: np.ndarray,
     status: np.ndarray,
@@ -143,7 +169,7 @@ def accept(
     The last three arrays follow `rows`, of which the first `solves` were solved anew. `holders` gives each
     replica's row in `readings`.
     """
-    moves, levels, directions, travel, recent, outcomes = tallies
+    moves, levels, corrections, directions, travel, recent, outcomes = tallies
     rungs = points.shape[1]
     jumps = np.full(len(candidates), -1.0)
     for index, row in enumerate(rows):
@@ -163,8 +189,11 @@ def accept(
                 readings[holders[row], i] = new_readings[index, i]
     for row in range(len(candidates)):
         chain, rung = divmod(row, rungs)
-        kind, level, direction = choices[row]
+        kind, level, direction, follows, band = choices[row]
         _tally(moves[chain, rung, kind], jumps[row])
+        for correction in (follows, band):
+            if correction >= 0:
+                _tally(corrections[chain, rung, correction], jumps[row])
         if kind >= FIRST_CROSSOVER:
             _tally(levels[chain, rung, level], jumps[row])
         if direction >= 0 and directions.size:

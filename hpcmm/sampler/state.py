@@ -6,6 +6,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 TRIED, ACCEPTED, REWARD = range(3)
+# Proposals whose measurement parameters stayed or followed; and those just under or over the delay that is retimed.
+UNFOLLOWED, FOLLOWED, JUST_UNDER, JUST_OVER = range(4)
 
 
 class Chains(NamedTuple):
@@ -21,6 +23,7 @@ class Chains(NamedTuple):
     heading: np.ndarray  # (chain, rung) 1 if last at the prior, -1 if at the posterior since, else 0
     moves: np.ndarray  # (chain, rung, kind of move, 3)
     levels: np.ndarray  # (chain, rung, gamma level, 3)
+    corrections: np.ndarray  # (chain, rung, 4, 3)
     directions: np.ndarray  # (chain, direction, 3); empty after warm-up
     travel: np.ndarray  # (chain, rung, d, d) summed outer products of jumps; empty after warm-up
     swaps: np.ndarray  # (chain, rung - 1, 2) tries, and summed acceptance probabilities

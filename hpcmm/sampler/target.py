@@ -6,6 +6,40 @@ from typing import Protocol
 import numpy as np
 
 
+class Clock(Protocol):
+    """Tells how late the time courses run.
+
+    Attributes:
+        direction: (d,) a move of s along it should lower the lateness by about s.
+        solves_all: whether `solve` is the target's own. If not, it gives only what `lateness` reads.
+    """
+
+    direction: np.ndarray
+    solves_all: bool
+
+    def solve(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+
+    def lateness(self, readings: np.ndarray) -> np.ndarray:
+        """(n,) the logarithm of a typical time; NaN if there is none."""
+
+
+class Follower(Protocol):
+    """Moves some `coordinates`, which no solve reads, along with the readings."""
+
+    coordinates: np.ndarray
+
+    def guide(self, point: np.ndarray) -> np.ndarray:
+        """What `follow` must know, as learned from one point that fits well."""
+
+    def follow(
+        self, guide: np.ndarray, points: np.ndarray, before: np.ndarray, after: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """How far `points`, which have only those coordinates, move as readings change; and the log Jacobians.
+
+        Changing the readings back must undo it.
+        """
+
+
 class Target(Protocol):
     """Points are (n, d) arrays. Each row's results must not depend on the other rows.
 
@@ -24,6 +58,12 @@ class Target(Protocol):
     @property
     def rough(self) -> "Target | None":
         """A far cheaper target with about the same likelihood, if there is one. It is used to propose only."""
+
+    @property
+    def clock(self) -> Clock | None: ...
+
+    @property
+    def follower(self) -> Follower | None: ...
 
     def draw_prior(self, uniforms: np.ndarray) -> np.ndarray:
         """Points from the prior, one for each row of uniform numbers."""

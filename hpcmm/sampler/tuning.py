@@ -1,21 +1,28 @@
 """What warm-up adapts: how often each move is chosen, how far it goes, and the ladder of temperatures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from hpcmm.sampler.kernel import CHEAP, CHEAP_SLIDE, LEAP, PRIOR, SLIDE, SNOOKER
+from hpcmm.sampler.archive import FITTED_BETA
+from hpcmm.sampler.kernel import CHEAP, CHEAP_SLIDE, FITTED, LEAP, PRIOR, SLIDE, SNOOKER
 from hpcmm.sampler.settings import Settings
-from hpcmm.sampler.state import ACCEPTED, REWARD, TRIED, Chains
+from hpcmm.sampler.state import ACCEPTED, FOLLOWED, JUST_OVER, JUST_UNDER, REWARD, TRIED, Chains
 
 _ACCEPTANCE = 0.2
 _FLOOR = 0.1  # the share of probability that is spread evenly, so that no choice dies out
-_SLIDE_SHARE = 0.3
+_SLIDE_SHARE, _FITTED_SHARE = 0.3, 0.05
 _DETOUR_ACCEPTANCE = 0.4
 SHORTEST_DETOUR = 6.0
 _MEMORY = 0.98  # of jump tallies, from one meeting to the next
+_FITTED_MEMORY = 0.9  # shorter, since the fit keeps changing
 _FIRST_HOTTEST = 1e-4
 _SCALE_LIMITS = (1e-6, 3.0)
+_FIRST_TOLERANCE, _TOLERANCE_LIMITS = 0.02, (1e-4, 0.3)
+_RETIMING_COST = 2.0  # in solves
+_LEAST_FITTED, _LEAST_RETIMED = 0.03, 0.01  # the acceptance below which each is given up
+_SELF_MIXING = 0.1  # the acceptance of fitted moves at the posterior's rung
+_KEPT_BY_RUNG = ("scales", "travel", "worth", "moves", "levels", "corrections", "tolerances")
 
 
 @dataclass
@@ -28,14 +35,20 @@ class Tuning:
     worth: np.ndarray  # (rung, d, d) a jump j earns the reward j' worth j
     moves: np.ndarray  # (rung, kind of move, 3) fading tallies
     levels: np.ndarray  # (rung, gamma level, 3)
+    corrections: np.ndarray  # (rung, 4, 3)
     swaps: np.ndarray  # (rung, 2), between each rung and the next
+    tolerances: np.ndarray  # the change in lateness up to which a proposal is not retimed
+    guide: np.ndarray = field(default_factory=lambda: np.empty(0))  # for the target's follower, at all rungs
     detour: float = 0.0  # how many moves a walk on the rough target makes; 0 for no such walks
 
     @classmethod
     def untuned(cls, rungs: int, kinds: int, levels: int, dimension: int) -> "Tuning":
         betas = np.append(np.geomspace(1, _FIRST_HOTTEST, rungs - 1), 0) if rungs > 1 else np.ones(1)
-        tallies = (np.zeros((rungs, *shape)) for shape in ((kinds, 3), (levels, 3), (2,)))
-        return cls(betas, np.ones((rungs, kinds)), *np.zeros((2, rungs, dimension, dimension)), *tallies)
+        tallies = (np.zeros((rungs, *shape)) for shape in ((kinds, 3), (levels, 3), (4, 3), (2,)))
+        moves, by_level, corrections, swaps = tallies
+        travel, worth = np.zeros((2, rungs, dimension, dimension))
+        scales, tolerances = np.ones((rungs, kinds)), np.full(rungs, _FIRST_TOLERANCE)
+        return cls(betas, scales, travel, worth, moves, by_level, corrections, swaps, tolerances)
 
     def span_ladder(self, log_likelihoods: np.ndarray) -> None:
         """Make the last rung before the prior about as hot as draws from near the prior call for."""
@@ -54,18 +67,25 @@ class Tuning:
         fixed: dict[int, float | None] = {SNOOKER: settings.snooker, LEAP: settings.p_gamma_unity, SLIDE: None}
         if not settings.tempered:
             fixed = {kind: 0.1 if share is None else share for kind, share in fixed.items()}
-            fixed[SLIDE] = 0
+            fixed[SLIDE] = fixed[FITTED] = 0
         shares, left = np.zeros(self.scales.shape), 1.0
         for kind, share in fixed.items():
             shares[:, kind] = left * (share or 0)
             left -= left * (share or 0)
         free = [kind for kind in range(SNOOKER, self.scales.shape[1]) if fixed.get(kind) is None]
-        shares[:, free] = left * _shares(self.moves[:, free], settings.adapt_crossover, 3 if settings.tempered else 1)
+        # One lucky fitted move earns a vast reward, which says nothing of the next.
+        tallies = self.moves.copy()
+        tallies[:, FITTED, REWARD] *= tallies[:, FITTED, ACCEPTED] > _LEAST_FITTED * tallies[:, FITTED, TRIED] + 2
+        shares[:, free] = left * _shares(tallies[:, free], settings.adapt_crossover, 3 if settings.tempered else 1)
         if settings.tempered:
             # Directions need many tries before their worth shows.
-            spared = _SLIDE_SHARE * shares[:, free]
+            spared = _SLIDE_SHARE * shares[:, free] * (np.array(free) != FITTED)
             shares[:, free] -= spared
             shares[:, SLIDE] += spared.sum(axis=1)
+            # And the fit may become good only late in warm-up, which the coldest rungs must then notice.
+            near = self.betas >= FITTED_BETA
+            shares[np.ix_(near, free)] *= 1 - _FITTED_SHARE
+            shares[near, FITTED] += _FITTED_SHARE * left
         shares[self.betas == 0, PRIOR] = 1
         return shares.cumsum(axis=1)
 
@@ -77,18 +97,42 @@ class Tuning:
     def level_choice(self, settings: Settings) -> np.ndarray:
         return _shares(self.levels, settings.adapt_gamma, 1).cumsum(axis=1)
 
+    def follow_shares(self) -> np.ndarray:
+        return _shares(self.corrections[:, : FOLLOWED + 1], True, 6)[:, FOLLOWED]
+
     def learn(self, chains: Chains, settings: Settings) -> None:
         """Take in one round's tallies."""
         moves = chains.moves.sum(axis=0)
+        self.moves[:, FITTED] *= _FITTED_MEMORY
         self.moves = _MEMORY * self.moves + moves
         self.levels = _MEMORY * self.levels + chains.levels.sum(axis=0)
+        self.corrections = _MEMORY * self.corrections + (corrections := chains.corrections.sum(axis=0))
+        self._fit_tolerances(corrections)
         self.swaps[:-1] = _MEMORY * self.swaps[:-1] + chains.swaps.sum(axis=0)
         self.travel = _MEMORY * self.travel + chains.travel.sum(axis=0)
         if settings.tempered:
             self.scales = rescaled(self.scales, moves, _ACCEPTANCE)
-            self.scales[:, LEAP] = 1
+            self.scales[:, [FITTED, LEAP]] = 1
             for kind in (SLIDE, CHEAP_SLIDE):
                 self.scales[:, kind] /= np.exp(np.log(self.scales[:-1, kind]).mean())
+
+    def _fit_tolerances(self, tallies: np.ndarray) -> None:
+        """Retime from the delay at which that wins as many acceptances for each solve as leaving it does."""
+        tried, accepted = (tallies[:, [JUST_UNDER, JUST_OVER], column] for column in (TRIED, ACCEPTED))
+        left, retimed = (accepted / np.maximum(tried, 1)).T
+        # Where neither is accepted, the delays that matter are shorter.
+        surplus = (_RETIMING_COST * left - retimed - 0.05) * tried[:, 0] / (tried[:, 0] + 3)
+        self.tolerances = np.clip(self.tolerances * np.exp(surplus), *_TOLERANCE_LIMITS)
+
+    def forget(self) -> None:
+        """What paid at other temperatures is no guide."""
+        for tally in (self.moves, self.levels, self.corrections, self.swaps):
+            tally[:] = 0
+
+    def conclude(self) -> None:
+        """At the end of warm-up, stop spending solves on what brought nothing."""
+        tried, accepted, _ = self.corrections[:, JUST_OVER].T
+        self.tolerances[accepted < _LEAST_RETIMED * tried] = np.inf
 
     def appraise(self, rows: np.ndarray, settings: Settings) -> None:
         """Set what a jump is worth, from the archive's (rung, row, d) sample.
@@ -129,6 +173,11 @@ class Tuning:
         self.betas[1:-1] = np.exp(-np.cumsum(np.clip(gaps, 1e-3, 3.0)))
 
     @property
+    def mixes_by_itself(self) -> bool:
+        tried, accepted, _ = self.moves[0, FITTED]
+        return bool(accepted > _SELF_MIXING * (tried + 30))
+
+    @property
     def barrier(self) -> float:
         """The summed rejection rates of swaps, which hardly depends on the number of rungs."""
         return float((1 - self.swaps[:-1, ACCEPTED] / np.maximum(self.swaps[:-1, TRIED], 1e-9)).sum())
@@ -141,8 +190,8 @@ class Tuning:
         logs = np.append(logs, logs[-1] + (logs[-1] - logs[-2]))
         nearest = np.append(np.minimum(np.round(places).astype(int), old - 2), old - 1)
         betas = np.append(np.exp(np.interp(places, np.arange(old), logs)), 0)
-        kept = (array[nearest] for array in (self.scales, self.travel, self.worth, self.moves, self.levels))
-        return Tuning(betas, *kept, np.zeros((rungs, 2)), self.detour), nearest  # type: ignore[call-arg]
+        kept = {name: getattr(self, name)[nearest] for name in _KEPT_BY_RUNG}
+        return replace(self, betas=betas, swaps=np.zeros((rungs, 2)), **kept), nearest
 
 
 def _shares(tallies: np.ndarray, adapt: bool, greed: float) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Some chains' steps between two meetings, when all that they share stands still."""
 
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -7,13 +8,15 @@ import numpy as np
 from hpcmm.errors import InputError
 from hpcmm.sampler import kernel
 from hpcmm.sampler.archive import Archive
+from hpcmm.sampler.corrector import Corrections, Corrector
+from hpcmm.sampler.plan import DIRECT_EVERY
 from hpcmm.sampler.settings import Settings
 from hpcmm.sampler.state import ACCEPTED, Chains, Draws
 from hpcmm.sampler.target import Target
 from hpcmm.sampler.tuning import Tuning
 
 _START_TRIES = 200
-DIRECT_EVERY = 4  # steps; where the rough target is wrong, direct moves still reach everywhere
+_TALLIES = ("moves", "levels", "corrections", "directions", "travel", "recent", "outcomes")
 
 
 class Sweep(NamedTuple):
@@ -37,7 +40,30 @@ class Round(NamedTuple):
     sweeps: list[Sweep]
     detour: list[Sweep]  # it reads the same in both directions, which makes it reversible
     slack: float
+    corrections: Corrections | None
     thin: int
+
+
+class Trial(NamedTuple):
+    """A candidate for each replica. Those in `rows` are scored, and the first `solves` of them solved.
+
+    One is accepted if it gains more than its bar in tempered log-likelihood.
+    """
+
+    candidates: np.ndarray
+    log_prior: np.ndarray
+    choices: np.ndarray
+    rows: np.ndarray
+    solves: int
+    bars: np.ndarray
+
+
+class Scores(NamedTuple):
+    """Of a trial's `rows`."""
+
+    log_likelihood: np.ndarray
+    readings: np.ndarray
+    status: np.ndarray
 
 
 def evaluate(target: Target, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -75,15 +101,24 @@ class Walk:
         replicas, dimension = len(readings), len(shared.target.solved)
         # Swaps exchange these indices, which is cheaper than moving the readings.
         self._holders = np.arange(replicas)
-        self._proposal = (np.empty((replicas, dimension)), np.empty(replicas), np.empty((replicas, 3), np.int64))
-        self._tallies = (chains.moves, chains.levels, chains.directions, chains.travel, chains.recent, chains.outcomes)
+        self._proposal = kernel.Proposal.empty(replicas, dimension)
+        self._tallies = tuple(getattr(chains, name) for name in _TALLIES)
 
     @property
     def readings(self) -> np.ndarray:
         return self._readings[self._holders]
 
-    def take(self, steps: range, uniforms: np.ndarray, prior_draws: np.ndarray) -> Draws:
-        """`uniforms` is (step, sweep, chain, rung, any) and `prior_draws` (step, chain, d)."""
+    def take(
+        self,
+        steps: range,
+        uniforms: np.ndarray,
+        prior_draws: np.ndarray,
+        for_detour: Callable[[int], Iterator[np.ndarray]],
+    ) -> Draws:
+        """`uniforms` is (step, sweep, chain, rung, any) and `prior_draws` (step, chain, d).
+
+        `for_detour` gives a step's uniforms for each move of its detour.
+        """
         chains, thin, sweeps = self.chains, self.shared.thin, self.shared.sweeps
         stored = np.array([step + 1 for step in steps if (step + 1) % thin == 0], dtype=np.int64)
         count, rungs, dimension = chains.points.shape
@@ -93,7 +128,7 @@ class Walk:
         for step, step_uniforms, prior_draw in zip(steps, uniforms, prior_draws, strict=True):
             for index, sweep in enumerate(sweeps):
                 if index == 0 and self.shared.detour and step % DIRECT_EVERY:
-                    self._detour(step_uniforms[0], step_uniforms[len(sweeps) :], prior_draw)
+                    self._detour(step_uniforms[0], for_detour(step), prior_draw)
                 else:
                     self._move(sweep, step_uniforms[index], prior_draw)
                 kernel.swap(
@@ -126,6 +161,7 @@ class Walk:
             archive.rows,
             archive.window,
             archive.spread,
+            (archive.weights, archive.centres, archive.factors),
             sweep.kind_choice,
             shared.level_choice,
             tuning.scales,
@@ -139,9 +175,23 @@ class Walk:
         rows, solves, bars = kernel.screen(
             chains.points, chains.log_prior, uniforms, *self._proposal, log_prior, target.solved, shared.slack
         )
-        self._decide(candidates, log_prior, choices, rows, solves, bars, self._tallies)
+        trial = Trial(candidates, log_prior, choices, rows if self._readings.shape[1] else rows[:solves], solves, bars)
+        if solves and shared.corrections:
+            scores = self._correct(trial, shared.corrections, uniforms)
+        else:
+            scores = self._score(trial, *self._solve(trial))
+        self._accept(trial, scores, self._tallies)
 
-    def _detour(self, uniforms: np.ndarray, inner_uniforms: np.ndarray, prior_draw: np.ndarray) -> None:
+    def _correct(self, trial: Trial, corrections: Corrections, uniforms: np.ndarray) -> Scores:
+        shared, chains, fresh = self.shared, self.chains, trial.rows[: trial.solves]
+        corrector = Corrector(shared.target, corrections, chains, self._proposal, fresh)
+        before = self._readings.take(self._holders[fresh], axis=0)
+        scores = self._score(trial, *corrector.solve(before, uniforms, trial.log_prior, trial.bars))
+        gains = scores.log_likelihood[: trial.solves] - chains.log_likelihood.take(fresh)
+        corrector.confirm(gains, shared.betas, scores.readings, trial.bars)
+        return scores
+
+    def _detour(self, uniforms: np.ndarray, inner_uniforms: Iterator[np.ndarray], prior_draw: np.ndarray) -> None:
         """Walk on the rough target, then test the end against the true one (Liu's surrogate transition).
 
         The walk is reversible for the rough posterior, so the test needs only the change in the gap between the
@@ -171,46 +221,29 @@ class Walk:
         bars = np.log(uniforms[..., kernel.ACCEPT]) + shared.betas * (shadow.log_likelihood - before)
         accepted = chains.detours[:, 0, 0, ACCEPTED].copy()
         untallied = chains.directions[:, :0].copy(), chains.travel[:, :, :0].copy()
-        tallies = (chains.detours, chains.levels, *untallied, chains.recent, chains.outcomes)
-        choices = np.tile([0, 0, -1], (len(here), 1))
-        self._decide(ends, shadow.log_prior.ravel(), choices, rows, len(rows), bars.ravel(), tallies)
+        tallies = (chains.detours, chains.levels, chains.corrections, *untallied, chains.recent, chains.outcomes)
+        choices = np.tile([0, 0, -1, -1, -1], (len(here), 1))
+        trial = Trial(ends, shadow.log_prior.ravel(), choices, rows, len(rows), bars.ravel())
+        self._accept(trial, self._score(trial, *self._solve(trial)), tallies)
         chains.recent[:] += chains.detours[:, 0, 0, ACCEPTED] - accepted
 
-    def _decide(
-        self,
-        candidates: np.ndarray,
-        log_prior: np.ndarray,
-        choices: np.ndarray,
-        rows: np.ndarray,
-        solves: int,
-        bars: np.ndarray,
-        tallies: tuple[np.ndarray, ...],
-    ) -> None:
-        """Score the candidates in `rows`, solving the first `solves` of them, and accept those above their bars."""
-        shared, chains, target = self.shared, self.chains, self.shared.target
-        rows = rows if self._readings.shape[1] else rows[:solves]
-        points = candidates.take(rows, axis=0)
-        readings, status = (self._readings.take(self._holders[rows[solves:]], axis=0), np.zeros(len(rows), np.int64))
-        if solves:
-            solved, status[:solves] = target.solve(points[:solves])
-            readings = np.concatenate([solved, readings]) if len(readings) else solved
-        log_likelihood, scored = target.score(points, readings) if len(rows) else (np.empty(0), status)
-        kernel.accept(
-            chains.points,
-            chains.log_prior,
-            chains.log_likelihood,
-            self._readings,
-            self._holders,
-            tallies,
-            shared.betas,
-            shared.tuning.worth,
-            candidates,
-            bars,
-            choices,
-            log_prior,
-            rows,
-            solves,
-            log_likelihood,
-            readings,
-            np.where(status, status, scored),
-        )
+    def _solve(self, trial: Trial) -> tuple[np.ndarray, np.ndarray]:
+        if not trial.solves:
+            return self._readings[:0], np.empty(0, np.int64)
+        return self.shared.target.solve(trial.candidates.take(trial.rows[: trial.solves], axis=0))
+
+    def _score(self, trial: Trial, readings: np.ndarray, solve_status: np.ndarray) -> Scores:
+        """Score the trial's rows, given what came of its solves. The other rows keep their readings."""
+        rows, status = trial.rows, np.zeros(len(trial.rows), np.int64)
+        if not len(rows):
+            return Scores(np.empty(0), readings, status)
+        if len(rows) > trial.solves:
+            readings = np.concatenate([readings, self._readings.take(self._holders[rows[trial.solves :]], axis=0)])
+        status[: trial.solves] = solve_status
+        log_likelihood, scored = self.shared.target.score(trial.candidates.take(rows, axis=0), readings)
+        return Scores(log_likelihood, readings, np.where(status, status, scored))
+
+    def _accept(self, trial: Trial, scores: Scores, tallies: tuple[np.ndarray, ...]) -> None:
+        shared, chains = self.shared, self.chains
+        state = chains.points, chains.log_prior, chains.log_likelihood, self._readings, self._holders
+        kernel.accept(*state, tallies, shared.betas, shared.tuning.worth, *trial, *scores)

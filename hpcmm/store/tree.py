@@ -15,7 +15,7 @@ import numpy as np
 from hpcmm.errors import InputError, suggest
 from hpcmm.store.array import Array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA = "zarr.json"
 BUNDLE = "problem.zip"
 

@@ -153,7 +153,7 @@ class TreeWriter:
         content = io.BytesIO()
         np.savez(content, allow_pickle=False, **snapshot)
         replace_file(self._directory / name, content.getvalue())
-        self.attributes["snapshot"] = name
+        self.attributes |= {"snapshot": name, "hpcmm_format": FORMAT_VERSION}
 
     def _tidy(self, nodes: dict[str, dict]) -> None:
         """Drop the old snapshot, and update the metadata for readers that ignore the root's listing."""

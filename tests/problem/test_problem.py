@@ -7,6 +7,7 @@ from scipy import stats
 
 import hpcmm
 from hpcmm import InputError, Problem
+from hpcmm.network import Network, Reaction
 from hpcmm.pool import limit_threads
 
 RATE = {"k": {"prior": "log-normal", "sd_log10": 1}}
@@ -121,7 +122,19 @@ def test_the_rough_target_solves_few_cells_and_comes_close(conversion):
     assert target.rough.cells <= 12
     errors = np.abs(target.rough.solve(points)[0] / target.solve(points)[0] - 1)
     assert np.quantile(errors, 0.99) < 0.08  # the few cells beyond the anchors are further off
-    assert fates(conversion, 20).target().rough is None
+    assert fates(conversion, 15).target().rough is None
+
+
+def test_the_rough_target_spends_its_few_cells_on_the_trait_that_matters():
+    idle = {f"idle{i}": 1.0 for i in range(5)}
+    rate = ("*", "k", "A", ("+", 1.0, *(("*", 1e-4, name) for name in idle)))
+    model = Network({"A": 10.0, "B": 0.0}, {"k": 0.5, **idle}, (Reaction(rate, {"A": -1.0, "B": 1.0}),))
+    cells = {"vary": ["k", *idle], "cells": 300, "cv": 0.3}
+    data = course({"t": [3], "value": [5]}, population="p", average=True)
+    target = hpcmm.build(model=model, parameters=RATE, populations={"p": cells}, data={"d": data}).target()
+    true, rough = (which.solve(np.log([[0.5]]))[0] for which in (target, target.rough))
+    assert target.rough.cells == 10
+    assert (rough - true).std() < 0.03 * true.std()
 
 
 def test_memory_follows_the_block_in_flight(conversion):

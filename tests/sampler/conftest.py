@@ -20,6 +20,8 @@ class Toy:
     solved: np.ndarray
     cells: int = 1
     rough: object = None
+    clock: object = None
+    follower: object = None
     solves: int = 0
     causes = ("ok", "fell over")
 
@@ -38,6 +40,42 @@ class Toy:
         values[:, self.solved] = readings
         log_likelihood = self.likelihood(values)
         return log_likelihood, np.isnan(log_likelihood).astype(int)
+
+
+@dataclass
+class CrookedClock:
+    """Its direction undoes a delay only roughly, and in places it has no reading."""
+
+    solve: object
+    solves_all: bool
+    direction = np.array([-6.0, -3.0, 0.0])
+
+    def lateness(self, readings):
+        total = readings.sum(axis=1)
+        return np.where(readings[:, 0] > 1.2, np.nan, 0.1 * (total + 0.03 * np.sin(2 * total)))
+
+
+class StretchingFollower:
+    """Stretches the last coordinate as the first reading grows, so that it has a Jacobian."""
+
+    coordinates = np.array([2])
+
+    def guide(self, point):
+        return np.array([0.5])
+
+    def follow(self, guide, points, before, after):
+        logs = guide[0] * (after[:, 0] - before[:, 0])
+        return (points + 2) * np.expm1(logs[:, None]), logs
+
+
+@pytest.fixture
+def correctable():
+    def equip(target, solves_all=True):
+        """For a toy with two solved coordinates and a third that is not."""
+        target.clock, target.follower = CrookedClock(target.solve, solves_all), StretchingFollower()
+        return target
+
+    return equip
 
 
 @pytest.fixture

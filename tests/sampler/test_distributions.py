@@ -97,11 +97,11 @@ def test_prior_densities_match_scipy(toy, spec, truth):
     assert toy([spec]).priors.log_density_of_values(values[:, None]) == pytest.approx(truth.logpdf(values))
 
 
-@pytest.mark.parametrize("kind", [kernel.SNOOKER, kernel.LEAP, kernel.SLIDE, kernel.FIRST_CROSSOVER])
+@pytest.mark.parametrize("kind", [kernel.SNOOKER, kernel.FITTED, kernel.LEAP, kernel.SLIDE, kernel.FIRST_CROSSOVER])
 def test_no_move_drifts_from_exact_draws(toy, monkeypatch, kind):
     """The prior pulls against the likelihood, so both stages of delayed acceptance matter."""
     target = toy([{"prior": "normal", "mean": -1, "sd": 1}] * 4, lambda x: -((x - 1) ** 2).sum(axis=1) / 2)
-    monkeypatch.setattr(Tuning, "kind_choice", lambda self, _: 1.0 * (np.indices(self.scales.shape)[1] >= kind))
+    monkeypatch.setattr(Tuning, "kind_choice", lambda self, *_: 1.0 * (np.indices(self.scales.shape)[1] >= kind))
     sampler = Sampler(target, Settings(chains=1500, temperatures=3, warmup=0, history_thin=20), 0)
     sampler.tuning.betas[:] = 1
     chains = sampler.chains

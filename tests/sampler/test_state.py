@@ -30,13 +30,15 @@ def draws_of(target, options, steps, seed=3, rng=None):
     return [np.concatenate(field, axis=1) for field in zip(*pieces, strict=True)]
 
 
-@pytest.mark.parametrize("way", ["tempered", "plain", "costly", "rough"])
+@pytest.mark.parametrize("way", ["tempered", "plain", "costly", "rough", "corrected"])
 @settings(max_examples=4, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.integers(0, 1000))
-def test_draws_depend_on_the_seed_alone(toy, way, seed):
+def test_draws_depend_on_the_seed_alone(toy, correctable, way, seed):
     target = toy([WIDE] * 3, bowl, [True, True, False], cells=1 if way in ("tempered", "plain") else 99)
     if way == "rough":
         target.rough = toy([WIDE] * 3, lambda x: 0.9 * bowl(x), [True, True, False], cells=50)
+    if way == "corrected":
+        target = correctable(toy([WIDE] * 3, bowl, [True, True, False]))
     options = Settings(tempered=way != "plain", warmup=40, history_thin=5, thin=3)
     undisturbed = draws_of(target, options, 63)
     for expected, found in zip(

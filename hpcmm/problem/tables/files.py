@@ -5,11 +5,11 @@ import os
 import re
 import uuid
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from hpcmm.cache import cache_directory
 from hpcmm.errors import HpcmmError, InputError
-from hpcmm.problem.tables.cells import protect
+from hpcmm.problem.tables.csv_text import write_rows
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -77,16 +77,12 @@ def write_csv(frame: "DataFrame", target: str | Path | TextIO) -> None:
 
     Text that a spreadsheet would run gets a leading apostrophe, which `read_table` takes off.
     """
-
-    def guarded(value: Any) -> Any:
-        return protect(value) if isinstance(value, str) else value
-
-    safe = frame.set_axis(range(frame.shape[1]), axis=1)
-    safe = safe.apply(lambda column: column.astype(object).map(guarded) if column.dtype.kind == "O" else column)
-    safe = safe.set_axis([protect(str(name)) for name in frame.columns], axis=1)
-    options: dict[str, Any] = {"index": False, "na_rep": "NaN", "lineterminator": "\n"}
-    if not isinstance(target, str | Path) or (Path(target).exists() and not Path(target).is_file()):
-        safe.to_csv(target, **options)
+    if not isinstance(target, str | Path):
+        write_rows(frame, target)
+        return
+    if Path(target).exists() and not Path(target).is_file():
+        with Path(target).open("w", encoding="utf-8", newline="") as stream:
+            write_rows(frame, stream)
         return
     path = Path(target).resolve()
     if not path.parent.is_dir():
@@ -96,7 +92,7 @@ def write_csv(frame: "DataFrame", target: str | Path | TextIO) -> None:
         with draft.open("w", encoding="utf-8", newline="") as stream:
             if path.exists():
                 draft.chmod(path.stat().st_mode)
-            safe.to_csv(stream, **options)
+            write_rows(frame, stream)
             stream.flush()
             os.fsync(stream.fileno())
         draft.replace(path)
