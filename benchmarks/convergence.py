@@ -18,7 +18,7 @@ RUNS = [
     ("fluorescence_albeck2008", "paper", [0], 120),
     ("fluorescence_albeck2008", "default", [0, 1, 2], 600),
     ("ordinal_60s", "paper", [0, 1, 2, 3, 4], 600),
-    ("ordinal_60s", "default", [0], 3600),
+    ("ordinal_60s", "default", [0], 1800),
     ("nominal", "paper", [0], 3600),
     ("mixed", "paper", [0], 3600),
 ]

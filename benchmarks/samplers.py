@@ -1,7 +1,7 @@
 """Effective draws for each likelihood evaluation and each CPU second: our sampler, PyDREAM and emcee.
 
-All three get the same likelihood and the same budget of evaluations, hot chains' included, and are judged on the
-latter half. The usual ESS is at least about the number of chains even if none moves, which flatters an ensemble of
+All three get the same likelihood and the same budget of evaluations, hot chains' included, and are judged on
+every state of the latter half. The usual ESS is at least about the number of chains even if none moves, which flatters an ensemble of
 stuck walkers. So each is also held against a separate, converged run: an error of z standard deviations in a mean is
 what 1 / z^2 independent draws would usually give. PyDREAM is run if it is installed (the `pydream` extra).
 """
@@ -28,7 +28,7 @@ from hpcmm.store import RunStore
 
 
 def ours(problem, budget, seed):
-    sampler, kept = Sampler(problem.target(), Settings(), seed), []
+    sampler, kept = Sampler(problem.target(), Settings(thin=1), seed), []
     while sampler.statistics()["evaluations"] < budget:
         kept.append(sampler.merge(sampler.advance(range(4), sampler.steps_to_meeting)).points)
     return np.concatenate(kept, axis=1), sampler.statistics()["evaluations"]
@@ -55,7 +55,7 @@ def by_emcee(problem, budget, seed):
     sampler.random_state = np.random.RandomState(seed).get_state()
     state = starts(densities, 4 * size, np.random.default_rng(seed))
     while used < budget:
-        state = sampler.run_mcmc(state, 20, thin_by=10, skip_initial_state_check=True)
+        state = sampler.run_mcmc(state, 200, skip_initial_state_check=True)
     return sampler.get_chain().swapaxes(0, 1), used
 
 
@@ -79,7 +79,7 @@ def by_pydream(problem, budget, seed):
             save_history=False,
             verbose=False,
         )
-    return np.array(chains)[:, ::10], budget
+    return np.array(chains), budget
 
 
 def cpu_seconds():

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hpcmm.jit import compiled
+from hpcmm.jit import summing
 from hpcmm.network import Network
 from hpcmm.network.formula import evaluate, names_in
 from hpcmm.problem.solving import side_by_side, solve_all
@@ -76,17 +76,18 @@ def speeding_powers(network: Network, names: Sequence[str]) -> dict[str, float]:
     return dict(zip(places, np.linalg.lstsq(normal, right, rcond=1e-9)[0].round(3).tolist(), strict=True))
 
 
-@compiled
+@summing
 def _lateness(readings: np.ndarray, starts: np.ndarray, bounds: np.ndarray, midpoints: np.ndarray) -> np.ndarray:
     """The mean over the courses of the logarithm of the time at which each changes, on average."""
     found = np.empty(len(readings))
     for member in range(len(readings)):
         total, count = 0.0, 0
         for course, start in enumerate(starts):
-            values, times = readings[member, start:], midpoints[bounds[course] : bounds[course + 1]]
+            times = midpoints[bounds[course] : bounds[course + 1]]
+            earlier, later = readings[member, start:], readings[member, start + 1 :]
             change = moment = 0.0
             for i in range(len(times)):
-                step = abs(values[i + 1] - values[i])
+                step = abs(later[i] - earlier[i])
                 change, moment = change + step, moment + step * times[i]
             if moment > 0:
                 total, count = total + np.log(moment / change), count + 1

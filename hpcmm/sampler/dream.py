@@ -4,6 +4,7 @@ A chain's random numbers follow from the seed, its index and the round alone, an
 only at a meeting. So the draws do not depend on who advances which chain, nor on where a run is interrupted.
 """
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -111,7 +112,8 @@ class Sampler:
         """Copies of all that `restore` needs."""
         parts = {"chains": self.chains._asdict(), **{name: vars(getattr(self, name)) for name in _PARTS}}
         arrays = {f"{part}.{name}": value for part, items in parts.items() for name, value in items.items()}
-        return {name: np.array(value) for name, value in {**arrays, "step": self.step}.items()}
+        arrays |= {"step": self.step, "archive.rows": self.archive.rows[:, : self.archive.size]}
+        return {name: np.array(value) for name, value in arrays.items()}
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
         def read(part: str, names: Any) -> dict[str, Any]:
@@ -119,8 +121,10 @@ class Sampler:
             return {name: array if array.ndim else array.item() for name, array in found.items()}
 
         self.step, self.chains = int(arrays["step"]), Chains(**read("chains", Chains._fields))
+        capacity = self.archive.rows.shape[1]
         for part in _PARTS:
             setattr(self, part, replace(getattr(self, part), **read(part, vars(getattr(self, part)))))
+        self.archive.rows = np.pad(self.archive.rows, ((0, 0), (0, capacity - self.archive.rows.shape[1]), (0, 0)))
         if self.plan.longest_detour and not self.tuning.detour:  # a run keeps the rhythm that it began with
             self.plan = Plan(self.target, self.settings.model_copy(update={"detours": False}))
         self.forget_readings()
@@ -196,17 +200,27 @@ class Sampler:
         else:
             readings = target.solve(chains.points.reshape(-1, dimension))[0]
 
-        width = kernel.uniforms_needed(dimension, shared.settings.pairs)
+        shape = rungs, kernel.uniforms_needed(dimension, shared.settings.pairs)
         streams = [self._stream(_ROUND, chain, self.step // self.meeting_steps) for chain in indices]
         for_prior = np.stack([s.random((self.meeting_steps, dimension))[first : first + steps] for s in streams], 1)
-        uniforms = np.stack([s.random((first + steps, len(shared.sweeps), rungs, width))[first:] for s in streams], 2)
         prior_draws = target.draw_prior(for_prior.reshape(-1, dimension)).reshape(for_prior.shape)
+        uniforms = _uniforms(streams, shape, first * len(shared.sweeps))
 
         def for_detour(step: int) -> Iterator[np.ndarray]:
-            own = [self._stream(_DETOUR, chain, step) for chain in indices]
-            return (np.stack([stream.random((rungs, width)) for stream in own]) for _ in shared.detour)
+            return _uniforms([self._stream(_DETOUR, chain, step) for chain in indices], shape)
 
         walk = Walk(shared, chains, readings)
         draws = walk.take(range(self.step, self.step + steps), uniforms, prior_draws, for_detour)
         self._readings.update(zip(indices, np.split(walk.readings, len(indices)), strict=True))
         return Report(self.step + steps, chains, draws)
+
+
+def _uniforms(streams: list[np.random.Generator], shape: tuple[int, int], used: int = 0) -> Iterator[np.ndarray]:
+    """(chain, *shape) for one move after another, past the first `used`. Each overwrites the last, to stay cached."""
+    numbers = np.empty((len(streams), *shape))
+    own = list(zip(streams, numbers, strict=True))
+    for move in itertools.count():
+        for stream, rows in own:
+            stream.random(out=rows)
+        if move >= used:
+            yield numbers

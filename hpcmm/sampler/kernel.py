@@ -185,8 +185,8 @@ def accept(
             for i in range(points.shape[2]):
                 points[chain, rung, i] = candidates[row, i]
             log_prior[chain, rung], log_likelihood[chain, rung] = (new_log_prior[row], new_log_likelihood[index])
-            for i in range(readings.shape[1] if index < solves else 0):
-                readings[holders[row], i] = new_readings[index, i]
+            if index < solves and readings.shape[1]:
+                _copy(new_readings[index], readings[holders[row]])
     for row in range(len(candidates)):
         chain, rung = divmod(row, rungs)
         kind, level, direction, follows, band = choices[row]
@@ -200,6 +200,12 @@ def accept(
             _tally(directions[chain, direction], jumps[row])
         if rung == 0 and kind > CHEAP:
             recent[chain] += jumps[row] >= 0
+
+
+@inlined
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    for i in range(len(target)):
+        target[i] = source[i]
 
 
 @compiled

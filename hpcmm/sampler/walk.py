@@ -111,13 +111,13 @@ class Walk:
     def take(
         self,
         steps: range,
-        uniforms: np.ndarray,
+        uniforms: Iterator[np.ndarray],
         prior_draws: np.ndarray,
         for_detour: Callable[[int], Iterator[np.ndarray]],
     ) -> Draws:
-        """`uniforms` is (step, sweep, chain, rung, any) and `prior_draws` (step, chain, d).
+        """`prior_draws` is (step, chain, d).
 
-        `for_detour` gives a step's uniforms for each move of its detour.
+        `uniforms` gives (chain, rung, any) numbers for each sweep, and `for_detour` those for a step's detour.
         """
         chains, thin, sweeps = self.chains, self.shared.thin, self.shared.sweeps
         stored = np.array([step + 1 for step in steps if (step + 1) % thin == 0], dtype=np.int64)
@@ -125,12 +125,13 @@ class Walk:
         shapes = ((dimension,), (), (rungs,), ())
         points, log_prior, log_likelihood, acceptance = (np.empty((count, len(stored), *s)) for s in shapes)
         draw = 0
-        for step, step_uniforms, prior_draw in zip(steps, uniforms, prior_draws, strict=True):
+        for step, prior_draw in zip(steps, prior_draws, strict=True):
             for index, sweep in enumerate(sweeps):
+                numbers = next(uniforms)
                 if index == 0 and self.shared.detour and step % DIRECT_EVERY:
-                    self._detour(step_uniforms[0], for_detour(step), prior_draw)
+                    self._detour(numbers, for_detour(step), prior_draw)
                 else:
-                    self._move(sweep, step_uniforms[index], prior_draw)
+                    self._move(sweep, numbers, prior_draw)
                 kernel.swap(
                     chains.points,
                     chains.log_prior,
@@ -140,7 +141,7 @@ class Walk:
                     chains.swaps,
                     chains.round_trips,
                     self.shared.betas,
-                    step_uniforms[index],
+                    numbers,
                     (step * len(sweeps) + index) % 2,
                 )
             if (step + 1) % thin == 0:
@@ -211,8 +212,8 @@ class Walk:
             outcomes=np.zeros_like(chains.outcomes),
         )
         walk = Walk(shared._replace(target=rough), shadow, readings)
-        for sweep, sweep_uniforms in zip(shared.detour, inner_uniforms, strict=True):
-            walk._move(sweep, sweep_uniforms, prior_draw)
+        for sweep in shared.detour:
+            walk._move(sweep, next(inner_uniforms), prior_draw)
         chains.moves[:, shared.betas > 0] += shadow.moves[:, shared.betas > 0]
         chains.rough_solves[:] += shadow.outcomes.sum(axis=1) + len(shared.betas)
 

@@ -54,7 +54,7 @@ def test_chains_and_seeds_have_their_own_streams(toy):
 
 def test_adaptation_ends_with_warm_up_and_memory_is_bounded(toy, sample):
     _, sampler = sample(toy([WIDE] * 3, bowl), 10, warmup=100, history_thin=1, temperatures=3)
-    before = sampler.snapshot()
+    before, capacity = sampler.snapshot(), sampler.archive.rows.shape
     for _ in range(2500):
         sampler.merge(sampler.advance(range(4), 1))
     after = sampler.snapshot()
@@ -62,7 +62,10 @@ def test_adaptation_ends_with_warm_up_and_memory_is_bounded(toy, sample):
         np.array_equal(before[name], after[name]) for name in before if name.startswith(("tuning", "directions"))
     )
     assert sampler.archive.stride > 1
-    assert {name: a.shape for name, a in before.items()} == {name: a.shape for name, a in after.items()}
+    assert sampler.archive.rows.shape == capacity
+    assert {name for name in before if before[name].shape != after[name].shape} <= {
+        f"archive.{name}" for name in ("rows", "weights", "centres", "factors")
+    }
 
 
 def test_options_go_by_pydream_names_too():

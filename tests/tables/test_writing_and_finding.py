@@ -26,6 +26,12 @@ def test_written_tables_read_back(tmp_path_factory, rows):
     assert list(zip(table.texts("=name").tolist(), table.numbers("value"), strict=True)) == rows
 
 
+def test_missing_and_infinite_values_are_written_by_name(tmp_path):
+    frame = pd.DataFrame({"x": [float("nan"), float("inf"), -float("inf")], "n": [1, 2, 3], "t": ["a,b", None, ""]})
+    write_csv(frame, tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text() == 'x,n,t\nNaN,1,"a,b"\ninf,2,NaN\n-inf,3,\n'
+
+
 def test_formulas_stay_text(tmp_path):
     write_csv(pd.DataFrame({"=A1": ["=1+1", "@x", "-a", "+a"], "b": [-1.5] * 4}), tmp_path / "t.csv")
     rows = list(csv.reader((tmp_path / "t.csv").read_text().splitlines()))

@@ -1,7 +1,7 @@
 """A table as CSV text, fast enough for millions of simulated rows."""
 
-import csv
-from typing import TYPE_CHECKING, Any, TextIO
+import re
+from typing import TYPE_CHECKING, TextIO
 
 import numpy as np
 import orjson
@@ -12,23 +12,30 @@ if TYPE_CHECKING:
     from pandas import DataFrame, Series
 
 _BLOCK_CELLS = 1 << 18
+_NEEDS_QUOTES = re.compile('[,"\r\n]')
 
 
 def write_rows(frame: "DataFrame", stream: TextIO) -> None:
-    writer, step = csv.writer(stream, lineterminator="\n"), max(1, _BLOCK_CELLS // max(frame.shape[1], 1))
-    writer.writerow(protect(str(name)) for name in frame.columns)
+    stream.write(",".join(_field(str(name)) for name in frame.columns) + "\n")
+    step = max(1, _BLOCK_CELLS // max(frame.shape[1], 1))
     for start in range(0, len(frame), step):
-        writer.writerows(zip(*(_cells(column) for _, column in frame.iloc[start : start + step].items()), strict=True))
+        rows = zip(*(_fields(column) for _, column in frame.iloc[start : start + step].items()), strict=True)
+        stream.write("".join([(",".join(row) or '""') + "\n" for row in rows]))
 
 
-def _cells(column: "Series") -> list[Any]:
+def _fields(column: "Series") -> list[str]:
     if column.dtype != np.float64:
-        values = column.astype(object).where(column.notna(), "NaN").tolist()
-        safe = {text: protect(text) for text in set(values) if isinstance(text, str)}
-        return [safe.get(value, value) for value in values] if safe else values
+        codes, distinct = column.factorize()
+        return np.array([*map(_field, distinct), "NaN"], dtype=object)[codes].tolist()
     # Python's own shortest form of a float is ten times as slow.
     numbers = np.ascontiguousarray(column)
-    cells = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].decode().split(",")
+    fields = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].decode().split(",")
     for row in np.flatnonzero(~np.isfinite(numbers)).tolist():
-        cells[row] = "NaN" if np.isnan(numbers[row]) else str(numbers[row])
-    return cells
+        fields[row] = "NaN" if np.isnan(numbers[row]) else str(numbers[row])
+    return fields
+
+
+def _field(value: object) -> str:
+    """Quoted as in RFC 4180. The `csv` module would look at every digit of every number as well."""
+    text = protect(value) if isinstance(value, str) else str(value)
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
