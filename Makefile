@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # Where the published data are, if they are not to be downloaded.
 DATA := $(if $(DATA_DIR),--data-dir $(DATA_DIR))
+# POSTERIORS may name the scenarios on which `make bench` compares samplers.
 
 .PHONY: demo test lint bench studies
 
@@ -25,7 +26,7 @@ bench: $(VENV)/.installed-dev,bench
 	$(BIN)/python -m benchmarks.large_network
 	$(BIN)/python -m benchmarks.selection_speed
 	$(BIN)/python -m benchmarks.analysis_speed
-	$(BIN)/python -m benchmarks.samplers
+	$(BIN)/python -m benchmarks.samplers $(POSTERIORS) $(DATA)
 
 studies: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.prior_accuracy

@@ -1,9 +1,10 @@
 """Effective draws for each likelihood evaluation and each CPU second: our sampler, PyDREAM and emcee.
 
-All three get the same likelihood and the same budget of evaluations, hot chains' included, and are judged on
-every state of the latter half. The usual ESS is at least about the number of chains even if none moves, which flatters an ensemble of
-stuck walkers. So each is also held against a separate, converged run: an error of z standard deviations in a mean is
-what 1 / z^2 independent draws would usually give. PyDREAM is run if it is installed (the `pydream` extra).
+All three get the same likelihood and the same budget of evaluations, hot chains' included, and are judged on every
+state of the latter half. The usual ESS is at least about the number of chains even if none moves, which flatters an
+ensemble of stuck walkers. So each is also held against a separate, converged run: an error of z standard deviations
+in a mean is what 1 / z^2 independent draws would usually give. PyDREAM is run if it is installed (the `pydream`
+extra).
 """
 
 import argparse
@@ -109,17 +110,18 @@ def main():
     parser.add_argument("--out", type=Path, default=Path("results"), help="where the reference runs are kept")
     parser.add_argument("--evaluations", type=int, default=1_000_000)
     parser.add_argument("--seed", type=int, default=1, help="not 0, which the reference run has")
-    options = parser.parse_args()
     samplers = {"hpcmm": ours, "emcee": by_emcee} | ({"PyDREAM": by_pydream} if find_spec("pydream") else {})
+    parser.add_argument("--only", nargs="+", choices=samplers, default=list(samplers))
+    options = parser.parse_args()
     print("| posterior | sampler | evaluations | CPU s | R-hat | least ESS | worst error, SD | draws that is worth |")
     print("|---" * 8 + "|")
     for path in options.scenarios:
         problem = hpcmm.load(path, options.data_dir)
         means, deviations = reference(problem, options.out / f"{path.stem}-reference.zarr")
-        for name, sample in samplers.items():
+        for name in options.only:
             started = cpu_seconds()
             with limit_threads(1):
-                draws, used = sample(problem, options.evaluations, options.seed)
+                draws, used = samplers[name](problem, options.evaluations, options.seed)
             seconds, latter = cpu_seconds() - started, np.moveaxis(draws[:, draws.shape[1] // 2 :], 2, 0)
             error = np.abs((latter.mean(axis=(1, 2)) - means) / deviations).max()
             quality = f"{max(map(rhat, latter)):.2f} | {min(map(ess_bulk, latter)):.0f} | {error:.2f} | {error**-2:.1f}"

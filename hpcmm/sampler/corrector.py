@@ -103,11 +103,11 @@ class Corrector:
     def _count(self, places: np.ndarray, status: np.ndarray) -> None:
         """A solve of everything counts as an evaluation, though it is never scored."""
         if self._target.clock and self._target.clock.solves_all:
-            _count(self._chains.outcomes, self._rows, places, status, self._chains.points.shape[1])
+            _add_outcomes(self._chains.outcomes, self._rows, places, status, self._chains.points.shape[1])
 
 
 @compiled
-def _count(outcomes: np.ndarray, rows: np.ndarray, places: np.ndarray, status: np.ndarray, rungs: int) -> None:
+def _add_outcomes(outcomes: np.ndarray, rows: np.ndarray, places: np.ndarray, status: np.ndarray, rungs: int) -> None:
     for index, place in enumerate(places):
         outcomes[rows[place] // rungs, status[index]] += 1
 

@@ -19,7 +19,7 @@ def fit(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
     The first is fitted to the bulk of the rows, and each further one to the bulk of those that are left.
     """
-    parts = []
+    parts: list[tuple[int, np.ndarray, np.ndarray]] = []
     while not parts or (len(parts) < _COMPONENTS and len(rows) > 2 * rows.shape[1]):
         inside, centre, factor = _fit_bulk(rows)
         parts.append((inside.sum(), centre, factor))

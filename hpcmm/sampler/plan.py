@@ -16,7 +16,8 @@ _LONGEST_DETOUR = 120
 
 
 class Plan:
-    """
+    """The rhythm of a run.
+
     Attributes:
         longest_detour: in moves; 0 for no detours.
         corrects: whether proposals are retimed or followed.

@@ -137,6 +137,17 @@ def test_the_rough_target_spends_its_few_cells_on_the_trait_that_matters():
     assert (rough - true).std() < 0.03 * true.std()
 
 
+def test_cells_that_differ_in_nothing_that_matters_are_solved_once(conversion):
+    model = Network(conversion.species, conversion.parameters | {"idle": 1.0}, conversion.reactions)
+    cells, data = (
+        {"vary": ["idle"], "cells": 30, "cv": 0.3},
+        course({"t": [3], "value": [5]}, population="p", average=True),
+    )
+    target = hpcmm.build(model=model, parameters=RATE, populations={"p": cells}, data={"d": data}).target()
+    assert target.rough.cells == 1
+    assert target.rough.solve(np.zeros((1, 1)))[0] == pytest.approx(target.solve(np.zeros((1, 1)))[0])
+
+
 def test_memory_follows_the_block_in_flight(conversion):
     problem = fates(conversion, 4000)
     problem.prepare()

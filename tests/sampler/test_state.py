@@ -68,6 +68,17 @@ def test_adaptation_ends_with_warm_up_and_memory_is_bounded(toy, sample):
     }
 
 
+def test_a_run_that_began_without_detours_goes_on_without(toy):
+    target = toy([WIDE] * 3, bowl, [True, True, False], cells=99)
+    began = Sampler(target, Settings(), 0)
+    began.merge(began.advance(range(4), 3))
+    target.rough = toy([WIDE] * 3, bowl, [True, True, False], cells=9)
+    resumed = Sampler(target, Settings(), 0)
+    resumed.restore(began.snapshot())
+    first, second = (sampler.merge(sampler.advance(range(4), 7)).points for sampler in (began, resumed))
+    assert np.array_equal(first, second)
+
+
 def test_options_go_by_pydream_names_too():
     options = Settings(nchains=6, nCR=25, DEpairs=2, crossover_burnin=50, lamb=0.1, zeta=1e-9)
     assert (options.chains, options.crossovers, options.pairs, options.warmup) == (6, 25, 2, 50)
