@@ -84,7 +84,7 @@ class Tuning:
             shares[:, SLIDE] += spared.sum(axis=1)
             # And the fit may become good only late in warm-up, which the coldest rungs must then notice.
             near = np.flatnonzero(self.betas >= FITTED_BETA)
-            shares[np.ix_(near, free)] *= 1 - _FITTED_SHARE
+            shares[near[:, None], free] *= 1 - _FITTED_SHARE
             shares[near, FITTED] += _FITTED_SHARE * left
         shares[self.betas == 0, PRIOR] = 1
         return shares.cumsum(axis=1)
