@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 _MOST_RUNGS = 40
 _RUNGS_PER_BARRIER, _MORE_IF_CHEAP = 1.7, 2.5
+_TWINS = 2
 _SLIDE_ACCEPTANCE = 0.25
 _USED_UP = ("detours", "moves", "levels", "corrections", "directions", "travel", "swaps", "round_trips")
 
@@ -35,12 +36,12 @@ def adapt(sampler: "Sampler", rng: np.random.Generator) -> None:
         warmup.watch(step, chains.log_prior[:, 0] + chains.log_likelihood[:, 0])
     halfway = step == warmup.planned // (2 * sampler.meeting_steps) * sampler.meeting_steps
     if settings.tempered and settings.temperatures is None and sampler.tuning.swaps.any():
-        # Where solves are cheap, further rungs cost less than they bring: they fill the solver's lanes. But they
-        # bring nothing to a posterior's rung that crosses all the known modes by itself.
+        # Where solves are cheap, further rungs cost less than they bring: they fill the solver's lanes. But if
+        # the posterior's rung crosses all the known modes by itself, solves are worth most right there.
         if halfway:
             _resize_ladder(sampler, _RUNGS_PER_BARRIER * (_MORE_IF_CHEAP if sampler.target.cells == 1 else 1))
         elif not sampler.warming and sampler.target.cells == 1 and sampler.tuning.mixes_by_itself:
-            _resize_ladder(sampler, _RUNGS_PER_BARRIER)
+            _resize_ladder(sampler, _RUNGS_PER_BARRIER, _TWINS)
     if not sampler.warming:
         sampler.tuning.conclude()
         blank = sampler.blank_chains()
@@ -65,9 +66,9 @@ def _learn_directions(sampler: "Sampler", rng: np.random.Generator) -> None:
         directions.breed(~sampler.cheap_directions(), len(sampler.target.solved), rng)
 
 
-def _resize_ladder(sampler: "Sampler", per_barrier: float) -> None:
-    rungs = int(np.clip(1 + np.ceil(per_barrier * sampler.tuning.barrier), 4, _MOST_RUNGS))
-    sampler.tuning, nearest = sampler.tuning.resized(rungs)
+def _resize_ladder(sampler: "Sampler", per_barrier: float, twins: int = 0) -> None:
+    rungs = int(np.clip(1 + np.ceil(per_barrier * sampler.tuning.barrier), 4, _MOST_RUNGS - twins))
+    sampler.tuning, nearest = sampler.tuning.resized(rungs, twins)
     archive, old, new = sampler.archive, sampler.chains, sampler.blank_chains()
     archive.rows, archive.spread = archive.rows[nearest], archive.spread[nearest]
     for name in ("points", "log_prior", "log_likelihood"):

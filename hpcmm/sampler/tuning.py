@@ -182,16 +182,19 @@ class Tuning:
         """The summed rejection rates of swaps, which hardly depends on the number of rungs."""
         return float((1 - self.swaps[:-1, ACCEPTED] / np.maximum(self.swaps[:-1, TRIED], 1e-9)).sum())
 
-    def resized(self, rungs: int) -> tuple["Tuning", np.ndarray]:
-        """The same ladder with another number of rungs, and the old rung nearest to each new one."""
+    def resized(self, rungs: int, twins: int) -> tuple["Tuning", np.ndarray]:
+        """The same ladder with another number of rungs, and the old rung nearest to each new one.
+
+        `twins` further rungs are at the posterior itself. Their replicas take turns at rung 0.
+        """
         old = len(self.betas)
-        places = np.linspace(0, old - 1, rungs)[:-1]
+        places = np.append(np.zeros(twins), np.linspace(0, old - 1, rungs)[:-1])
         logs = np.log(self.betas[:-1])
         logs = np.append(logs, logs[-1] + (logs[-1] - logs[-2]))
         nearest = np.append(np.minimum(np.round(places).astype(int), old - 2), old - 1)
         betas = np.append(np.exp(np.interp(places, np.arange(old), logs)), 0)
         kept = {name: getattr(self, name)[nearest] for name in _KEPT_BY_RUNG}
-        return replace(self, betas=betas, swaps=np.zeros((rungs, 2)), **kept), nearest
+        return replace(self, betas=betas, swaps=np.zeros((len(betas), 2)), **kept), nearest
 
 
 def _shares(tallies: np.ndarray, adapt: bool, greed: float) -> np.ndarray:

@@ -5,6 +5,7 @@ from scipy import stats
 from hpcmm import InputError
 from hpcmm.pool import limit_threads
 from hpcmm.sampler import Sampler, Settings, kernel
+from hpcmm.sampler.convergence import ess_mean
 from hpcmm.sampler.tuning import Tuning
 
 WIDE = {"prior": "normal", "mean": 0, "sd": 5}
@@ -145,6 +146,12 @@ def test_a_failure_is_a_counted_rejection(toy, sample, agrees):
     assert sampler.statistics()["acceptance"][-1] == pytest.approx(0.5, abs=0.03)
     with pytest.raises(InputError, match=r"no start with a finite likelihood: fell over"):
         sample(toy([WIDE], lambda x: np.full(len(x), np.nan)), 10)
+
+
+def test_a_simple_posterior_gets_nearly_independent_draws_from_a_short_ladder(toy, sample):
+    draws, sampler = sample(correlated(toy, 4)[0], 600, thin=1)
+    assert list(sampler.tuning.betas[:4] == 1) == [True, True, True, False]
+    assert min(ess_mean(draws[..., index]) for index in range(4)) > 0.4 * draws[..., 0].size
 
 
 def test_a_ridge_of_constant_ratio_is_learned(toy, sample):
