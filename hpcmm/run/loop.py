@@ -1,7 +1,7 @@
 """The loop that every chain rank runs, on a laptop or a cluster.
 
-Wall time decides only where a round is cut, when to checkpoint and when to break off, and none of these
-changes a draw. Convergence is judged at steps that follow from the scenario and the seed alone.
+Wall time decides only where a round is cut, on how many threads it runs, when to checkpoint and when to break off,
+and none of these changes a draw. Convergence is judged at steps that follow from the scenario and the seed alone.
 """
 
 import logging
@@ -13,12 +13,13 @@ from dataclasses import asdict
 import numpy as np
 
 from hpcmm.cluster import StopRequest
-from hpcmm.pool import split
+from hpcmm.pool import allotted_threads, limit_threads, split
 from hpcmm.problem import Problem
 from hpcmm.run import audit
 from hpcmm.run.progress import Listener
 from hpcmm.run.recorder import Recorder
 from hpcmm.run.resources import Resources
+from hpcmm.run.threads import ThreadChoice
 from hpcmm.sampler import Chains, Draws, Report, Sampler, Settings
 from hpcmm.sampler.state import join
 
@@ -69,6 +70,7 @@ class Loop:
         parts = [range(*part) for part in split(settings.chains, self._exchange.size)]
         self._chains, self._chain_counts = parts[self._exchange.rank], np.array([len(part) for part in parts])
         self._round_steps, self._next_report = 1, 0.0
+        self._thread_choice = ThreadChoice(allotted_threads())
 
     def run(self, deadline: float, audited: bool) -> None:
         """Sample until there is a reason to stop, and commit that reason. `deadline` is a monotonic time."""
@@ -92,8 +94,10 @@ class Loop:
         sampler, started = self._sampler, time.monotonic()
         steps = min(self._round_steps, sampler.steps_to_meeting, sampler.settings.max_steps - sampler.step)
         warming = sampler.warming
-        reports = sampler.advance(self._chains, steps)
+        with limit_threads(self._thread_choice.threads):
+            reports = sampler.advance(self._chains, steps)
         now = time.monotonic()
+        self._thread_choice.record((now - started) / steps)
         wish = self._signals.received or ("max-time" if now >= deadline else None)
         note = np.tile([_WISHES.index(wish), now - started], (len(self._chains), 1))
         notes, *arrays = self._exchange.concatenate([note, *to_arrays(reports)], self._chain_counts)
