@@ -101,8 +101,8 @@ def measure_compute(sampler: Sampler) -> Compute:
         return call
 
     sampler.advance(range(1), 1)
-    for target in filter(None, (sampler.target, sampler.target.rough)):
-        target.solve = timed(target.solve)
+    for solver in filter(None, (sampler.target, sampler.target.rough, sampler.target.clock)):
+        solver.solve = timed(solver.solve)
     whole = median_seconds(lambda: sampler.advance(range(1), sampler.meeting_steps), 1)
     return Compute(solving, whole - sum(solving))
 
@@ -110,7 +110,8 @@ def measure_compute(sampler: Sampler) -> Compute:
 def meeting_seconds(sampler: Sampler, arrays: list[np.ndarray], chains: int, repeats: int) -> dict[str, float]:
     """The exchange and the merge after warm-up, with a rank for each chain."""
     many = Sampler(sampler.target, Settings(chains=chains, warmup=0, temperatures=len(sampler.tuning.betas)), 0)
-    step, records = many.meeting_steps, np.repeat(to_records(arrays), chains)
+    # The seventh is a usual meeting; most earlier ones also fit the mixture anew.
+    step, records = 7 * many.meeting_steps, np.repeat(to_records(arrays), chains)
     message = pickle.dumps(from_arrays(step, arrays), pickle.HIGHEST_PROTOCOL)
     wire = LATENCY_SECONDS * math.log2(chains) + records.nbytes / BYTES_PER_SECOND
     merges = {
