@@ -110,7 +110,7 @@ def measure_compute(sampler: Sampler) -> Compute:
 def meeting_seconds(sampler: Sampler, arrays: list[np.ndarray], chains: int, repeats: int) -> dict[str, float]:
     """The exchange and the merge after warm-up, with a rank for each chain."""
     many = Sampler(sampler.target, Settings(chains=chains, warmup=0, temperatures=len(sampler.tuning.betas)), 0)
-    # The seventh is a usual meeting; most earlier ones also fit the mixture anew.
+    # The seventh is a usual meeting; the earlier ones also fit the mixture anew.
     step, records = 7 * many.meeting_steps, np.repeat(to_records(arrays), chains)
     message = pickle.dumps(from_arrays(step, arrays), pickle.HIGHEST_PROTOCOL)
     wire = LATENCY_SECONDS * math.log2(chains) + records.nbytes / BYTES_PER_SECOND

@@ -18,7 +18,7 @@ from hpcmm.run.progress import Progress
 
 SCENARIOS = Path(__file__).parent.parent / "scenarios" / "aearm"
 MPIEXEC = Path(sys.executable).with_name("mpiexec")
-# What is doubled, the scenario, the steps, and whether detours are on. 30,000 steps is a run to the paper rule.
+# What is doubled, the scenario, the steps, and whether detours are on.
 STUDIES = [("ranks", "ordinal_60s", 30_000, True), ("workers", "nominal", 24, True), ("workers", "nominal", 40, False)]
 
 

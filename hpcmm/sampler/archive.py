@@ -38,6 +38,10 @@ class Archive:
         """The range of rows in use."""
         return self.size // 2, self.size
 
+    @property
+    def _last_quarter(self) -> slice:
+        return slice(3 * self.size // 4, self.size)
+
     def extend(self, points: np.ndarray, meeting: int) -> None:
         """`points` is (chain, rung, d)."""
         if meeting % self.stride:
@@ -57,12 +61,12 @@ class Archive:
 
     def latest(self, count: int) -> np.ndarray:
         """(row, d) at most so many states of rung 0, spread over the last quarter of the archive."""
-        rows = self.rows[0, 3 * self.size // 4 : self.size]
+        rows = self.rows[0, self._last_quarter]
         return rows[np.unique(np.linspace(0, len(rows) - 1, count).astype(int))]
 
     def refit(self, betas: np.ndarray) -> None:
         """The rungs next to the posterior add rows, and widen the fit a little, which keeps its tails safe."""
-        rows = self.rows[betas >= FITTED_BETA, 3 * self.size // 4 : self.size].reshape(-1, self.rows.shape[2])
+        rows = self.rows[betas >= FITTED_BETA, self._last_quarter].reshape(-1, self.rows.shape[2])
         self.weights, self.centres, self.factors = fit(rows[:: 1 + len(rows) // _CAPACITY])
 
     def measure(self) -> None:

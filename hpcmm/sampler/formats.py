@@ -10,7 +10,7 @@ from hpcmm.sampler.tuning import Tuning
 
 
 def from_format_1(old: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """That format has no fitted moves and no corrections. A run past its warm-up cannot tune them, so gets none."""
+    """That format has no fitted moves and no corrections. A run past its warm-up is never corrected."""
     count, rungs, dimension = old["chains.points"].shape
     untuned, warming = Tuning.untuned(rungs, 1, 1, dimension), old["step"] < old["warmup.end"]
     mixture = fit(old["archive.rows"][0, : int(old["archive.size"])])
