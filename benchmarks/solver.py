@@ -14,7 +14,7 @@ import numpy as np
 import hpcmm
 from benchmarks import aearm, peers
 from hpcmm.ode.kernel import Kernel, compile_program, host_cpu, vector_bits
-from hpcmm.ode.layout import LANES
+from hpcmm.ode.layout import LANES, TRY_STEP
 from hpcmm.ode.program import Program
 from hpcmm.pool import limit_threads
 
@@ -36,7 +36,7 @@ def peak_flops():
     kernel = Kernel(compile_program(program, looped=False))
     memory = np.zeros((kernel.slots + 1) * LANES)
     address = memory.ctypes.data + -memory.ctypes.data % (8 * LANES)
-    step = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(kernel.step)
+    step = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(kernel.routines[TRY_STEP])
     return kernel.flops_per_step * LANES / peers.best_time(lambda: step(address, address), 50)[0]
 
 

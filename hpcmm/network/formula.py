@@ -19,6 +19,8 @@ def _truth(test: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *operands: test(*operands) * 1.0
 
 
+_FACTORIALS = np.cumprod([1.0, *range(1, 171)])  # all that a float can hold
+
 COMPARISONS = ("<", "<=", "==")
 UNARY = ("exp", "log", "abs", "floor", "sin", "cos", "asin", "acos", "atan", "tanh", "asinh")
 OPERATIONS: dict[str, Callable[..., Any]] = {
@@ -32,6 +34,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "<=": _truth(np.less_equal),
     "==": _truth(np.equal),
     "if": np.where,
+    "factorial": lambda n: np.interp(n, range(len(_FACTORIALS)), _FACTORIALS, np.nan, np.inf),  # of a whole number
     **{name: getattr(np, name) for name in UNARY},
 }
 
@@ -80,11 +83,33 @@ def reachable(name: str, definitions: Mapping[str, Formula]) -> set[str]:
     return found
 
 
+def fold(formula: Formula, leaf: Callable[[Any], Any], node: Callable[..., Any]) -> Any:
+    """Combine from the inside out: `leaf` takes a name or a number, and `node` a part and its operands' results."""
+    done: dict[int, Any] = {}
+
+    def visit(part: Formula) -> Any:
+        if not isinstance(part, tuple):
+            return leaf(part)
+        if id(part) not in done:
+            done[id(part)] = node(part, *map(visit, part[1:]))
+        return done[id(part)]
+
+    return visit(formula)
+
+
+def rewrite(formula: Formula, rule: Callable[[tuple], Formula]) -> Formula:
+    """The formula with `rule` applied to each operation, after its operands."""
+    return fold(formula, lambda leaf: leaf, lambda part, *operands: rule((part[0], *operands)))
+
+
 def substitute(formula: Formula, replacements: Mapping[str, Formula]) -> Formula:
     """The formula with names replaced, all at once."""
-    if isinstance(formula, tuple):
-        return (formula[0], *(substitute(operand, replacements) for operand in formula[1:]))
-    return replacements.get(formula, formula) if isinstance(formula, str) else formula
+    return fold(formula, lambda leaf: replacements.get(leaf, leaf), lambda part, *operands: (part[0], *operands))
+
+
+def first_defined(formula: Formula, otherwise: Formula) -> Formula:
+    """The formula, or `otherwise` where that is NaN."""
+    return ("if", ("==", formula, formula), formula, otherwise)
 
 
 def evaluate(formula: Formula, values: Mapping[str, Any]) -> Any:

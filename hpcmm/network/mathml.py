@@ -9,6 +9,7 @@ from typing import Any
 import libsbml
 
 from hpcmm.errors import InputError
+from hpcmm.network.derivative import rate_of_change
 from hpcmm.network.formula import TIME, Formula, difference, negative, product, total
 from hpcmm.network.parser import FUNCTIONS, OPERATORS
 
@@ -56,15 +57,24 @@ _CONSTANTS: dict[int, Formula] = {
     libsbml.AST_CONSTANT_TRUE: 1.0,
     libsbml.AST_CONSTANT_FALSE: 0.0,
 }
-_UNSUPPORTED = {libsbml.AST_FUNCTION_DELAY: "delay", libsbml.AST_FUNCTION_RATE_OF: "rateOf"}
+_SYMBOLS = {libsbml.AST_FUNCTION_DELAY: "delay", libsbml.AST_FUNCTION_RATE_OF: "rateOf"}
+
+
+def rate_name(name: str) -> str:
+    return f"rateOf({name})"
 
 
 class MathReader:
-    """Translates a model's mathematics, with calls of its function definitions written out."""
+    """Translates a model's mathematics, with calls of its function definitions written out.
+
+    Attributes:
+        differentiated: the names whose `rate_name` the formulas use.
+    """
 
     def __init__(self, model: Any, name: str) -> None:
         self._functions = {item.getId(): item for item in model.getListOfFunctionDefinitions()}
         self._name, self._terms = name, 0
+        self.differentiated: list[str] = []
 
     def read(self, node: Any, what: str, local: Mapping[str, Formula] | None = None) -> Formula:
         """`what` names the node's owner in messages; `local` gives names that hide the model's."""
@@ -75,6 +85,11 @@ class MathReader:
             return self._convert(node, where, local or {})
         except RecursionError:
             raise InputError(f"{where}: the formula calls itself or is nested too deep. Simplify it.") from None
+
+    def rate_of(self, name: str) -> Formula:
+        if name not in (TIME, *self.differentiated):
+            self.differentiated.append(name)
+        return 1.0 if name == TIME else rate_name(name)
 
     def _convert(self, node: Any, where: str, local: Mapping[str, Formula]) -> Formula:
         self._terms += 1
@@ -87,12 +102,15 @@ class MathReader:
             return local.get(node.getName(), node.getName())
         if node.isNumber():
             return float(node.getValue())
-        operands = [self._convert(child, where, local) for child in operands_of(node)]
-        name = _UNSUPPORTED.get(kind) or (node.getOperatorName() if node.isOperator() else node.getName())
+        operands = [self._convert(child, where, local) for child in _operands_of(node)]
+        name = _SYMBOLS.get(kind) or (node.getOperatorName() if node.isOperator() else node.getName())
         try:
             if kind == libsbml.AST_FUNCTION and (function := self._functions.get(name)) and function.getBody():
                 names = [function.getArgument(i).getName() for i in range(function.getNumArguments())]
                 return self._convert(function.getBody(), where, dict(zip(names, operands, strict=True)))
+            if kind == libsbml.AST_FUNCTION_RATE_OF:
+                (operand,) = operands
+                return rate_of_change(operand, self.rate_of)
             if kind != libsbml.AST_FUNCTION and name in _BY_NAME:
                 return _BY_NAME[name](*operands)
         except InputError:
@@ -102,7 +120,7 @@ class MathReader:
         raise InputError(f"{where}: the function '{name}' is not supported. Write the model without it.")
 
 
-def operands_of(node: Any) -> list[Any]:
+def _operands_of(node: Any) -> list[Any]:
     """A node's children. libSBML nests long sums, products and conjunctions in pairs; here they are flat."""
     flat = node.getType() in (libsbml.AST_PLUS, libsbml.AST_TIMES, libsbml.AST_LOGICAL_AND)
     found, pending = [], [node]

@@ -1,7 +1,8 @@
 """The plain reaction network that every model format becomes."""
 
 import json
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -38,6 +39,42 @@ class Event:
     time: Formula
     assignments: dict[str, Formula]
 
+    def inputs(self, name: str) -> Formula:
+        """A formula with every name that decides what the event does to one of its targets."""
+        return ("+", self.time, self.assignments[name])
+
+    def mapped(self, change: Callable[[Formula], Formula]) -> "Event":
+        """The event with `change` applied to each of its formulas."""
+        return Event(change(self.time), {name: change(formula) for name, formula in self.assignments.items()})
+
+
+@dataclass(frozen=True)
+class TriggeredEvent:
+    """SBML's event: `delay` after `trigger` turns true, it sets species and parameters, all at once.
+
+    Attributes:
+        remembered: names in the assignments, which stand for these formulas' values when the trigger turned true.
+        priority: of events that are due together, the highest goes first. Without one, they go in their order.
+        persistent: whether it still happens if the trigger turns false first.
+        initially: whether the trigger counts as true before the start.
+    """
+
+    trigger: Formula
+    assignments: dict[str, Formula]
+    remembered: dict[str, Formula] = field(default_factory=dict)
+    delay: Formula = 0.0
+    priority: Formula = -math.inf
+    persistent: bool = True
+    initially: bool = True
+
+    def inputs(self, name: str) -> Formula:
+        return ("+", self.trigger, self.delay, self.priority, substitute(self.assignments[name], self.remembered))
+
+    def mapped(self, change: Callable[[Formula], Formula]) -> "TriggeredEvent":
+        assignments, remembered = ({n: change(f) for n, f in d.items()} for d in (self.assignments, self.remembered))
+        trigger, delay, priority = map(change, (self.trigger, self.delay, self.priority))
+        return TriggeredEvent(trigger, assignments, remembered, delay, priority, self.persistent, self.initially)
+
 
 @dataclass(frozen=True)
 class Network:
@@ -57,7 +94,7 @@ class Network:
     reactions: tuple[Reaction, ...]
     expressions: dict[str, Formula] = field(default_factory=dict)
     observables: tuple[str, ...] = ()
-    events: tuple[Event, ...] = ()
+    events: tuple[Event | TriggeredEvent, ...] = ()
     labels: dict[str, str] = field(default_factory=dict)
     name: str = "model"
     volumes: tuple[str, ...] = ()
@@ -66,7 +103,7 @@ class Network:
         require_size(self.name, len(self.species), len(self.reactions))
         formulas = [*self.species.values(), *self.expressions.values()]
         formulas += [reaction.rate for reaction in self.reactions]
-        formulas += [f for event in self.events for f in (event.time, *event.assignments.values())]
+        formulas += [event.inputs(name) for event in self.events for name in event.assignments]
         self.require(("+", *formulas), self.name)
 
     @cached_property
@@ -106,7 +143,7 @@ class Network:
             ) from None
         return resolved
 
-    def influences(self, formulas: Iterable[Formula], events: Iterable[Event] = ()) -> set[str]:
+    def influences(self, formulas: Iterable[Formula], events: Iterable[Event | TriggeredEvent] = ()) -> set[str]:
         """The species and parameters that the time courses of `formulas` can depend on."""
         sources = {name: names_in(formula) for name, formula in self.initial_values.items()}
         for reaction in self.reactions:
@@ -114,8 +151,8 @@ class Network:
             for name in reaction.changes:
                 sources[name] |= used
         for event in (*self.events, *events):
-            for name, formula in event.assignments.items():
-                sources.setdefault(name, set()).update(names_in(self.expand(("+", formula, event.time))))
+            for name in event.assignments:
+                sources.setdefault(name, set()).update(names_in(self.expand(event.inputs(name))))
         found: set[str] = set()
         pending = names_in(self.expand(("+", *formulas)))
         while pending:
@@ -138,7 +175,7 @@ class Network:
             reactions=tuple(Reaction(from_json(r["rate"]), r["changes"]) for r in stored["reactions"]),
             expressions=formulas(stored["expressions"]),
             observables=tuple(stored["observables"]),
-            events=tuple(Event(from_json(e["time"]), formulas(e["assignments"])) for e in stored["events"]),
+            events=tuple((Event if "time" in e else TriggeredEvent)(**e).mapped(from_json) for e in stored["events"]),
             labels=stored["labels"],
             name=stored["name"],
             volumes=tuple(stored.get("volumes", ())),

@@ -55,6 +55,7 @@ FUNCTIONS: dict[str, Callable[..., Formula]] = {
     "acosh": lambda x: ("log", ("+", x, ("^", ("+", ("*", x, x), -1.0), 0.5))),
     "atanh": lambda x: ("*", 0.5, ("log", ("/", ("+", 1.0, x), difference(1.0, x)))),
     "ceil": lambda x: negative(("floor", negative(x))),
+    "factorial": lambda x: ("factorial", ("floor", x)),
     "sign": lambda x: difference(("<", 0.0, x), ("<", x, 0.0)),
     "mod": _floor_remainder,
     "min": lambda first, *rest: reduce(lambda x, y: ("min", x, y), rest, first),

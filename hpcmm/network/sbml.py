@@ -7,19 +7,18 @@ amount, `NAME_amount`, and the name is an expression.
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import libsbml
-
 from hpcmm.errors import InputError
-from hpcmm.network.formula import TIME, Formula, product, reachable
-from hpcmm.network.mathml import MathReader
-from hpcmm.network.model import Network, Reaction, require_size
-from hpcmm.network.sbml_events import with_events
-
-_PACKAGES_WITHOUT_DYNAMICS = ("layout", "render", "groups", "l3v2extendedmath")
+from hpcmm.network.derivative import rate_of_change
+from hpcmm.network.formula import TIME, Formula, product, reachable, total
+from hpcmm.network.mathml import MathReader, rate_name
+from hpcmm.network.model import Network, Reaction
+from hpcmm.network.sbml_document import read_document
+from hpcmm.network.sbml_events import on_states, read_event
 
 
 def read_sbml(
@@ -34,30 +33,13 @@ def read_sbml(
         values: parameter values that replace the file's, and its initial assignments to them.
         set_at_start, set_later: what the caller's experiments will assign, whatever the file calls constant.
     """
-    document = libsbml.readSBMLFromFile(str(path))
-    for index in range(document.getNumErrors()):
-        if (error := document.getError(index)).getSeverity() >= libsbml.LIBSBML_SEV_ERROR:
-            message = " ".join(error.getMessage().split())[:400]
-            raise InputError(f"{path}, line {error.getLine()}: not valid SBML: {message} Correct the file.")
-    if (model := document.getModel()) is None:
-        raise InputError(f"{path} holds no model. Export the model again.")
-    require_size(path.name, model.getNumSpecies(), model.getNumReactions())
-    for construct in _unsupported(document, model):
-        raise InputError(f"{path}: {construct} is not supported. Write the model without it.")
+    document = read_document(path)
+    model = document.getModel()
     return _Reader(model, path.name, values or {}, set_at_start, set_later).network()
 
 
 def amount_name(species: str) -> str:
     return f"{species}_amount"
-
-
-def _unsupported(document: Any, model: Any) -> Iterator[str]:
-    packages = [document.getPlugin(i).getPackageName() for i in range(document.getNumPlugins())]
-    packages += [document.getUnknownPackagePrefix(i) for i in range(document.getNumUnknownPackages())]
-    yield from (f"the '{name}' package" for name in packages if name not in _PACKAGES_WITHOUT_DYNAMICS)
-    yield from ("an algebraic rule" for rule in model.getListOfRules() if rule.isAlgebraic())
-    yield from ("a constraint" for _ in model.getListOfConstraints())
-    yield from (f"the fast reaction '{r.getId()}'" for r in model.getListOfReactions() if r.getFast())
 
 
 class _Reader:
@@ -70,17 +52,20 @@ class _Reader:
         self.parameters: dict[str, float] = {}
         self.expressions: dict[str, Formula] = {}
         self.rates: dict[str, Formula] = {}
-        for rule in model.getListOfRules():
+        # A rule or an assignment without a formula does nothing.
+        for rule in (rule for rule in model.getListOfRules() if rule.isSetMath()):
             formula = self.math.read(rule.getMath(), f"the rule for {rule.getVariable()}")
             (self.rates if rule.isRate() else self.expressions)[rule.getVariable()] = formula
         self.initial = {
             item.getSymbol(): self.math.read(item.getMath(), f"the initial assignment to {item.getSymbol()}")
             for item in model.getListOfInitialAssignments()
-            if item.getSymbol() not in values or model.getSpecies(item.getSymbol())
+            if item.isSetMath() and (item.getSymbol() not in values or model.getSpecies(item.getSymbol()))
         }
-        self.jumping = {a.getVariable() for e in model.getListOfEvents() for a in e.getListOfEventAssignments()}
-        self.jumping |= set(later)
+        events = (read_event(item, number, self.math) for number, item in enumerate(model.getListOfEvents(), 1))
+        self.events = [event for event in events if event]
+        self.jumping = {*later, *(name for event in self.events for name in event.assignments)}
         self.flowing = {TIME, *self.rates, *(item.getId() for item in model.getListOfSpecies())}
+        self.flowing |= set(map(rate_name, self.math.differentiated))
         self.flowing |= {item.getId() for item in model.getListOfReactions()}
         # Species to compartment: for states that are concentrations, and for those turned into amounts.
         self.concentrations: dict[str, str] = {}
@@ -101,6 +86,11 @@ class _Reader:
         reactions += [Reaction(rate, {name: 1.0}) for name, rate in self.rates.items()]
         for name in sorted(self.rates.keys() - self.species.keys()):
             raise InputError(f"{self.name}: a rate rule sets '{name}', which the model lacks. Correct the file.")
+        for name in self.math.differentiated:  # the list grows as definitions are followed
+            terms: list[Formula] = [("*", r.changes[name], r.rate) for r in reactions if name in r.changes]
+            if name in self.expressions:
+                terms = [rate_of_change(self.expressions[name], self.math.rate_of)]
+            self.expressions[rate_name(name)] = total(terms)
         named = [*model.getListOfSpecies(), *model.getListOfParameters()]
         network = Network(
             species=self.species,
@@ -113,7 +103,8 @@ class _Reader:
             volumes=tuple(item.getId() for item in model.getListOfCompartments()),
         )
         amounts = {name: (amount_name(name), place) for name, place in self.amounts.items()}
-        return with_events(network, model, self.math, self.concentrations, amounts)
+        events = tuple(on_states(event, network, self.concentrations, amounts) for event in self.events)
+        return replace(network, events=events) if events else network
 
     def unused(self, name: str) -> str:
         while self.model.getElementBySId(name) is not None or name in self.parameters:
@@ -176,7 +167,9 @@ class _Reader:
                 raise InputError(f"{self.name}: '{parameter.getId()}' in {name} has no value. Give it one.")
             local[parameter.getId()] = unique = self.unused(f"{name}_{parameter.getId()}")
             self.parameters[unique] = parameter.getValue()
-        self.expressions[name] = self.math.read(law.getMath() if law else None, f"the kinetic law of {name}", local)
+        is_empty = law is not None and not law.isSetMath()
+        rate = 0.0 if is_empty else self.math.read(law and law.getMath(), f"the kinetic law of {name}", local)
+        self.expressions[name] = rate
         parts: dict[Formula, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         for sign, references in ((-1.0, item.getListOfReactants()), (1.0, item.getListOfProducts())):
             for reference in references:
@@ -204,7 +197,7 @@ class _Reader:
         return species in self.species or species in self.amounts
 
     def stoichiometry(self, reference: Any, reaction: str) -> Formula:
-        if reference.isSetStoichiometryMath():
+        if reference.isSetStoichiometryMath() and reference.getStoichiometryMath().isSetMath():
             return self.math.read(reference.getStoichiometryMath().getMath(), f"a stoichiometry in {reaction}")
         count, name = reference.getStoichiometry() / reference.getDenominator(), reference.getId()
         if name in (*self.initial, *self.rates, *self.expressions, *self.jumping):

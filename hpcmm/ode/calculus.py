@@ -1,9 +1,11 @@
 """Formulas to instructions, with exact sparse derivatives by the chain rule."""
 
 from collections.abc import Callable, Mapping
+from random import Random
 from typing import NamedTuple
 
-from hpcmm.network.formula import COMPARISONS, Formula, walk
+from hpcmm.network.derivative import SLOPES, STEPWISE
+from hpcmm.network.formula import Formula, walk
 from hpcmm.ode.program import Operand, Program
 
 _LARGEST_UNROLLED_POWER = 16
@@ -14,20 +16,6 @@ class Dual(NamedTuple):
 
     value: Operand
     slopes: Mapping[str, Operand]
-
-
-_SLOPES: dict[str, Formula] = {
-    "exp": ("exp", "x"),
-    "log": ("/", 1.0, "x"),
-    "abs": ("if", ("<", "x", 0.0), -1.0, 1.0),
-    "sin": ("cos", "x"),
-    "cos": ("*", -1.0, ("sin", "x")),
-    "asin": ("^", ("+", 1.0, ("*", -1.0, "x", "x")), -0.5),
-    "acos": ("*", -1.0, ("^", ("+", 1.0, ("*", -1.0, "x", "x")), -0.5)),
-    "atan": ("/", 1.0, ("+", 1.0, ("*", "x", "x"))),
-    "tanh": ("+", 1.0, ("*", -1.0, ("tanh", "x"), ("tanh", "x"))),
-    "asinh": ("^", ("+", 1.0, ("*", "x", "x")), -0.5),
-}
 
 
 class Translator:
@@ -60,12 +48,14 @@ class Translator:
         if operation in ("min", "max"):
             first, second = operands if operation == "min" else operands[::-1]
             return self._choice(compute("<", first.value, second.value), *operands)
+        if operation == "factorial":
+            return Dual(compute("tgamma", self.program.add(operands[0].value, 1.0)), {})
         value = compute(operation, *(operand.value for operand in operands))
-        if operation in COMPARISONS or operation == "floor":
+        if operation in STEPWISE:
             return Dual(value, {})
         (x,) = operands
         slope = Translator(self.program, {"x": Dual(x.value, {})})
-        return self._chain(value, (x, lambda: slope(_SLOPES[operation]).value))
+        return self._chain(value, (x, lambda: slope(SLOPES[operation]).value))
 
     def _chain(self, value: Operand, *links: tuple[Dual, Callable[[], Operand]]) -> Dual:
         """Each link is an operand, and the value's derivative by it, worked out only if needed."""
@@ -130,6 +120,31 @@ class Translator:
             return away_from_zero(program.multiply(value, compute("log", x)))
 
         return self._chain(value, (base, by_base), (exponent, by_exponent))
+
+
+class RoundingTranslator(Translator):
+    """Follows rounding errors through a formula, as its slope by `ROUNDING`, in units of the machine's precision.
+
+    Only sums make an error large for their result. Each term gets an error of its own, so that none cancel by rule.
+    """
+
+    ROUNDING = "rounding"
+
+    def __init__(self, program: Program, names: Mapping[str, Dual]) -> None:
+        super().__init__(program, names)
+        self._random = Random(0)
+
+    def rounded(self, term: Dual) -> Dual:
+        share = self._random.choice((-1, 1)) * self._random.uniform(0.5, 1.5)
+        if self.program.is_steady(term.value):
+            return term
+        return Dual(term.value, {self.ROUNDING: self.program.fma(term.value, share, self.error(term))})
+
+    def error(self, term: Dual) -> Operand:
+        return term.slopes.get(self.ROUNDING, 0.0)
+
+    def _sum(self, terms: list[Dual]) -> Dual:
+        return super()._sum([self.rounded(term) for term in terms])
 
 
 def _is_amount(formula: Formula) -> bool:

@@ -1,157 +1,217 @@
 """A batch of cells followed through pre-equilibration, doses, switches and on to a steady state."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from hpcmm.network import Event, Formula
-from hpcmm.network.formula import TIME, evaluate
+from hpcmm.network.formula import TIME, evaluate, names_in
+from hpcmm.ode import layout
 from hpcmm.ode.kernel import Kernel
-from hpcmm.ode.lanes import integrate
+from hpcmm.ode.lanes import Cells, integrate
+from hpcmm.ode.limits import may_need_limits, with_limits
 from hpcmm.ode.status import Status
-from hpcmm.ode.switches import Switches
-from hpcmm.ode.system import System, readout_name
+from hpcmm.ode.stops import Stops
+from hpcmm.ode.switches import SAME_TIME, just_after
+from hpcmm.ode.system import Reduction, readout_name
 
-MAX_STOPS = 10_000
+MAX_STOPS = 30_000
 
 # A state is steady when a stretch ten times as long as all before it moves nothing. The first is long, so
 # that a slow process has shown itself in any usual unit of time; steps grow sixfold, so that costs little.
 _SETTLING_SPANS = 10.0 ** np.arange(6, 14)
-_NEGLIGIBLE_SHARE = 1e-7  # of a species' amount when the settling began, or of rounding error
+_NEGLIGIBLE_START, _NEGLIGIBLE_PEAK = 1e-7, 1e-10  # of a species' amount when the settling began, and of its largest
+_UNRESOLVED_FLOORS = 100
+
+# Whether to run to a steady state first: with the model's time held still, or with it running.
+Equilibration: TypeAlias = bool | Literal["with time"]
+
+
+class Effort(NamedTuple):
+    """`share` is of a species' scale, and adds to `atol`. The budgets are of steps between two stops."""
+
+    rtol: float
+    atol: float
+    share: float
+    budget: int
+    settling_budget: int
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What is the same for every batch. Events are in terms of the system's species and parameters."""
+    """What is the same for every batch."""
 
-    system: System
-    outputs: Sequence[Formula]
-    switches: Switches
-    events: Sequence[Event]
-    equilibrate: bool
-    rtol: float
-    atol: float
-    atol_share: float
-    max_steps: int
+    reduction: Reduction
+    equilibrate: Equilibration
 
     @cached_property
-    def outputs_are_readouts(self) -> bool:
-        return list(self.outputs) == [readout_name(index) for index in range(len(self.system.readouts))]
+    def positive_slots(self) -> np.ndarray:
+        system = self.reduction.system
+        slots = {name: layout.HEAD + index for index, name in enumerate(system.parameters)}
+        slots |= {name: system.layout.state + index for index, name in enumerate(system.species)}
+        return np.array([slots.get(name, layout.START) for name in system.positive], dtype=np.int64)
+
+    @cached_property
+    def events_change_outputs(self) -> bool:
+        reduction = self.reduction
+        targets = {name for e in (*reduction.timed_events, *reduction.triggered_events) for name in e.assignments}
+        return bool(targets & names_in(("+", *reduction.outputs)))
 
 
 class Course:
-    """Fills `values` (cell, output, time), `status` and `steps`. It changes `parameters` and `state`."""
+    """Follows cells from their `parameters` and `state`, which stay as they are, and fills `values`.
+
+    Attributes:
+        values: (cell, output, time).
+    """
 
     def __init__(
         self,
         plan: Plan,
         kernel: Kernel,
+        effort: Effort,
         times: np.ndarray,
+        start: float,
         parameters: np.ndarray,
         state: np.ndarray,
-        values: np.ndarray,
-        status: np.ndarray,
-        steps: np.ndarray,
+        values: np.ndarray | None = None,
     ) -> None:
-        self.plan, self.kernel, self.times = plan, kernel, times
-        self.parameters, self.state = parameters, state
-        self.values, self.status, self.steps = values, status, steps
-        self.readouts = values
-        if not plan.outputs_are_readouts:
-            self.readouts = np.zeros((len(status), len(plan.system.readouts), len(times)))
+        self.plan, self.kernel, self.effort, self.times, self.start = plan, kernel, effort, times, start
+        reduction, count = plan.reduction, len(state)
+        values = np.empty((count, len(reduction.outputs), len(times))) if values is None else values
+        system = reduction.system
+        amounts, (status, steps, turns) = np.zeros((3, count, len(system.species))), np.zeros((3, count), np.int64)
+        amounts[0, :, : state.shape[1]] = state
+        if reduction.has_stops:
+            parameters = np.hstack([parameters, np.zeros((count, len(system.parameters) - parameters.shape[1]))])
+        self.values = readouts = values
+        if not reduction.outputs_are_readouts:
+            readouts = np.zeros((count, len(system.readouts), len(times)))
+        crossed = np.zeros((count, len(system.watches)))
+        self.cells = Cells(parameters, amounts[0], amounts[1], amounts[2], readouts, crossed, status, steps, turns)
+        self._stops = Stops(reduction, self.cells) if reduction.has_stops else None
+        self._recorded = np.zeros(count, np.intp)  # how many of each cell's outputs are final
 
-    def follow(self, start: float) -> None:
-        plan, end = self.plan, self.times[-1]
+        end, last = times[-1], times[-2] if len(times) > 1 else start
         if plan.equilibrate:
-            self._settle(np.full(len(self.status), start), clock=0.0)
-        if plan.events or plan.switches or end == np.inf:
-            self._follow_stops(start, end)
-        else:
-            self._advance(np.array([[start, end, start]]), self.times)
-            self._record(True)
-        if np.count_nonzero(self.status):
-            self.values[self.status != Status.OK] = np.nan
+            self._settle(np.full(count, start), clock=float(plan.equilibrate == "with time"), timed=False)
+            if self._stops:
+                self._stops.restart()
+        self._follow(start, end if end < np.inf else last, times)
+        if end == np.inf:
+            self._record(len(times) - 1)
+            self._settle(np.full(count, last), clock=1.0, timed=True)
+            readouts[:, :, -1] = self.sums(self.cells.state)
+        self._record(len(times))
+        if np.count_nonzero(status):
+            values[status != Status.OK] = np.nan
 
-    def _follow_stops(self, start: float, end: float) -> None:
-        now = np.full(len(self.status), start)
-        last_finite = self.times[np.isfinite(self.times)].max(initial=start)
+    def take(self, cells: np.ndarray, other: "Course") -> None:
+        """Replace these cells' results by those of another solve. Their steps add up."""
+        other.cells.steps[:] += self.cells.steps[cells]
+        for mine, theirs in zip((self.values, *self.cells[1:]), (other.values, *other.cells[1:]), strict=True):
+            mine[cells] = theirs
+
+    def sums(self, amounts: np.ndarray, absolute: bool = False) -> np.ndarray:
+        """(cell, readout), from (cell, species)."""
+        sums = np.zeros((len(amounts), len(self.plan.reduction.system.readouts)))
+        for index, weights in enumerate(self.plan.reduction.system.readouts):
+            sums[:, index] = sum((abs(w) if absolute else w) * amounts[:, species] for species, w in weights)
+        return sums
+
+    def unresolved(self) -> np.ndarray:
+        """(cell, species) amounts too small to be told from error."""
+        return _NEGLIGIBLE_PEAK * self.cells.peaks + _UNRESOLVED_FLOORS * self.cells.floors
+
+    def _follow(
+        self,
+        now: np.ndarray | float,
+        end: np.ndarray | float,
+        times: np.ndarray,
+        clock: float = 1.0,
+        timed: bool = True,
+    ) -> np.ndarray | bool:
+        """Take the cells whose `now` is not NaN to `end`. Gives those that have a stop still ahead.
+
+        With `clock` 0, the model's time stays at the start. `timed` says whether timed events happen.
+        """
+        stops, cells = self._stops, self.cells
+        if stops is None:
+            self._advance(self._stretches(now, end, clock), times, clock)
+            return False
+        now, ahead = np.broadcast_to(now, cells.status.shape), np.zeros(len(cells.status), bool)
         for _ in range(MAX_STOPS):
-            self._fire(now)
-            parameters = self._columns()
-            stop = self.plan.switches.next_after(now, parameters)
-            for event in self.plan.events:
-                time = evaluate(event.time, parameters)
-                stop = np.where((time > now) & (time < stop), time, stop)
+            time = now if clock else now * 0 + self.start
+            if self.plan.events_change_outputs and len(times):
+                self._record(np.where(np.isnan(now), 0, times.searchsorted(now - SAME_TIME * np.abs(now))))
+            stops.arrive(now, time, clock, np.where(end > now, end - now, 1.0), timed)
+            stop = stops.next_after(now, clock, timed)
             # A stop at the very end still counts: its event shows in the last output.
-            final = ~np.isnan(now) & ((stop > end) | (stop == np.inf))
-            stop = np.where(final, np.maximum(now, last_finite), stop)
-            self._advance(np.column_stack([now, stop, (now + stop) / 2]), self.times)
-            if end == np.inf and final.any():
-                self._settle(np.where(final, stop, np.nan), clock=1.0)
-            self._record((self.times >= now[:, None])[:, None, :])
-            now = np.where(final | np.isnan(now) | (self.status != Status.OK), np.nan, stop)
+            final = stop > just_after(end)
+            ahead, stop = ahead | (final & (stop < np.inf)), np.where(final, np.maximum(now, end), stop)
+            self._advance(stretches := self._stretches(now, stop, clock), times, clock)
+            rooted = cells.crossed.any(axis=1)
+            cells.turns[:] += rooted
+            stop = np.where(rooted, stretches[:, 1] if clock else now + (stretches[:, 1] - time), stop)
+            now = np.where((final & ~rooted) | np.isnan(now) | (cells.status != Status.OK), np.nan, stop)
             if np.isnan(now).all():
-                return
-        self.status[~np.isnan(now)] = Status.TOO_MANY_SWITCHES
+                break
+        cells.status[~np.isnan(now)] = Status.TOO_MANY_SWITCHES
+        return ahead
 
-    def _advance(self, stretches: np.ndarray, times: np.ndarray, clock: float = 1.0) -> None:
-        plan, kernel = self.plan, self.kernel
-        integrate(
-            (kernel.setup, kernel.step, kernel.slots),
-            kernel.table,
-            kernel.constants,
-            (plan.rtol, plan.atol, plan.atol_share, clock),
-            plan.max_steps,
-            stretches,
-            self.parameters,
-            self.state,
-            times,
-            self.readouts,
-            self.status,
-            self.steps,
+    def _stretches(self, now: Any, stop: Any, clock: float) -> np.ndarray:
+        held = now * 0 + self.start
+        return (
+            np.array([now, stop, (now + stop) / 2] if clock else [held, held + (stop - now), held])
+            .T.reshape(-1, 3)
+            .copy()
         )
 
-    def _settle(self, now: np.ndarray, clock: float) -> None:
-        """Run the cells whose `now` is not NaN to a steady state, and read it out at infinite times."""
-        chosen = ~np.isnan(now) & (self.status == Status.OK)
-        negligible = _NEGLIGIBLE_SHARE * np.abs(self.state)
+    def _advance(self, stretches: np.ndarray, times: np.ndarray, clock: float) -> None:
+        kernel, effort = self.kernel, self.effort
+        integrate(
+            kernel.routines,
+            kernel.table,
+            kernel.constants,
+            kernel.slots,
+            self.plan.reduction.system.layout,
+            self.plan.positive_slots,
+            (effort.rtol, effort.atol, effort.share),
+            effort.budget if len(times) else effort.settling_budget,
+            clock,
+            stretches,
+            times,
+            self.cells,
+        )
+
+    def _settle(self, now: np.ndarray, clock: float, timed: bool) -> None:
+        state, status = self.cells.state, self.cells.status
+        chosen, negligible = status == Status.OK, _NEGLIGIBLE_START * np.abs(state)
         for index, span in enumerate(_SETTLING_SPANS):
-            before = self.state.copy()
-            self._advance(np.column_stack([now, now + span, now + clock * span]), self.times[:0], clock)
-            size = np.abs(self.state)
-            floor = negligible + _NEGLIGIBLE_SHARE**2 * size.max(axis=1, keepdims=True, initial=0)
-            moved = (np.abs(self.state - before) > self.plan.rtol * size + floor + self.plan.atol).any(axis=1)
-            now = np.where(moved | (index == 0), now + clock * span, np.nan)
-            if not (unsettled := ~np.isnan(now) & (self.status == Status.OK)).any():
+            before = state.copy()
+            waiting = self._follow(now, now + span, self.times[:0], clock, timed)
+            moved = np.abs(state - before) > self.effort.rtol * np.abs(state) + negligible + self.unresolved()
+            now = np.where(moved.any(axis=1) | waiting | (index == 0), now + span, np.nan)
+            if not (unsettled := ~np.isnan(now) & (status == Status.OK)).any():
                 break
-        self.status[unsettled | (chosen & (self.status == Status.STEP_BUDGET))] = Status.NO_STEADY_STATE
-        for index, weights in enumerate(self.plan.system.readouts):
-            level = sum(weight * self.state[chosen, species] for species, weight in weights)
-            self.readouts[chosen, index, -1] = level
+        restless = (status == Status.STEP_BUDGET) | (status == Status.TOO_MANY_SWITCHES)
+        status[unsettled | (chosen & restless)] = Status.NO_STEADY_STATE
 
-    def _fire(self, now: np.ndarray) -> None:
-        """Apply, in their order, the events that are due."""
-        columns = self._columns() | dict(zip(self.plan.system.species, self.state.T, strict=True))
-        for event in self.plan.events:
-            if (due := evaluate(event.time, columns) == now).any():
-                values = {**columns, TIME: now}
-                new = {name: np.where(due, evaluate(f, values), columns[name]) for name, f in event.assignments.items()}
-                for name, column in new.items():
-                    columns[name][:] = column
-
-    def _columns(self) -> dict[str, Any]:
-        return dict(zip(self.plan.system.parameters, self.parameters.T, strict=True))
-
-    def _record(self, where: np.ndarray | bool) -> None:
-        """Work out the outputs from the readouts, with the parameters now in force."""
-        if self.readouts is self.values:
+    def _record(self, ends: np.ndarray | int) -> None:
+        """Work out each cell's outputs before these indices that are still open, with the parameters now in force."""
+        reduction, cells, firsts = self.plan.reduction, self.cells, self._recorded
+        if reduction.outputs_are_readouts or not (behind := firsts < ends).any():
             return
-        known = {name: column[:, None] for name, column in self._columns().items()}
-        known |= {readout_name(i): self.readouts[:, i] for i in range(self.readouts.shape[1])}
-        known[TIME] = self.times
-        for index, formula in enumerate(self.plan.outputs):
-            value = np.broadcast_to(evaluate(formula, known), self.values[:, index].shape)
-            np.copyto(self.values[:, index : index + 1], value[:, None], where=where)
+        self._recorded = np.maximum(firsts, ends)
+        shown = slice(firsts[behind].min(), self._recorded[behind].max())
+        places = np.arange(shown.start, shown.stop)
+        where = (firsts[:, None] <= places) & (places < self._recorded[:, None]) if self._stops else True
+        known = {name: column[:, None] for name, column in zip(reduction.parameters, cells.parameters.T, strict=False)}
+        known |= {readout_name(i): cells.readouts[:, i, shown] for i in range(cells.readouts.shape[1])}
+        known[TIME] = self.times[shown]
+        for index, formula in enumerate(reduction.outputs):
+            value = evaluate(formula, known)
+            if np.isnan(value).any() and may_need_limits(formula):
+                value = evaluate(with_limits(formula), known)
+            np.copyto(self.values[:, index, shown], value, where=where)

@@ -9,6 +9,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from hpcmm.cache import cached, source_digest
+from hpcmm.ode.layout import ROUTINES
 from hpcmm.ode.llvm_ir import DECLARATIONS
 from hpcmm.ode.program import Program
 from hpcmm.ode.step import write_step
@@ -23,7 +24,7 @@ _llvm_lock = threading.Lock()
 
 
 class Kernel:
-    """The `setup` and `step` routines of one system, loaded into this process."""
+    """The routines of one system, loaded into this process."""
 
     def __init__(self, archive: bytes) -> None:
         with np.load(io.BytesIO(archive), allow_pickle=False) as stored:
@@ -32,8 +33,7 @@ class Kernel:
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
-        self.setup = self._engine.get_function_address("setup")
-        self.step = self._engine.get_function_address("step")
+        self.routines = tuple(map(self._engine.get_function_address, ROUTINES))
 
 
 def load_kernel(system: System, looped: bool | None = None) -> Kernel:
@@ -62,7 +62,9 @@ def _load(system: System, looped: bool | None) -> Kernel:
 
 def compile_program(program: Program, looped: bool | None) -> bytes:
     if looped is None:
-        looped = program.has_tiles or sum(map(len, program.routines.values())) > STRAIGHT_LINE_LIMIT
+        looped = (
+            program.has_tiles or sum(len(program.routines[name]) for name in ("step", "stage")) > STRAIGHT_LINE_LIMIT
+        )
     if looped:
         table, constants, functions = write_table(program)
     else:

@@ -4,151 +4,230 @@ Each lane has its own time and step size, and takes the next cell when it finish
 lanes, so a cell's result is the same in any batch.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
-from hpcmm.jit import compiled, inlined
-from hpcmm.ode import layout
-from hpcmm.ode.layout import DENSE_TERMS, HEAD, LANES
+from hpcmm.jit import compiled
+from hpcmm.ode import layout, roots
+from hpcmm.ode.floors import allow_for_noise, is_resolved, set_floors
+from hpcmm.ode.layout import HEAD, LANES, READOUT_SLOTS, Layout, call
 from hpcmm.ode.status import Status
+from hpcmm.ode.switches import SAME_TIME
 
 _FIRST_STEP = 1e-6  # as a share of the span
 _MOST_REJECTIONS = 80  # in a row, by which the step has shrunk to nothing
+_MOST_ATTEMPTS = 3
+# Rounding errors are estimated after this many tries and then ever more rarely, or often while they matter.
+_FIRST_LOOK, _NOISY_LOOK = 256, 4
 _ALIGNMENT = 8 * LANES
 _IDLE = -1
 
 
-def _call_address(context: Any, routine: Any, work: Any, table: Any) -> Any:
-    """Call `void routine(work, table)`; all three are addresses."""
+class Cells(NamedTuple):
+    """What a batch keeps from one stretch to the next. The first axis is the cell."""
 
-    def generate(context: Any, builder: Any, signature: Any, addresses: Any) -> None:
-        pointer = ir.IntType(8).as_pointer()
-        function = ir.FunctionType(ir.VoidType(), [pointer, pointer]).as_pointer()
-        builder.call(builder.inttoptr(addresses[0], function), [builder.inttoptr(a, pointer) for a in addresses[1:]])
-
-    return types.void(types.uintp, types.uintp, types.uintp), generate
-
-
-_call: Any = intrinsic(_call_address)
+    parameters: np.ndarray
+    state: np.ndarray
+    peaks: np.ndarray  # each species' largest size
+    floors: np.ndarray  # each species' last absolute tolerance
+    readouts: np.ndarray  # (cell, readout, time)
+    crossed: np.ndarray  # (cell, watch) -1 or 1 if the stretch ended at its lower or upper bound, and else 0
+    status: np.ndarray
+    steps: np.ndarray
+    turns: np.ndarray  # how often a readout changed direction
 
 
 @compiled
 def integrate(
-    routines: tuple[int, int, int],
+    routines: tuple[int, ...],
     table: np.ndarray,
     constants: np.ndarray,
-    tolerances: tuple[float, float, float, float],
+    slots: int,
+    at: Layout,
+    positive: np.ndarray,
+    tolerances: tuple[float, float, float],
     budget: int,
+    clock: float,
     stretches: np.ndarray,
-    parameters: np.ndarray,
-    state: np.ndarray,
     times: np.ndarray,
-    readouts: np.ndarray,
-    status: np.ndarray,
-    steps: np.ndarray,
+    cells: Cells,
 ) -> None:
-    """Advance each cell whose status is OK over one stretch of time, in place.
+    """Advance each cell whose status is OK over one stretch of time, in place, and fill in the readouts within it.
 
     Args:
-        routines: the addresses of `setup` and `step`, and the number of slots.
-        tolerances: rtol, atol, atol as a share of the largest amount, and the clock's rate.
-        stretches: (cells or 1, 3) start, end and phase. A cell whose start is NaN is passed over.
-        parameters: (cell, parameter).
-        state: (cell, species).
-        readouts: (cell, readout, time); the times within the stretch are filled in.
+        positive: the slots that must not start below zero, if the species among them are to stay so.
+        tolerances: rtol, atol, and the share of a species' scale that is added to atol.
+        stretches: (cells or 1, 3) start, end and phase. A cell whose start is NaN is passed over. One that crosses
+            a watched bound stops there, and that time becomes its end.
     """
-    setup, step, slots = routines
     size = (slots + len(constants)) * LANES
     memory = np.zeros(size + LANES)
     skip = (-np.int64(memory.ctypes.data) % _ALIGNMENT) // 8
     work = memory[skip : skip + size].reshape(-1, LANES)
     for index in range(len(constants)):
         work[slots + index] = constants[index]
-    work[layout.RTOL], work[layout.ATOL], work[layout.ATOL_SHARE], work[layout.CLOCK] = tolerances
-    first_species = HEAD + parameters.shape[1]
-    first_readout = first_species + state.shape[1]
+    rtol, atol, share = tolerances
+    work[layout.RTOL], work[layout.CLOCK] = rtol, clock
+    addresses, readouts, status = (work.ctypes.data, table.ctypes.data), cells.readouts, cells.status
+    watching = at.end > at.margins
 
-    cells = np.full(LANES, _IDLE)
-    outputs, last_outputs = np.zeros(LANES, np.int64), np.zeros(LANES, np.int64)
+    counters = np.zeros((10, LANES), np.int64)
+    held, outputs, last_outputs, tries, rejections = counters[0], counters[1], counters[2], counters[3], counters[4]
+    attempts, looks, noisy, accepted, asked = counters[5], counters[6], counters[7], counters[8], counters[9]
+    held[:] = _IDLE
     due = np.zeros(LANES)  # the elapsed time at which a lane next needs attention
-    tries, rejections = np.zeros(LANES, np.int64), np.zeros(LANES, np.int64)
-    waiting, busy = 0, 0
+    samples, cuts = np.zeros((roots.SAMPLES + 1, at.end - at.margins, LANES)), np.full(LANES, roots.UNCROSSED)
+    floors = np.empty((LANES, cells.state.shape[1]))  # without the allowance for rounding
+    waiting, busy, fresh = 0, 0, False
     while True:
         if busy < LANES and waiting < len(status):
             for lane in range(LANES):
-                while cells[lane] == _IDLE and waiting < len(status):
+                while held[lane] == _IDLE and waiting < len(status):
                     cell, waiting = waiting, waiting + 1
-                    start, end, phase = stretches[cell % len(stretches)]
-                    if status[cell] != Status.OK.value or np.isnan(start):
-                        continue
-                    for index in range(parameters.shape[1]):
-                        work[HEAD + index, lane] = parameters[cell, index]
-                    for index in range(state.shape[1]):
-                        work[first_species + index, lane] = state[cell, index]
-                    _reset(work, lane, start, end, phase)
-                    outputs[lane] = np.searchsorted(times, start)
-                    last_outputs[lane] = np.searchsorted(times, end, side="right")
-                    cells[lane], due[lane], tries[lane], rejections[lane] = cell, 0.0, 0, 0
-                    busy += 1
-            _call(setup, work.ctypes.data, table.ctypes.data)
+                    if status[cell] == Status.OK.value and not np.isnan(stretches[cell % len(stretches), 0]):
+                        held[lane], attempts[lane], tries[lane], busy, fresh = cell, 0, 0, busy + 1, True
         if busy == 0:
             return
-        _call(step, work.ctypes.data, table.ctypes.data)
+        if fresh:
+            for lane in range(LANES):
+                cell = held[lane]
+                if cell != _IDLE and tries[lane] == 0:
+                    start, end, phase = stretches[cell % len(stretches)]
+                    _load(
+                        work, at, lane, cells, cell, positive, (start, end, phase), attempts[lane], tolerances, floors
+                    )
+                    outputs[lane] = np.searchsorted(times, start - SAME_TIME * abs(start))
+                    last_outputs[lane] = np.searchsorted(times, end + SAME_TIME * abs(end), side="right")
+                    due[lane], rejections[lane], accepted[lane], noisy[lane], looks[lane] = 0.0, 0, 0, 0, _FIRST_LOOK
+            call(routines[layout.SETUP], *addresses)
+            fresh = False
+        call(routines[layout.TRY_STEP], *addresses)
+        if watching:
+            for lane in range(LANES):
+                is_new = held[lane] != _IDLE and work[layout.ACCEPTED, lane] != 0 and work[layout.SPAN, lane] > 0
+                accepted[lane] += is_new
+                asked[lane] = accepted[lane] * is_new
+            roots.find_roots(routines[layout.WATCH], table, work, at, asked, samples, cuts)
 
         for lane in range(LANES):
-            cell = cells[lane]
+            cell = held[lane]
             if cell == _IDLE:
                 continue
             tries[lane] += 1
             rejections[lane] = (rejections[lane] + 1) * (work[layout.ACCEPTED, lane] == 0)
             elapsed, span = work[layout.ELAPSED, lane], work[layout.SPAN, lane]
-            if elapsed >= due[lane]:
+            reached, cut = elapsed, cuts[lane]
+            if cut <= 1:
+                reached = max(0.0, elapsed - (1 - max(cut, 0.0)) * work[layout.LAST_STEP, lane])
+            if reached >= due[lane] and cut != roots.UNCLEAR:
                 output, start = outputs[lane], work[layout.START, lane]
                 inverse_step = 1 / work[layout.LAST_STEP, lane]
-                while output < last_outputs[lane] and times[output] - start <= elapsed:
-                    at = times[output] - start
-                    rest = (elapsed - at) * inverse_step
+                while output < last_outputs[lane] and min(times[output] - start, span) <= reached:
+                    since = min(times[output] - start, span)
+                    rest = (elapsed - since) * inverse_step
                     for readout in range(readouts.shape[1]):
-                        slot = first_readout + DENSE_TERMS * readout
-                        value = work[slot, lane]
-                        if at > 0:
-                            value = _dense(
-                                value, work[slot + 1, lane], work[slot + 2, lane], work[slot + 3, lane], rest
-                            )
-                        readouts[cell, readout, output] = value
+                        slot = at.readouts + READOUT_SLOTS * readout
+                        value = work[slot + layout.BEGINNING, lane]
+                        if since > 0:  # The method's dense output. A readout that does not change stays exact.
+                            end, bend = work[slot + layout.END, lane], work[slot + layout.BEND, lane]
+                            twist = work[slot + layout.TWIST, lane]
+                            value = end + rest * (value - end + (1 - rest) * (bend + (1 - rest) * twist))
+                        readouts[cell, readout, output] = 0.0 if 0 < -value < work[slot + layout.DEPTH, lane] else value
                     output += 1
                 outputs[lane] = output
-                due[lane] = times[output] - start if output < last_outputs[lane] else span
-            if elapsed < span:
-                if rejections[lane] > _MOST_REJECTIONS or elapsed + work[layout.STEP, lane] == elapsed:
+                due[lane] = min(times[output] - start, span) if output < last_outputs[lane] else span
+            if cut <= 1:
+                _go_back(routines[layout.LAND], table, work, at, lane, max(cut, 0.0), reached)
+            if reached < span and not 0 < cut <= 1:
+                if tries[lane] >= looks[lane] or rejections[lane] == _MOST_REJECTIONS // 8:
+                    call(routines[layout.NOISE], *addresses)
+                    is_noisy = allow_for_noise(work, at, lane, floors[lane])
+                    looks[lane], fresh = tries[lane] + (_NOISY_LOOK if is_noisy else tries[lane]), True
+                    noisy[lane] |= is_noisy
+                if rejections[lane] > _MOST_REJECTIONS or reached + work[layout.STEP, lane] == reached:
                     finite = np.isfinite(work[layout.ERROR, lane])
                     status[cell] = Status.STEP_UNDERFLOW.value if finite else Status.NOT_FINITE.value
                 elif tries[lane] >= budget:
                     status[cell] = Status.STEP_BUDGET.value
                 else:
                     continue
-            for index in range(state.shape[1]):
-                state[cell, index] = work[first_species + index, lane]
-                if status[cell] == Status.OK.value and not np.isfinite(state[cell, index]):
-                    status[cell] = Status.NOT_FINITE.value
-            steps[cell] += tries[lane]
-            cells[lane] = _IDLE
-            busy -= 1
+            cells.steps[cell] += tries[lane]
+            attempts[lane] += 1
+            for index in range(cells.state.shape[1]):
+                work[at.peaks + index, lane] = max(work[at.peaks + index, lane], abs(work[at.state + index, lane]))
+            may_repeat = share and attempts[lane] < _MOST_ATTEMPTS and not noisy[lane] and tries[lane] < budget
+            if may_repeat and not is_resolved(work, at, lane, floors[lane]):
+                status[cell], tries[lane], fresh = Status.OK.value, 0, True
+                continue
+            _unload(work, at, lane, cells, cell, positive, cut <= 1)
+            if reached < span and watching:
+                stretches[cell, 1] = work[layout.START, lane] + reached
+            held[lane], busy = _IDLE, busy - 1
 
 
-@inlined
-def _reset(work: np.ndarray, lane: int, start: float, end: float, phase: float) -> None:
+@compiled
+def _load(
+    work: np.ndarray,
+    at: Layout,
+    lane: int,
+    cells: Cells,
+    cell: int,
+    positive: np.ndarray,
+    stretch: tuple[float, float, float],
+    attempt: int,
+    tolerances: tuple[float, float, float],
+    floors: np.ndarray,
+) -> None:
+    """Begin a stretch. A further attempt at it takes its floors from the peaks of the last."""
+    start, end, phase = stretch
     work[layout.START, lane], work[layout.SPAN, lane], work[layout.PHASE, lane] = start, end - start, phase
     work[layout.STEP, lane] = _FIRST_STEP * (end - start)
-    work[layout.ELAPSED, lane] = work[layout.LARGEST, lane] = work[layout.LAST_STEP, lane] = 0.0
+    work[layout.ELAPSED, lane] = work[layout.LAST_STEP, lane] = work[layout.LOWEST, lane] = 0.0
     work[layout.ACCEPTED, lane] = work[layout.LAST_ERROR, lane] = 1.0
+    for index in range(cells.parameters.shape[1]):
+        work[HEAD + index, lane] = cells.parameters[cell, index]
+    for index in range(cells.state.shape[1]):
+        peak = max(cells.peaks[cell, index], abs(cells.state[cell, index]))
+        floors[lane, index] = work[at.peaks + index, lane] if attempt else peak
+        work[at.state + index, lane], work[at.peaks + index, lane] = cells.state[cell, index], peak
+    set_floors(floors[lane], tolerances[1], tolerances[2], floors[lane])
+    for index in range(cells.state.shape[1]):
+        work[at.floors + index, lane] = floors[lane, index]
+    for slot in positive:
+        if work[slot, lane] < 0:
+            work[layout.LOWEST, lane] = -np.inf
+    for slot in range(at.readouts, at.margins, READOUT_SLOTS):
+        work[slot + layout.DIRECTION, lane], work[slot + layout.TURNS, lane] = 1.0, 0.0
 
 
-@inlined
-def _dense(start: float, end: float, bend: float, twist: float, rest: float) -> float:
-    """The method's dense output, with `rest` of the step to go. A readout that does not change stays exact."""
-    return end + rest * (start - end + (1 - rest) * (bend + (1 - rest) * twist))
+@compiled
+def _unload(work: np.ndarray, at: Layout, lane: int, cells: Cells, cell: int, positive: np.ndarray, cut: bool) -> None:
+    for slot in positive:
+        if work[slot, lane] < work[layout.LOWEST, lane]:
+            work[slot, lane] = 0.0
+    for index in range(cells.state.shape[1]):
+        cells.state[cell, index], cells.peaks[cell, index] = work[at.state + index, lane], work[at.peaks + index, lane]
+        cells.floors[cell, index] = work[at.floors + index, lane]
+        if cells.status[cell] == Status.OK.value and not np.isfinite(cells.state[cell, index]):
+            cells.status[cell] = Status.NOT_FINITE.value
+    for watch in range(cells.crossed.shape[1]):
+        slot = at.margins + 2 * watch
+        cells.crossed[cell, watch] = cut * ((work[slot + 1, lane] < 0) - (work[slot, lane] < 0))
+    turns = 0.0
+    for slot in range(at.readouts, at.margins, READOUT_SLOTS):
+        turns = max(turns, work[slot + layout.TURNS, lane])
+    cells.turns[cell] += turns
+
+
+@compiled
+def _go_back(
+    land: int, table: np.ndarray, work: np.ndarray, at: Layout, lane: int, fraction: float, elapsed: float
+) -> None:
+    """Put a lane at a fraction of its last step, and let it try a shorter one from there."""
+    work[layout.FRACTION, lane] = fraction
+    call(land, work.ctypes.data, table.ctypes.data)
+    for index in range(at.peaks - at.state):
+        work[at.state + index, lane] = work[at.scratch + index, lane]
+    work[layout.ELAPSED, lane], work[layout.STEP, lane] = elapsed, work[layout.LAST_STEP, lane] / 2
+    work[layout.LAST_STEP, lane] = 0.0

@@ -13,7 +13,7 @@ _INTRINSICS = {
     "abs": ("fabs", 1),
     **{name: (name, 1) for name in ("sqrt", "exp", "log", "floor", "sin", "cos")},
 }
-_LIBM = ("asin", "acos", "atan", "tanh", "asinh")
+_LIBM = ("asin", "acos", "atan", "tanh", "asinh", "tgamma")
 _PREDICATES = {"<": "olt", "<=": "ole", "==": "oeq", "min": "olt", "max": "ogt"}
 
 ARITY = {

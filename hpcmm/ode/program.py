@@ -3,6 +3,7 @@
 A slot holds one number for each lane. An operand is a slot (an `int`) or a constant (a `float`).
 """
 
+import math
 from collections.abc import Iterable
 from typing import TypeAlias
 
@@ -93,11 +94,18 @@ class Program:
             start = self.fma(a, b, start)
         return start
 
+    def finite(self, a: Operand) -> Operand:
+        """a, or 0 where it is infinite or NaN"""
+        return self.compute("if", self.compute("<", self.compute("abs", a), math.inf), a, 0.0)
+
     def assign(self, slot: int, a: Operand, b: Operand = 1.0, c: Operand = -0.0) -> None:
         """slot = a * b + c"""
         self._routine.append(("fma", slot, a, b, c))
         if len(self._routine) > MAX_INSTRUCTIONS:
             raise too_dense()
+
+    def assign_in_setup(self, slot: int, steady: Operand) -> None:
+        self.routines["setup"].append(("fma", slot, steady, 1.0, -0.0))
 
     def accumulate(self, slot: int, pairs: Iterable[tuple[Operand, Operand]], start: Operand = -0.0) -> None:
         """slot = start + the sum of products, in place."""

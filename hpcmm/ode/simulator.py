@@ -1,9 +1,9 @@
 """The batch integrator's public face."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,10 +11,13 @@ from numpy.typing import ArrayLike
 from hpcmm.errors import InputError, suggest
 from hpcmm.network import Event, Formula, Network, load_network, parse
 from hpcmm.network.formula import names_in
-from hpcmm.ode.course import Course, Plan
+from hpcmm.ode.accuracy import Check, solve_accurately
+from hpcmm.ode.course import Course, Effort, Equilibration, Plan
 from hpcmm.ode.kernel import Kernel, load_kernel
 from hpcmm.ode.layout import LANES
+from hpcmm.ode.limits import may_need_limits
 from hpcmm.ode.start import Start
+from hpcmm.ode.status import Status
 from hpcmm.ode.system import reduce_network
 from hpcmm.pool import in_blocks
 
@@ -23,9 +26,10 @@ MAX_CELLS = 10_000_000
 MAX_VALUES = 1_000_000_000
 
 # In an autocatalytic network an amount far below one copy can set the switching time, so by default even
-# tiny amounts are held to rtol. The floor is rtol times this share of the largest amount, in any units.
+# tiny amounts are held to rtol. The floor is rtol times this share of a species' scale, in any units.
 _SMALLEST_SHARE = 1e-15
 _DEFAULT_STEPS = 10_000
+_CHECKED_PATIENCE = 100  # an answer that is wanted for itself is worth more steps than one of a sampler's millions
 _BLOCK_CELLS = 4096
 _LEAST_CELLS_FOR_A_THREAD = 2 * LANES
 
@@ -52,10 +56,12 @@ class Simulator:
         model: a PySB model, the path of a model file, or a network.
         observables: names or formulas; by default all the model's observables.
         rtol: the relative tolerance of each step.
-        atol: an absolute tolerance. The default follows the largest amount, whatever the units.
+        atol: an absolute tolerance. The default follows each species' amounts, whatever their units.
         max_steps: each cell's budget of steps between two stops.
         events: timed changes, such as doses and wash-outs. At one time, they come before the model's own.
-        equilibrate: run to a steady state before the start, and so before any event.
+        equilibrate: run to a steady state before the start, and so before any of `events`.
+        check: which cells to solve again at other tolerances, until two agree.
+        patience: a factor on the budget of steps.
         looped: force or forbid the table-driven form, which large networks get by default.
     """
 
@@ -68,7 +74,9 @@ class Simulator:
         atol: float | None = None,
         max_steps: int | None = None,
         events: Sequence[Event] = (),
-        equilibrate: bool = False,
+        equilibrate: Equilibration = False,
+        check: Check = "doubtful",
+        patience: float = 1,
         looped: bool | None = None,
     ) -> None:
         if not 1e-13 <= rtol <= 0.1 or not (atol is None or 0 <= atol < np.inf):
@@ -78,31 +86,30 @@ class Simulator:
         self.observables = tuple(wanted or network.observables or network.species)
         outputs = [name if name in network.names else parse(name, "observables") for name in self.observables]
         network.require(("+", *outputs), "observables")
-        events = [_expanded(event, network) for event in (*events, *network.events)]
-        system, formulas, switches = reduce_network(network, outputs, events)
-        self.parameters, self.species = system.parameters, system.species
-        self._looped = looped
-        self._plan = Plan(
-            system,
-            formulas,
-            switches,
-            _restricted(events, {*system.species, *system.parameters}),
-            equilibrate,
-            float(rtol),
-            float(atol or 0),
-            rtol * _SMALLEST_SHARE if atol is None else 0.0,
-            # A fourth-order method needs ten times the steps for four more digits.
-            max_steps or round(_DEFAULT_STEPS * max(1, DEFAULT_RTOL / rtol) ** 0.25),
-        )
+        if check not in get_args(Check):
+            raise InputError(f"check is {check!r}. {suggest(str(check), get_args(Check))}")
+        every = [*(_expanded(event, network) for event in events), *(e.mapped(network.expand) for e in network.events)]
+        self._plan = Plan(reduce_network(network, outputs, every), equilibrate)
+        self.parameters, self.species = self._plan.reduction.parameters, self._plan.reduction.species
+        self._rtol, self._atol, self._check, self._looped = float(rtol), atol, check, looped
+        # A fourth-order method needs ten times the steps for four more digits.
+        steps = patience * (max_steps or _DEFAULT_STEPS * max(1, DEFAULT_RTOL / rtol) ** 0.25)
+        self._budgets = steps * (1 if max_steps or check == "none" else _CHECKED_PATIENCE), steps
         self._starts: dict[tuple[str, ...], Start] = {}
 
     @cached_property
     def kernel(self) -> Kernel:
-        return load_kernel(self._plan.system, self._looped)
+        return load_kernel(self._plan.reduction.system, self._looped)
+
+    @cached_property
+    def _kernel_with_limits(self) -> Kernel | None:
+        system = self._plan.reduction.system
+        needed = any(may_need_limits(rate) for rate, _ in system.reactions)
+        return load_kernel(replace(system, takes_limits=True), self._looped) if needed else None
 
     def __getstate__(self) -> dict[str, Any]:
         """Machine code stays behind: a worker may have another CPU."""
-        return {name: value for name, value in vars(self).items() if name != "kernel"}
+        return {name: value for name, value in vars(self).items() if not isinstance(value, Kernel)}
 
     def run(
         self, times: ArrayLike, parameters: Mapping[str, ArrayLike] | None = None, start: float | None = None
@@ -133,22 +140,48 @@ class Simulator:
         return self.solve(times, matrix, {s: given[s] for s in given if s in self.network.species}, start)
 
     def solve(self, times: np.ndarray, matrix: np.ndarray, amounts: Mapping[str, Any], start: float) -> Result:
-        """`run` without its checks. `matrix` is (cell, `self.parameters`), and events write into it."""
+        """`run` without its checks of the arguments. `matrix` is (cell, `self.parameters`)."""
         cells = len(matrix)
         values = np.empty((cells, len(self.observables), len(times)))
         status, steps = np.zeros(cells, np.int8), np.zeros(cells, np.int64)
         if (given := tuple(amounts)) not in self._starts:
-            self._starts[given] = Start(self.network, self._plan.system, given)
+            self._starts[given] = Start(self.network, self.species, self.parameters, given)
         state = self._starts[given].state(matrix, amounts, start)
-        plan, kernel = self._plan, self.kernel
+        self.kernel  # noqa: B018 (compiled once, before threads ask for it)
 
         def follow(first: int, last: int) -> None:
             block = slice(first, last)
-            arrays = matrix[block], state[block], values[block], status[block], steps[block]
-            Course(plan, kernel, times, *arrays).follow(start)
+            course = self._follow(times, start, matrix[block], state[block], self._rtol, values[block])
+
+            def again(some: np.ndarray, rtol: float) -> Course:
+                return self._follow(times, start, matrix[block][some], state[block][some], rtol)
+
+            solve_accurately(course, again, self._check)
+            status[block], steps[block] = course.cells.status, course.cells.steps
 
         in_blocks(follow, cells, _LEAST_CELLS_FOR_A_THREAD, _BLOCK_CELLS)
         return Result(values, status, steps, times, self.observables)
+
+    def _follow(
+        self,
+        times: np.ndarray,
+        start: float,
+        matrix: np.ndarray,
+        state: np.ndarray,
+        rtol: float,
+        values: np.ndarray | None = None,
+    ) -> Course:
+        tighter, more = rtol / self._rtol, max(1.0, self._rtol / rtol) ** 0.25
+        floors = (0.0, rtol * _SMALLEST_SHARE) if self._atol is None else (self._atol * tighter, 0.0)
+        effort = Effort(rtol, *floors, *(round(budget * more) for budget in self._budgets))
+        course = Course(self._plan, self.kernel, effort, times, start, matrix, state, values)
+        if np.count_nonzero(status := course.cells.status):
+            undefined = np.flatnonzero((status == Status.NOT_FINITE) | (status == Status.STEP_UNDERFLOW))
+            if len(undefined) and (kernel := self._kernel_with_limits):
+                course.take(
+                    undefined, Course(self._plan, kernel, effort, times, start, matrix[undefined], state[undefined])
+                )
+        return course
 
 
 def checked_times(given: ArrayLike, start: float | None) -> tuple[np.ndarray, float]:
@@ -181,13 +214,6 @@ def _expanded(event: Event, network: Network) -> Event:
     settable = {**network.parameters, **network.species}
     for name in sorted(event.assignments.keys() - settable.keys()):
         raise InputError(f"events: '{name}' is no parameter or species. {suggest(name, settable)}")
-    time = expand(event.time)
-    if names_in(time) - network.parameters.keys():
+    if names_in((expanded := event.mapped(expand)).time) - network.parameters.keys():
         raise InputError("events: an event's time may depend on parameters only.")
-    return Event(time, {name: expand(formula) for name, formula in event.assignments.items()})
-
-
-def _restricted(events: Sequence[Event], kept: set[str]) -> list[Event]:
-    """The events without their changes to what the outputs do not depend on."""
-    changes = ({name: f for name, f in event.assignments.items() if name in kept} for event in events)
-    return [Event(event.time, some) for event, some in zip(events, changes, strict=True) if some]
+    return expanded

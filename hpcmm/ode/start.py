@@ -8,21 +8,22 @@ import numpy as np
 
 from hpcmm.network import Network
 from hpcmm.network.formula import TIME, evaluate
-from hpcmm.ode.system import System
 
 
 class Start:
     """`given` are the species whose amounts the caller sets; others' may be written in terms of them."""
 
-    def __init__(self, network: Network, system: System, given: Sequence[str]) -> None:
+    def __init__(
+        self, network: Network, species: Sequence[str], parameters: Sequence[str], given: Sequence[str]
+    ) -> None:
         network = replace(
             network,
             species=network.species | {name: f"{name}(0)" for name in given},
             parameters=network.parameters | {f"{name}(0)": 0.0 for name in given},
         )
-        self._system = system
-        position = {name: index for index, name in enumerate(system.parameters)}
-        formulas = dict(enumerate(network.initial_values[name] for name in system.species))
+        self._count, self._names = len(species), parameters
+        position = {name: index for index, name in enumerate(parameters)}
+        formulas = dict(enumerate(network.initial_values[name] for name in species))
         # Most amounts are zero or a parameter, and all of those are copied at once.
         copied = {i: position[f] for i, f in formulas.items() if isinstance(f, str) and f in position}
         self._species, self._parameters = np.array([list(copied), list(copied.values())], dtype=np.intp)
@@ -30,10 +31,10 @@ class Start:
 
     def state(self, parameters: np.ndarray, amounts: Mapping[str, Any], time: float) -> np.ndarray:
         """(cell, species), from (cell, parameter)."""
-        state = np.zeros((len(parameters), len(self._system.species)))
+        state = np.zeros((len(parameters), self._count))
         state[:, self._species] = parameters.take(self._parameters, axis=1)
         if self._others:
-            known = dict(zip(self._system.parameters, parameters.T, strict=True))
+            known = dict(zip(self._names, parameters.T, strict=True))
             known |= {TIME: time, **{f"{name}(0)": amount for name, amount in amounts.items()}}
             for index, formula in self._others.items():
                 state[:, index] = evaluate(formula, known)

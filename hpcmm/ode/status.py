@@ -10,6 +10,7 @@ class Status(IntEnum):
     NOT_FINITE = 3
     NO_STEADY_STATE = 4
     TOO_MANY_SWITCHES = 5
+    INACCURATE = 6
 
     @property
     def remedy(self) -> str:
@@ -23,4 +24,5 @@ _REMEDIES = {
     Status.NOT_FINITE: "A rate or an amount is undefined. Look for a division by zero or a negative root.",
     Status.NO_STEADY_STATE: "The model does not settle: it oscillates or grows. Use a finite time.",
     Status.TOO_MANY_SWITCHES: "A rate switches too often. Shorten the time span, or smooth the rate.",
+    Status.INACCURATE: "No two tolerances agree, as in chaos. Shorten the time span, or give an rtol of 1e-9.",
 }

@@ -1,90 +1,111 @@
-"""Times at which a rate jumps. An adaptive step could leap over a short pulse, so the solver stops at each."""
+"""Where a formula jumps or kinks. A step could leap over a short pulse, so the solver stops at each switch.
 
-from collections.abc import Mapping
+Between stops every switch is held as it is. One that is linear in time is read at `PHASE`, and its time is known in
+advance. Any other is watched: a parameter holds its side, and the solver looks for where its argument leaves that.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from hpcmm.errors import InputError
-from hpcmm.network.formula import COMPARISONS, TIME, Formula, difference, evaluate, names_in, substitute
+from hpcmm.network.derivative import rate_of_change
+from hpcmm.network.formula import COMPARISONS, TIME, Formula, difference, evaluate, names_in, rewrite, substitute
 
 PHASE = "time at which switches are read"
+CLOCK = "rate of time"  # 1, or 0 while the model's time is held still
 
-# How far past a stop the switches are read, relative to its time, to be safely on the far side.
-_NUDGE = 1e-12
+# Times that are this close, for their size, are the same time.
+SAME_TIME = 1e-12
+
+
+def just_after(time: Any) -> Any:
+    return time + SAME_TIME * np.abs(time) + 1e-100
+
+
+def is_same_time(first: Any, second: Any) -> Any:
+    return (first <= just_after(second)) & (second <= just_after(first))
+
+
+@dataclass(frozen=True)
+class Watch:
+    """The parameter `side` holds the sign of `argument`; or its floor, if the switch `counts`."""
+
+    argument: Formula
+    side: str
+    counts: bool
+
+    @property
+    def bounds(self) -> tuple[Formula, Formula]:
+        """Between which the argument is on its side."""
+        if self.counts:
+            return self.side, ("+", self.side, 1.0)
+        return ("if", ("<", self.side, 0.0), -np.inf, 0.0), ("if", ("<", 0.0, self.side), np.inf, 0.0)
 
 
 class Switches:
-    """Finds comparisons, floors and kinks in time, and holds them constant between stops."""
+    """Collects the switches of formulas. `moving` are the species that change between stops."""
 
-    def __init__(self, species: set[str], model: str) -> None:
-        self._species, self._model = species, model
-        self._crossings: dict[tuple[Formula, bool], None] = {}
+    def __init__(self, moving: Collection[str]) -> None:
+        self._moving = set(moving)
+        self._timed: dict[tuple[Formula, bool], Formula] = {}
+        self._watches: dict[tuple[Formula, ...], Watch] = {}
+        self.jumping: set[str] = set()  # the sides of the watches that are more than kinks
 
     def __bool__(self) -> bool:
-        return bool(self._crossings)
+        return bool(self._timed or self._watches)
+
+    @property
+    def watches(self) -> list[Watch]:
+        """Those inside another's argument come before it."""
+        return list(self._watches.values())
 
     def freeze(self, formula: Formula) -> Formula:
-        """The formula with each of its switches in time read at `PHASE`."""
-        if not isinstance(formula, tuple) or TIME not in names_in(formula):
-            return formula
-        operation, *operands = formula[0], *map(self.freeze, formula[1:])
-        frozen = (operation, *operands)
-        names = names_in(frozen)
-        if TIME not in names or names & self._species:
-            return frozen
-        if operation in COMPARISONS or operation == "floor":
-            argument = operands[0] if operation == "floor" else difference(*operands)
-            if not _is_linear(argument):
-                raise InputError(
-                    f"{self._model}: a rate switches on a condition that is not linear in time, so the switch "
-                    "times are unknown. Compare time, or mod(time, period), with a number or a parameter."
-                )
-            self._crossings[argument, operation == "floor"] = None
-            return substitute(frozen, {TIME: PHASE})
-        if operation in ("min", "max", "abs"):
-            # A ramp or a triangular pulse has kinks, not jumps, but can be missed just the same.
-            first, second = operands if operation != "abs" else (operands[0], ("*", -1.0, operands[0]))
-            if _is_linear(difference(first, second)):
-                choices = (first, second) if operation == "min" else (second, first)
-                return ("if", self.freeze(("<", first, second)), *choices)
-        return frozen
+        """The formula with each of its switches held."""
+        return rewrite(formula, self._frozen)
 
-    def next_after(self, now: np.ndarray, parameters: Mapping[str, Any]) -> np.ndarray:
-        """Each cell's next switch time, or infinity."""
-        after = now + _NUDGE * np.abs(now) + 1e-100
+    def next_after(self, now: np.ndarray, known: Mapping[str, Any]) -> np.ndarray:
+        """Each cell's next switch in time, or infinity."""
+        after = just_after(now)
         soonest = np.full(now.shape, np.inf)
-        for argument, repeats in self._crossings:
-            values = {**parameters, PHASE: after}
-            offset = evaluate(argument, {**values, TIME: 0.0})
-            slope = evaluate(_slope(argument), values)
+        values = {**known, PHASE: after, TIME: 0.0}
+        for (argument, counts), rate in self._timed.items():
+            offset, slope = evaluate(argument, values), evaluate(rate, values)
             with np.errstate(all="ignore"):
                 level = 0.0
-                if repeats:
+                if counts:
                     here = offset + slope * after
                     level = np.where(slope > 0, np.floor(here) + 1, np.ceil(here) - 1)
                 crossing = np.divide(level - offset, slope)
             soonest = np.where((crossing > after) & (crossing < soonest), crossing, soonest)
         return soonest
 
+    def _frozen(self, part: tuple) -> Formula:
+        operation, *operands = part
+        if operation not in (*COMPARISONS, "floor", "min", "max", "abs"):
+            return part
+        if TIME not in (names := names_in(part)) and not names & self._moving:
+            return part
+        if operation in COMPARISONS or operation == "floor":
+            return self._held(part, jumps=True)
+        # A ramp or a triangular pulse has kinks, not jumps, but can be missed just the same.
+        if operation == "abs":
+            return ("if", self._held(("<", operands[0], 0.0), jumps=False), ("*", -1.0, operands[0]), operands[0])
+        return ("if", self._held(("<", *operands), jumps=False), *(operands if operation == "min" else operands[::-1]))
 
-def _is_linear(formula: Formula) -> bool:
-    return _slope(formula) is not None
-
-
-def _slope(formula: Formula) -> Any:
-    """The derivative by time as a formula, or None unless it is constant in time."""
-    if TIME not in names_in(formula):
-        return 0.0
-    if not isinstance(formula, tuple):
-        return 1.0
-    operation, *operands = formula
-    timed = [index for index, operand in enumerate(operands) if TIME in names_in(operand)]
-    if operation == "+":
-        timed = list(range(len(operands)))
-    elif operation == "if" and 0 not in timed:
-        timed = [1, 2]
-    elif not (operation == "*" and len(timed) == 1) and not (operation == "/" and timed == [0]):
-        return None
-    slopes = [_slope(operand) if index in timed else operand for index, operand in enumerate(operands)]
-    return None if None in slopes else (operation, *slopes)
+    def _held(self, part: tuple, jumps: bool) -> Formula:
+        operation, operands = part[0], part[1:]
+        counts = operation == "floor"
+        argument = operands[0] if counts else difference(*operands[::-1])
+        if not names_in(argument) & self._moving:
+            slope = rate_of_change(argument, lambda name: float(name == TIME))
+            if TIME not in names_in(slope):
+                self._timed[argument, counts] = slope
+                return substitute(part, {TIME: PHASE})
+        # `a < b` and `b <= a` share a side, so that they can never both be true.
+        key = operands[::-1] if operands[::-1] in self._watches else operands
+        side = self._watches.setdefault(key, Watch(argument, f"side {len(self._watches)}", counts)).side
+        if jumps:
+            self.jumping.add(side)
+        return side if counts else (operation, 0.0, side) if key == operands else (operation, side, 0.0)

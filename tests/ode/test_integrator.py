@@ -1,7 +1,6 @@
 import pickle
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,7 +12,6 @@ from hpcmm import InputError, Simulator
 from hpcmm.network import Event, Network, Reaction, parse
 from hpcmm.network.formula import evaluate
 from hpcmm.ode import Status, layout
-from hpcmm.ode.lanes import _call
 from hpcmm.pool import limit_threads
 
 
@@ -45,27 +43,28 @@ def test_order_of_convergence():
     """Steps of fixed size: halving them divides the error by 2^4, and the dense output's local error too."""
     from numba import njit
 
-    call = njit(lambda routine, work, table: _call(routine, work.ctypes.data, table.ctypes.data))
-    kernel = Simulator(FORCED).kernel
+    call = njit(lambda routine, work, table: layout.call(routine, work.ctypes.data, table.ctypes.data))
+    kernel = (simulator := Simulator(FORCED)).kernel
+    at = simulator._plan.reduction.system.layout
     memory = np.zeros((kernel.slots + 1) * layout.LANES)
     work = memory[-memory.ctypes.data % 64 // 8 :][: kernel.slots * layout.LANES].reshape(-1, layout.LANES)
 
     def march(count, size):
         work[:] = 0
-        work[[layout.CLOCK, layout.RTOL, layout.ATOL]], work[layout.SPAN] = 1, 10
-        work[layout.HEAD : layout.HEAD + 2] = [[1], [0.5]]
-        call(kernel.setup, work, kernel.table)
+        work[[layout.CLOCK, layout.RTOL]], work[at.floors : at.state], work[layout.SPAN] = 1, 1, 10
+        work[at.state : at.peaks] = [[1], [0.5]]
+        call(kernel.routines[layout.SETUP], work, kernel.table)
         for _ in range(count):
             work[layout.STEP] = size
-            call(kernel.step, work, kernel.table)
-        return work[layout.HEAD :, 0].copy()
+            call(kernel.routines[layout.TRY_STEP], work, kernel.table)
+        return work[:, 0].copy()
 
     exact = by_scipy(FORCED, np.array([0.0, 1.0]))[:, 1]
-    errors = [np.abs(march(count, 1 / count)[:2] - exact).max() for count in (20, 40, 80)]
+    errors = [np.abs(march(count, 1 / count)[at.state : at.peaks] - exact).max() for count in (20, 40, 80)]
     assert np.log2(np.divide(errors[:-1], errors[1:])) == pytest.approx(4, abs=0.25)
 
     def midpoint_error(size):
-        start, end, bend, twist = march(1, size)[2:6]
+        start, end, bend, twist = march(1, size)[at.readouts :][:4]
         return abs((start + end) / 2 + (bend + twist / 2) / 4 - by_scipy(FORCED, np.array([0, size / 2]))[0, 1])
 
     assert np.log2(midpoint_error(0.02) / midpoint_error(0.01)) == pytest.approx(4, abs=0.3)
@@ -198,8 +197,8 @@ def test_bad_calls(times, parameters, message):
 def test_bad_models():
     with pytest.raises(InputError, match="no observable, species or parameter 'B'"):
         Simulator(DECAY, ["B"])
-    with pytest.raises(InputError, match="not linear in time"):
-        Simulator(replace(DECAY, reactions=(Reaction(parse("sin(time) > 0"), {"A": 1.0}),)))
+    with pytest.raises(InputError, match="Did you mean 'all'"):
+        Simulator(DECAY, check="al")
 
 
 def test_a_simulator_travels_without_its_machine_code(apoptosis):
