@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hpcmm.errors import InputError
+from hpcmm.measurement.landmarks import is_flat
 from hpcmm.ode.simulator import checked_times
 from hpcmm.pool import LocalPool, Pool, split
 from hpcmm.problem import Problem
@@ -22,7 +23,6 @@ PLAIN = "model"
 MAX_VALUES = 50_000_000
 BLOCK_VALUES = 1 << 21
 _SECONDS_A_CELL = 1e-4  # for sizing a pool's blocks only
-_FLAT = 1e-9
 
 
 def setups(
@@ -78,7 +78,6 @@ def solve_courses(
         cells = len(points) * trajectories.units
         parts = max(pool.blocks(cells * _SECONDS_A_CELL), -(-cells * courses[0].size // BLOCK_VALUES))
         calls = [(values[start:stop], times[begun]) for start, stop in split(len(points), parts)]
-        trajectories.simulator.kernel  # noqa: B018 (compiled once, before threads ask for it)
         courses[:, :, begun] = np.concatenate(list(pool.map(_mean_course, trajectories, calls)))
     return courses
 
@@ -86,7 +85,7 @@ def solve_courses(
 def min_max(courses: np.ndarray) -> np.ndarray:
     """Each course scaled to run from 0 to 1 along the last axis. A flat one is 0."""
     low, high = (extreme.reduce(courses, axis=-1, keepdims=True) for extreme in (np.fmin, np.fmax))
-    return (courses - low) / np.where(high - low > _FLAT * np.abs(high), high - low, np.inf)
+    return (courses - low) / np.where((high == low) | is_flat.py_func(low, high), np.inf, high - low)
 
 
 def require_size(values: int) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcmm.jit import compiled
-from hpcmm.measurement.landmarks import area, crossing, extent, gradient, height, highest, turn, vertex
+from hpcmm.measurement.landmarks import area, crossing, extent, gradient, height, highest, is_flat, turn, vertex
 
 LANDMARKS = (
     "time",
@@ -22,6 +22,8 @@ LANDMARKS = (
     "inflection",
 )
 _AT_TIME, _END, _PEAK, _TROUGH, _PEAK_RATE, _RISES, _FALLS, _HALF, _MAXIMUM, _MINIMUM, _INFLECTION = range(11)
+AWAITED = ("rises_to", "falls_to", "maximum", "minimum", "inflection")  # these may come after the grid's end
+_OF_RATE = (_PEAK_RATE, _INFLECTION)
 READS = ("value", "time", "rate", "area")
 _VALUE, _TIME, _RATE, _AREA = range(4)
 NORMALIZATIONS = (None, "max", "min-max")
@@ -36,6 +38,7 @@ class Feature(NamedTuple):
         number: which maximum, minimum or inflection, from 1.
         normalize: how each trajectory is scaled by its own range on the grid, before anything else.
         otherwise: the result where there is no such landmark.
+        looks_further: whether a landmark that is not on the grid is sought beyond it.
     """
 
     observable: str
@@ -47,6 +50,7 @@ class Feature(NamedTuple):
     normalize: str | None = None
     log10: bool = False
     otherwise: float | None = None
+    looks_further: bool = False
 
     @property
     def is_plain(self) -> bool:
@@ -65,6 +69,7 @@ class Reader:
         requests: (request, 3) a unit, an index into `features`, and a time or 0.
         grid: even times on which landmarks and ranges are found.
         interpolate: solve on the grid alone, and interpolate linearly to other times.
+        horizon: how many times the grid's length to go on for, for the features that look further.
 
     Attributes:
         observables, times: what to solve for.
@@ -74,17 +79,26 @@ class Reader:
     """
 
     def __init__(
-        self, features: Sequence[Feature], requests: np.ndarray, units: int, grid: np.ndarray, interpolate: bool
+        self,
+        features: Sequence[Feature],
+        requests: np.ndarray,
+        units: int,
+        grid: np.ndarray,
+        interpolate: bool,
+        horizon: int = 1,
     ) -> None:
         self.observables = list(dict.fromkeys(name for f in features for name in (f.observable, f.of)))
         distinct, columns = np.unique(requests, axis=0, return_inverse=True)
         self.wanted, self.columns = distinct, columns.ravel()
-        self._recipe = features, grid, interpolate
+        self.features, self._recipe = features, (grid, interpolate, horizon)
         unit, feature, time = distinct[:, 0].astype(np.int64), distinct[:, 1].astype(np.int64), distinct[:, 2]
         self.starts = np.searchsorted(unit, np.arange(units + 1))
 
         if not interpolate and not any(f.needs_grid for f in features):
             grid = grid[:0]
+        window = len(grid)
+        if horizon > 1 and any(f.looks_further for f in features):
+            grid = np.append(grid, grid[-1] + (grid[1] - grid[0]) * np.arange(1, (horizon - 1) * (window - 1) + 1))
         plain = np.array([f.is_plain for f in features])[feature]
         self.times = np.union1d(grid, time[plain & (np.isinf(time) | (not interpolate))])
         # Each reading's time as a fractional index: into `times` for a plain value, else into the grid.
@@ -102,6 +116,7 @@ class Reader:
                 f.number,
                 NORMALIZATIONS.index(f.normalize),
                 f.log10,
+                f.looks_further,
             )
             for f in features
         ]
@@ -115,14 +130,18 @@ class Reader:
             places % 1,
             np.searchsorted(self.times, grid),
             grid,
+            window,
         )
+
+    def on_grid(self, grid: np.ndarray, horizon: int) -> "Reader":
+        """A reader of the same readings, on another grid."""
+        return Reader(self.features, self.wanted, len(self.starts) - 1, grid, self._recipe[1], horizon)
 
     def subset(self, units: np.ndarray) -> "Reader":
         """A reader of these units alone, which must be sorted."""
-        features, grid, interpolate = self._recipe
         requests = self.wanted[np.isin(self.wanted[:, 0], units)]
         requests[:, 0] = units.searchsorted(requests[:, 0])
-        return Reader(features, requests, len(units), grid, interpolate)
+        return Reader(self.features, requests, len(units), *self._recipe)
 
     def read(self, values: np.ndarray, first_unit: int, readings: np.ndarray) -> None:
         """Fill flat `readings` from `values` (cell, observable, time); cells go round the units."""
@@ -143,20 +162,24 @@ def _read(
     fractions: np.ndarray,
     on_grid: np.ndarray,
     grid: np.ndarray,
+    window: int,
 ) -> None:
-    """A job is one feature of one unit, at each of the times at which it is wanted."""
-    curve, marked, rate = np.empty(len(grid)), np.empty(len(grid)), np.empty(len(grid))
+    """A job is one feature of one unit, at each of the times at which it is wanted.
+
+    The grid proper has `window` points. The rest are for landmarks that come late.
+    """
+    curves = np.empty((3, len(grid)))
     written = 0
     for cell in range(len(values)):
         unit = (first_unit + cell) % (len(unit_jobs) - 1)
         for job in range(unit_jobs[unit], unit_jobs[unit + 1]):
-            observable, of, at, read, number, normalize, log10 = codes[job_features[job]]
+            observable, of, at, read, number, normalize, log10, looks_further = codes[job_features[job]]
             level, otherwise = numbers[job_features[job]]
             first, count, course = jobs[job], jobs[job + 1] - jobs[job], values[cell, observable]
             out = readings[written : written + count]
             written += count
             if at == _AT_TIME and read == _VALUE:
-                low, span = _scaling(course, on_grid, normalize)
+                low, span = _scaling(course, on_grid[:window], normalize)
                 scale = 1 / span
                 for i in range(count):
                     index, fraction = indices[first + i], fractions[first + i]
@@ -164,30 +187,39 @@ def _read(
                     if fraction > 0:
                         value += fraction * (course[index + 1] - value)
                     out[i] = (value - low) * scale
-            elif _gather(course, on_grid, normalize, curve) and _gather(values[cell, of], on_grid, normalize, marked):
-                spacing = grid[1] - grid[0]
-                for i in range(count):
-                    place, top = indices[first + i] + fractions[first + i], np.nan
-                    if at != _AT_TIME:
-                        place, top = _locate(marked, rate, spacing, at, level, number)
-                    if read == _TIME:
-                        out[i] = grid[0] + spacing * place
-                    elif read == _AREA:
-                        out[i] = spacing * area(curve, place)
-                    elif (
-                        of == observable and not np.isnan(top) and (read == _RATE) == (at in (_PEAK_RATE, _INFLECTION))
-                    ):
-                        out[i] = top
-                    elif read == _RATE:
-                        gradient(curve, spacing, rate)
-                        out[i] = height(rate, place)
-                    else:
-                        out[i] = height(curve, place)
             else:
-                out[:] = np.nan
+                for points in (window, len(grid)):
+                    curve, marked, rate = curves[0, :points], curves[1, :points], curves[2, :points]
+                    out[:] = np.nan
+                    if _gather(course, on_grid, window, normalize, curve) and _gather(
+                        values[cell, of], on_grid, window, normalize, marked
+                    ):
+                        spacing, is_own = grid[1] - grid[0], of == observable
+                        for i in range(count):
+                            place, top = indices[first + i] + fractions[first + i], np.nan
+                            if at != _AT_TIME:
+                                place, top = _locate(marked, rate, spacing, at, level, number)
+                            if is_own and not np.isnan(top) and read == (_RATE if at in _OF_RATE else _VALUE):
+                                out[i] = top
+                            else:
+                                out[i] = _at_place(curve, rate, grid[0], spacing, read, place)
+                    if np.isfinite(out[0]) or not looks_further or points == len(grid):
+                        break
             for i in range(count if log10 or not np.isnan(otherwise) else 0):
                 value = out[i] if np.isfinite(out[i]) or np.isnan(otherwise) else otherwise
-                out[i] = np.log10(value) if log10 else value
+                # Near zero, a logarithm would no longer show that its wobble is the rounding error of a constant.
+                out[i] = (0.0 if is_flat(min(value, 1), max(value, 1)) else np.log10(value)) if log10 else value
+
+
+@compiled
+def _at_place(curve: np.ndarray, rate: np.ndarray, start: float, spacing: float, read: int, place: float) -> float:
+    if read == _TIME:
+        return start + spacing * place
+    if read == _AREA:
+        return spacing * area(curve, place)
+    if read == _RATE:
+        gradient(curve, spacing, rate)
+    return height(rate if read == _RATE else curve, place)
 
 
 @compiled
@@ -199,18 +231,22 @@ def _scaling(course: np.ndarray, on_grid: np.ndarray, normalize: int) -> tuple[f
     for index in on_grid:
         low, high = min(low, course[index]), max(high, course[index])
     low = low if normalize == _MIN_MAX else 0.0
-    # A constant's range is rounding error, which must not be blown up into a signal.
-    return low, high - low if high - low > 1e-12 * abs(high) else np.nan
+    return low, high - low if high > low and not is_flat(low, high) else np.nan
 
 
 @compiled
-def _gather(course: np.ndarray, on_grid: np.ndarray, normalize: int, curve: np.ndarray) -> bool:
-    """Copy the normalised course on the grid; false if any of it is undefined."""
-    low, span = _scaling(course, on_grid, normalize)
+def _gather(course: np.ndarray, on_grid: np.ndarray, window: int, normalize: int, curve: np.ndarray) -> bool:
+    """Copy the course on the grid, normalised over the window; false if any of it is undefined."""
+    low, span = _scaling(course, on_grid[:window], normalize)
     scale, defined = 1 / span, True
-    for i, index in enumerate(on_grid):
-        curve[i] = (course[index] - low) * scale
+    for i in range(len(curve)):
+        curve[i] = (course[on_grid[i]] - low) * scale
         defined &= np.isfinite(curve[i])
+    # The ends rule out most curves at once. A flat one has no rate and no landmarks but those of its rounding error.
+    if is_flat(min(curve[0], curve[-1]), max(curve[0], curve[-1])):
+        least, most = extent(curve)
+        if is_flat(least, most):
+            curve[:] = curve[0]
     return defined
 
 

@@ -3,12 +3,21 @@
 NaN means that the curve has no such place, and infinity that it never reaches a level.
 """
 
+from typing import Any
+
 import numpy as np
 
 from hpcmm.jit import compiled, inlined
 
 # A turn counts once the curve has come back by this share of its range, so that solver noise makes none.
 PROMINENCE = 0.01
+FLAT = 1e-9  # a range below this share of the values' size is rounding error
+
+
+@inlined
+def is_flat(low: Any, high: Any) -> Any:
+    """`is_flat.py_func` takes arrays."""
+    return high - low < FLAT * np.maximum(np.abs(low), np.abs(high))
 
 
 @inlined

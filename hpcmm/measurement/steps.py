@@ -9,19 +9,20 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hpcmm.errors import InputError, suggest
+from hpcmm.measurement.landmarks import FLAT, is_flat
 
 Known = np.ndarray | slice
 
 
 def _min_max(x: np.ndarray, known: np.ndarray) -> np.ndarray:
     low = known.min(axis=2, keepdims=True)
-    return (x - low) / (known.max(axis=2, keepdims=True) - low)
+    span = known.max(axis=2, keepdims=True) - low
+    return (x - low) / np.where(span > 0, span, np.nan)
 
 
 def _standardize(x: np.ndarray, known: np.ndarray) -> np.ndarray:
-    mean, sd = known.mean(axis=2, keepdims=True), known.std(axis=2, keepdims=True)
-    # Rounding in the mean leaves a constant with a tiny spread, which must not be blown up into a signal.
-    return (x - mean) / np.where(sd > 1e-13 * np.abs(mean), sd, np.nan)
+    varies = np.ptp(known, axis=2, keepdims=True) > 0
+    return (x - known.mean(axis=2, keepdims=True)) / np.where(varies, known.std(axis=2, keepdims=True), np.nan)
 
 
 def _principal_components(x: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -30,7 +31,10 @@ def _principal_components(x: np.ndarray, known: np.ndarray) -> np.ndarray:
     axes = np.linalg.eigh(np.nan_to_num(scatter, posinf=0, neginf=0))[1][:, :, ::-1]
     # An axis has no sign of its own. This choice is continuous wherever the first feature loads on it.
     axes = axes * np.where(axes[:, :1] < 0, -1, 1)
-    return axes.swapaxes(1, 2) @ (x - mean)
+    components = axes.swapaxes(1, 2) @ (x - mean)
+    # Features that are constant, or follow from others, leave components of rounding error alone.
+    sizes = np.abs(axes.swapaxes(1, 2) @ (known - mean)).max(axis=2, keepdims=True)
+    return np.where(sizes < FLAT * np.abs(known).max(axis=(1, 2), keepdims=True), 0.0, components)
 
 
 # Each takes all rows and the known rows, as (batch, feature, row).
@@ -54,7 +58,11 @@ def names_after(steps: Sequence[str], features: Sequence[str], components: int |
 
 
 def apply_steps(steps: Sequence[str], x: np.ndarray, known: Known, components: int | None = None) -> np.ndarray:
-    x = x.swapaxes(1, 2)
+    x = np.ascontiguousarray(x.swapaxes(1, 2))
+    low, high = x[:, :, known].min(axis=2, keepdims=True), x[:, :, known].max(axis=2, keepdims=True)
+    if (flat := is_flat.py_func(low, high)).any():
+        # The rounding error of a constant must not be blown up into a signal.
+        x = np.where(flat & (low <= x) & (x <= high), high, x)
     for step in steps:
         # With rows along contiguous memory, sums round the same way in a batch of any size.
         x = np.ascontiguousarray(x)

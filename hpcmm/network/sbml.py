@@ -116,7 +116,7 @@ class _Reader:
         if name in self.expressions:
             return
         start = self.initial.get(name, self.given.get(name, value))
-        if start != start and name not in (*self.given, *self.set_at_start):
+        if start != start and name not in (*self.initial, *self.given, *self.set_at_start):
             raise InputError(f"{self.name}: '{name}' has no value. Give it one.")
         if name in self.rates:
             self.species[name] = start
@@ -200,7 +200,7 @@ class _Reader:
         if reference.isSetStoichiometryMath() and reference.getStoichiometryMath().isSetMath():
             return self.math.read(reference.getStoichiometryMath().getMath(), f"a stoichiometry in {reaction}")
         count, name = reference.getStoichiometry() / reference.getDenominator(), reference.getId()
-        if name in (*self.initial, *self.rates, *self.expressions, *self.jumping):
+        if name in (*self.initial, *self.rates, *self.expressions, *self.jumping, *self.set_at_start):
             self.add_quantity(name, count)
             return name
         if math.isnan(count):

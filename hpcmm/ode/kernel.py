@@ -2,7 +2,8 @@
 
 import io
 import threading
-from functools import cache, lru_cache
+from dataclasses import replace
+from functools import cache, cached_property, lru_cache
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -10,6 +11,7 @@ import numpy as np
 
 from hpcmm.cache import cached, source_digest
 from hpcmm.ode.layout import ROUTINES
+from hpcmm.ode.limits import may_need_limits
 from hpcmm.ode.llvm_ir import DECLARATIONS
 from hpcmm.ode.program import Program
 from hpcmm.ode.step import write_step
@@ -36,10 +38,30 @@ class Kernel:
         self.routines = tuple(map(self._engine.get_function_address, ROUTINES))
 
 
-def load_kernel(system: System, looped: bool | None = None) -> Kernel:
-    """`looped` forces or forbids the table-driven form; by default the program's size decides."""
-    with _llvm_lock:
-        return _load(system, looped)
+class Kernels:
+    """A system's machine code, loaded when it is first needed.
+
+    `looped` forces or forbids the table-driven form; by default the program's size decides.
+    """
+
+    def __init__(self, system: System, looped: bool | None) -> None:
+        self._system, self._looped = system, looped
+
+    @cached_property
+    def plain(self) -> Kernel:
+        with _llvm_lock:
+            return _load(self._system, self._looped)
+
+    @cached_property
+    def with_limits(self) -> Kernel | None:
+        """For the cells in which a rate was NaN. None if no rate can have a limit."""
+        if not any(may_need_limits(rate) for rate, _ in self._system.reactions):
+            return None
+        return Kernels(replace(self._system, takes_limits=True), self._looped).plain
+
+    def __reduce__(self) -> tuple:
+        """Machine code stays behind: a worker may have another CPU."""
+        return Kernels, (self._system, self._looped)
 
 
 @cache

@@ -1,8 +1,8 @@
 """The batch integrator's public face."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from copy import copy
+from dataclasses import dataclass
 from typing import Any, get_args
 
 import numpy as np
@@ -13,9 +13,8 @@ from hpcmm.network import Event, Formula, Network, load_network, parse
 from hpcmm.network.formula import names_in
 from hpcmm.ode.accuracy import Check, solve_accurately
 from hpcmm.ode.course import Course, Effort, Equilibration, Plan
-from hpcmm.ode.kernel import Kernel, load_kernel
+from hpcmm.ode.kernel import Kernel, Kernels
 from hpcmm.ode.layout import LANES
-from hpcmm.ode.limits import may_need_limits
 from hpcmm.ode.start import Start
 from hpcmm.ode.status import Status
 from hpcmm.ode.system import reduce_network
@@ -79,37 +78,39 @@ class Simulator:
         patience: float = 1,
         looped: bool | None = None,
     ) -> None:
-        if not 1e-13 <= rtol <= 0.1 or not (atol is None or 0 <= atol < np.inf):
-            raise InputError(f"rtol is {rtol} and atol {atol}. Give rtol from 1e-13 to 0.1, and atol from 0.")
+        self._set_options(rtol, atol, max_steps, check, patience)
         self.network = network = load_network(model)
         wanted = [observables] if isinstance(observables, str) else observables
         self.observables = tuple(wanted or network.observables or network.species)
         outputs = [name if name in network.names else parse(name, "observables") for name in self.observables]
         network.require(("+", *outputs), "observables")
-        if check not in get_args(Check):
-            raise InputError(f"check is {check!r}. {suggest(str(check), get_args(Check))}")
         every = [*(_expanded(event, network) for event in events), *(e.mapped(network.expand) for e in network.events)]
         self._plan = Plan(reduce_network(network, outputs, every), equilibrate)
         self.parameters, self.species = self._plan.reduction.parameters, self._plan.reduction.species
-        self._rtol, self._atol, self._check, self._looped = float(rtol), atol, check, looped
+        self._kernels = Kernels(self._plan.reduction.system, looped)
+        self._starts: dict[tuple[str, ...], Start] = {}
+
+    def _set_options(
+        self, rtol: float, atol: float | None, max_steps: int | None, check: Check, patience: float
+    ) -> None:
+        if not 1e-13 <= rtol <= 0.1 or not (atol is None or 0 <= atol < np.inf):
+            raise InputError(f"rtol is {rtol} and atol {atol}. Give rtol from 1e-13 to 0.1, and atol from 0.")
+        if check not in get_args(Check):
+            raise InputError(f"check is {check!r}. {suggest(str(check), get_args(Check))}")
+        self._rtol, self._atol, self._check = float(rtol), atol, check
         # A fourth-order method needs ten times the steps for four more digits.
         steps = patience * (max_steps or _DEFAULT_STEPS * max(1, DEFAULT_RTOL / rtol) ** 0.25)
         self._budgets = steps * (1 if max_steps or check == "none" else _CHECKED_PATIENCE), steps
-        self._starts: dict[tuple[str, ...], Start] = {}
 
-    @cached_property
+    def with_options(self, **options: Any) -> "Simulator":
+        """A copy with another `rtol`, `atol`, `max_steps`, `check` and `patience`, all of which must be given."""
+        other = copy(self)
+        other._set_options(**options)
+        return other
+
+    @property
     def kernel(self) -> Kernel:
-        return load_kernel(self._plan.reduction.system, self._looped)
-
-    @cached_property
-    def _kernel_with_limits(self) -> Kernel | None:
-        system = self._plan.reduction.system
-        needed = any(may_need_limits(rate) for rate, _ in system.reactions)
-        return load_kernel(replace(system, takes_limits=True), self._looped) if needed else None
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Machine code stays behind: a worker may have another CPU."""
-        return {name: value for name, value in vars(self).items() if not isinstance(value, Kernel)}
+        return self._kernels.plain
 
     def run(
         self, times: ArrayLike, parameters: Mapping[str, ArrayLike] | None = None, start: float | None = None
@@ -147,7 +148,6 @@ class Simulator:
         if (given := tuple(amounts)) not in self._starts:
             self._starts[given] = Start(self.network, self.species, self.parameters, given)
         state = self._starts[given].state(matrix, amounts, start)
-        self.kernel  # noqa: B018 (compiled once, before threads ask for it)
 
         def follow(first: int, last: int) -> None:
             block = slice(first, last)
@@ -177,7 +177,7 @@ class Simulator:
         course = Course(self._plan, self.kernel, effort, times, start, matrix, state, values)
         if np.count_nonzero(status := course.cells.status):
             undefined = np.flatnonzero((status == Status.NOT_FINITE) | (status == Status.STEP_UNDERFLOW))
-            if len(undefined) and (kernel := self._kernel_with_limits):
+            if len(undefined) and (kernel := self._kernels.with_limits):
                 course.take(
                     undefined, Course(self._plan, kernel, effort, times, start, matrix[undefined], state[undefined])
                 )

@@ -15,6 +15,8 @@ from hpcmm.ode.switches import Switches
 
 Weights = tuple[tuple[int, float], ...]
 
+_CANCELLED = 1e-12
+
 LOWEST = "lowest amount"  # 0 in a cell that starts with nothing negative, and else minus infinity
 
 
@@ -159,10 +161,15 @@ def _over_readouts(outputs: Sequence[Formula], index: dict[str, int]) -> tuple[l
     def convert(formula: Formula) -> Formula:
         if not names_in(formula) & index.keys():
             return formula
-        if (weights := _linear_weights(formula, index)) is not None:
+        if (weights := _linear_weights(formula, index)) is not None and min(weights.values()) > 0:
             return readout_name(readouts.setdefault(tuple(sorted(weights.items())), len(readouts)))
         assert isinstance(formula, tuple)
-        return (formula[0], *map(convert, formula[1:]))
+        operation, *operands = formula[0], *map(convert, formula[1:])
+        if operation == "+" and any(isinstance(part, float) and part < 0 for part in walk(formula)):
+            # What is left of terms that cancel is rounding error, and must not pass for a signal.
+            size = total([("abs", term) for term in operands])
+            return ("if", ("<", ("abs", total(operands)), ("*", _CANCELLED, size)), 0.0, total(operands))
+        return (operation, *operands)
 
     return [convert(output) for output in outputs], tuple(readouts)
 

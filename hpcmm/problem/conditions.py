@@ -6,7 +6,11 @@ from typing import NamedTuple
 
 from hpcmm.errors import InputError, suggest
 from hpcmm.network import Event, Formula, Network, parse
-from hpcmm.network.formula import TIME, names_in, substitute
+from hpcmm.network.formula import names_in, substitute
+from hpcmm.ode.course import Equilibration
+from hpcmm.ode.switches import just_after
+from hpcmm.problem.cell_values import Layers, derived_name
+from hpcmm.problem.doses import Doses, direct
 from hpcmm.problem.parameters import Parameters
 from hpcmm.problem.scenario import Change, Condition, Expression
 
@@ -15,7 +19,7 @@ class Protocol(NamedTuple):
     """Conditions with the same protocol are solved in one batch. Events are (time, assignments)."""
 
     start: float = 0.0
-    equilibrate: bool = False
+    equilibrate: Equilibration = False
     changes: tuple[tuple[Formula, tuple[tuple[str, Formula], ...]], ...] = ()
 
     @property
@@ -25,10 +29,18 @@ class Protocol(NamedTuple):
 
 @dataclass(frozen=True)
 class Setup:
-    """`settings` gives parameters and initial amounts as formulas of parameters and of `column_name`s."""
+    """The layers give parameters and initial amounts as formulas of those and of `column_name`s.
 
-    settings: Mapping[str, Formula] = field(default_factory=dict)
+    `starved` is what the condition holds back while the cells equilibrate, so that a dose of it comes afterwards.
+    """
+
+    layers: Layers = ()
     protocol: Protocol = field(default_factory=Protocol)
+    starved: frozenset[str] = frozenset()
+
+    @property
+    def targets(self) -> set[str]:
+        return {target for layer in self.layers for target in layer}
 
 
 def column_name(column: str) -> str:
@@ -39,7 +51,7 @@ class Conditions:
     """Turns a scenario's conditions, and a data set's own `set`, into setups."""
 
     def __init__(self, specs: Mapping[str, Condition], network: Network, parameters: Parameters, place: str) -> None:
-        self._network, self._parameters = network, parameters
+        self._network, self._parameters, self._doses = network, parameters, Doses(network)
         self._setups = {name: self.resolve(spec, f"{place}, conditions.{name}") for name, spec in specs.items()}
         self.names = list(specs)
 
@@ -53,24 +65,37 @@ class Conditions:
         return self._setups[matches[0]]
 
     def resolve(self, spec: Condition, place: str) -> Setup:
-        settings = {
-            self.target(name, place): self._initial(text, f"{place}.set.{name}") for name, text in spec.set.items()
-        }
-        for name, text in spec.scale.items():
-            target = self.target(name, place)
-            before = settings.get(target, self._network.initial_values.get(target, target))
-            settings[target] = ("*", before, self._initial(text, f"{place}.scale.{name}"))
+        settings, scaled = self._settings(spec.set, f"{place}.set"), {}
+        for target, factor in self._settings(spec.scale, f"{place}.scale").items():
+            is_derived = target in self._network.species and target not in settings
+            scaled[target] = ("*", derived_name(target) if is_derived else target, factor)
         changes = tuple(self._change(change, spec.start, f"{place}.changes") for change in spec.changes)
-        settings = {name: substitute(formula, {TIME: spec.start}) for name, formula in settings.items()}
-        return Setup(settings, Protocol(spec.start, spec.equilibrate, changes))
+        # Without changes of its own, a condition that equilibrates can only be the state before a dose.
+        starved = [name for name, value in settings.items() if spec.equilibrate and (value == 0.0 or not changes)]
+        return Setup((settings, scaled), Protocol(spec.start, spec.equilibrate, changes), self._reach(starved))
 
     def refine(self, setup: Setup, more: Mapping[str, Expression], columns: Collection[str], place: str) -> Setup:
         """The setup with further settings, which see the earlier ones and a table's columns."""
-        known = {**setup.settings, TIME: setup.protocol.start, **{name: column_name(name) for name in columns}}
-        settings = {
-            self.target(name, place): self._initial(text, f"{place}.{name}", known) for name, text in more.items()
-        }
-        return Setup({**setup.settings, **settings}, setup.protocol)
+        earlier, protocol = setup.targets, setup.protocol
+        first, last, doses = dict[str, Formula](), dict[str, Formula](), dict[str, Formula]()
+        for target, formula in self._settings(more, place, columns).items():
+            names = names_in(formula)
+            if setup.starved and self._reach([target]) & setup.starved:
+                doses[target] = formula
+                first |= {name: name for name in names - self._network.names.keys()}  # columns, carried to the solver
+            else:
+                # What does not build on the condition comes before it, and so reaches what that derives from it.
+                builds_on = target in earlier or names & {*earlier, *self._network.species, *more}
+                (last if builds_on else first)[target] = formula
+        if doses:
+            given = self._doses.assignments(doses, {})
+            # It takes the place of the condition's own dose at the start.
+            rest = (
+                (time, tuple((n, f) for n, f in some if time != protocol.start or n not in given or n in names_in(f)))
+                for time, some in protocol.changes
+            )
+            protocol = protocol._replace(changes=((protocol.start, tuple(given.items())), *rest))
+        return Setup((first, *setup.layers, last), protocol, setup.starved)
 
     def target(self, name: str, place: str) -> str:
         """The parameter or species that `name` sets. An observable of one species stands for that species."""
@@ -93,32 +118,21 @@ class Conditions:
         self._parameters.note_use(formula)
         return formula
 
-    def _initial(self, text: Expression, place: str, known: Mapping[str, Formula] | None = None) -> Formula:
-        """A formula in which a species stands for its initial amount."""
-        network, known = self._network, known or {}
-        formula = self._formula(text, place, known)
-        meanings = dict(known)
-        for name in names_in(formula) - known.keys():
-            meaning = network.expand(name)
-            unset = (names_in(meaning) & network.species.keys()) - known.keys()
-            meanings[name] = substitute(substitute(meaning, {s: network.initial_values[s] for s in unset}), known)
-        return substitute(formula, meanings)
+    def _settings(
+        self, given: Mapping[str, Expression], place: str, columns: Collection[str] = ()
+    ) -> dict[str, Formula]:
+        """By target, formulas of parameters, species, time and columns."""
+        known = {name: column_name(name) for name in columns}
+        formulas = {self.target(n, place): self._formula(text, f"{place}.{n}", columns) for n, text in given.items()}
+        return {target: self._network.expand(substitute(formula, known)) for target, formula in formulas.items()}
+
+    def _reach(self, targets: Collection[str]) -> frozenset[str]:
+        """The targets, and the species that they dose."""
+        return frozenset({*targets, *(self._doses.assignments(dict.fromkeys(targets, 0.0), {}) if targets else ())})
 
     def _change(self, change: Change, start: float, place: str) -> tuple[Formula, tuple[tuple[str, Formula], ...]]:
         time = self._formula(change.time, place)
-        if isinstance(time, float) and time < start:
+        if isinstance(time, float) and just_after(time) < start:
             raise InputError(f"{place}: the change at {time:g} is before the start, {start:g}. Set `start` earlier.")
-        assignments = {self._changed(name, place): self._formula(text, place) for name, text in change.set.items()}
-        for name, text in change.add.items():
-            target = self._changed(name, place)
-            assignments[target] = ("+", assignments.get(target, target), self._formula(text, place))
-        return time, tuple(assignments.items())
-
-    def _changed(self, name: str, place: str) -> str:
-        """During a run, a parameter that only gives one species' initial amount stands for that species."""
-        network, target = self._network, self.target(name, place)
-        started = [species for species, formula in network.species.items() if formula == target]
-        later = [*(reaction.rate for reaction in network.reactions), *network.expressions.values()]
-        if target in network.species or len(started) != 1 or target in names_in(("+", *later)):
-            return target
-        return started[0]
+        new, added = self._settings(change.set, place), self._settings(change.add, place)
+        return time, tuple((self._doses.assignments if change.derived else direct)(new, added).items())

@@ -6,16 +6,18 @@ share its solve.
 
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hpcmm.measurement.features import Feature, Reader
-from hpcmm.network import Formula, Network
-from hpcmm.network.formula import TIME, evaluate, names_in, substitute
+from hpcmm.network import Network
+from hpcmm.network.formula import evaluate, names_in
 from hpcmm.ode import Result, Simulator
 from hpcmm.pool import in_blocks
+from hpcmm.problem.cell_values import Layers, cell_values, factor_name, own_name
 from hpcmm.problem.conditions import Protocol
 from hpcmm.problem.populations import Population
 
@@ -25,9 +27,9 @@ _LEAST_CELLS_FOR_A_THREAD = 16
 
 
 class Units(NamedTuple):
-    """Units with the same `settings`; `constants` gives each unit's value of the other names in them."""
+    """Units with the same `layers` of settings; `constants` gives each unit's value of the other names in them."""
 
-    settings: Mapping[str, Formula]
+    layers: Layers
     constants: Mapping[str, np.ndarray]
     cells: np.ndarray
 
@@ -45,30 +47,34 @@ class Trajectories:
         observables: Sequence[str],
         solver: Mapping[str, Any],
     ) -> None:
+        # A dose from a table's column reaches the solver as one more parameter, which every unit sets.
+        carried = sorted({name for layer in units[0].layers for name in layer} - network.names.keys())
+        model = replace(network, parameters=network.parameters | dict.fromkeys(carried, 0.0)) if carried else network
         self.simulator = Simulator(
-            network, observables, events=protocol.events, equilibrate=protocol.equilibrate, **solver
+            model, observables, events=protocol.events, equilibrate=protocol.equilibrate, **solver
         )
         self.start, self.population, self._units, self._columns = protocol.start, population, units, columns
         self._bounds = np.cumsum([0, *(len(some.cells) for some in units)])
         self._cells = np.concatenate([some.cells for some in units])
         self.units = len(self._cells)
         self._positions = {name: position for position, name in enumerate(self.simulator.parameters)}
-        self._taken = np.array([columns[name] for name in self._positions], dtype=np.intp)
+        self._taken = np.array([columns.get(name, 0) for name in self._positions], dtype=np.intp)
 
         wanted = {*self._positions, *self.simulator.species}
-        self._varied = [target for target in (population.targets if population else []) if target in wanted]
-        self._settings = [{t: f for t, f in some.settings.items() if t in wanted} for some in units]
-        # A species that varies, but that no setting gives, varies around the model's own initial amount.
-        for settings, some in zip(self._settings, units, strict=True):
-            for species in sorted(network.species.keys() & set(self._varied) - settings.keys()):
-                settings[species] = substitute(network.initial_values[species], {**some.settings, TIME: self.start})
+        varied, means = (population.targets, population.means) if population else ([], {})
+        every = (cell_values(network, some.layers, self.start, varied, means) for some in units)
+        self._settings = [{target: f for target, f in settings.items() if target in wanted} for settings in every]
         self._names = [sorted(names_in(("+", *settings.values()))) for settings in self._settings]
-        self.used_columns = {
-            *self._taken.tolist(),
-            *(columns[n] for names in self._names for n in names if n in columns),
-        }
+        used = set().union(*self._names)
+        self.varied = [target for target in varied if used & {factor_name(target), own_name(target)}]
+        self.used_columns = {columns[name] for name in (*self._positions, *used) if name in columns}
         if population:
-            self.used_columns |= {population.cv_columns[t] for t in self._varied if t in population.cv_columns}
+            self.used_columns |= {population.cv_columns[t] for t in self.varied if t in population.cv_columns}
+
+    def with_solver(self, solver: Mapping[str, Any]) -> "Trajectories":
+        other = copy(self)
+        other.simulator = self.simulator.with_options(**solver)
+        return other
 
     def subset(self, units: np.ndarray) -> "Trajectories":
         """The same for these units alone, which must be sorted."""
@@ -77,7 +83,7 @@ class Trajectories:
         part._units = []
         for some, first, (low, high) in zip(self._units, self._bounds, pairwise(part._bounds), strict=False):
             kept = units[low:high] - first
-            part._units.append(Units(some.settings, {k: v[kept] for k, v in some.constants.items()}, some.cells[kept]))
+            part._units.append(Units(some.layers, {k: v[kept] for k, v in some.constants.items()}, some.cells[kept]))
         return part
 
     def conditions(self) -> Iterator[tuple]:
@@ -87,12 +93,12 @@ class Trajectories:
 
     def traits(self, units: np.ndarray) -> np.ndarray:
         """(unit, trait) what sets these units' cells apart."""
-        traits = [self.population.trait(target) for target in self._varied] if self.population else []
+        traits = [self.population.trait(target) for target in self.varied] if self.population else []
         return np.array([trait[self._cells[units]] for trait in traits]).reshape(-1, len(units)).T
 
     def solve(self, values: np.ndarray, times: np.ndarray, start: int, stop: int) -> Result:
         """Solve a range of (replica, unit) pairs, numbered with the unit running fastest."""
-        if self.units == 1 and not self._settings[0] and not self._varied:
+        if self.units == 1 and not self._settings[0]:
             return self.simulator.solve(times, values[start:stop].take(self._taken, axis=1), {}, self.start)
         replica, unit = np.divmod(np.arange(start, stop), self.units)
         matrix = values.take(self._taken, axis=1).take(replica, axis=0)
@@ -105,20 +111,15 @@ class Trajectories:
 
         for index, (settings, names, some) in enumerate(zip(self._settings, self._names, self._units, strict=True)):
             if settings:
-                rows = np.flatnonzero((unit >= self._bounds[index]) & (unit < self._bounds[index + 1]))
-                replicas, members = replica[rows], unit[rows] - self._bounds[index]
-                known = {
-                    name: some.constants[name][members]
-                    if name in some.constants
-                    else values[replicas, self._columns[name]]
-                    for name in names
-                }
+                low, high = self._bounds[index : index + 2]
+                rows = np.flatnonzero((unit >= low) & (unit < high)) if high - low < self.units else slice(None)
+                replicas, members = replica[rows], unit[rows] - low
+                known = {name: values[replicas, self._columns[name]] for name in names if name in self._columns}
+                known |= {name: constant[members] for name, constant in some.constants.items()}
+                for target in self.varied if self.population else ():
+                    known |= self.population.own_values(target, values, replicas, some.cells[members])
                 for target, formula in settings.items():
                     column(target)[rows] = evaluate(formula, known)
-        if self.population:
-            cells = self._cells[unit]
-            for target in self._varied:
-                column(target)[:] = self.population.vary(target, column(target), values, replica, cells)
         return self.simulator.solve(times, matrix, amounts, self.start)
 
 
@@ -173,18 +174,18 @@ class Requests:
         self._rows: list[np.ndarray] = []
         self._count = 0
 
-    def units(
-        self, settings: Mapping[str, Formula], columns: Mapping[str, np.ndarray], cells: np.ndarray
-    ) -> np.ndarray:
+    def units(self, layers: Layers, columns: Mapping[str, np.ndarray], cells: np.ndarray) -> np.ndarray:
         """A number for the unit of each cell, under settings that may use each cell's value of some columns."""
-        recipe, constants = dict(settings), dict(columns)
-        for target, formula in settings.items():
-            # Worked out now, a setting is the same whether it came from a named condition or from a column.
-            if names_in(formula) <= columns.keys():
-                recipe[target] = f"value of {target}"
-                constants[f"value of {target}"] = np.broadcast_to(evaluate(formula, columns), cells.shape)
-        names = tuple(sorted(names_in(("+", *recipe.values())) & constants.keys()))
-        number = self._recipes.setdefault((tuple(sorted(recipe.items())), names), len(self._recipes))
+        recipe, constants = [dict(layer) for layer in layers if layer], dict(columns)
+        for depth, layer in enumerate(recipe):
+            for target, formula in layer.items():
+                # Worked out now, a setting is the same whether it came from a named condition or from a column.
+                if names_in(formula) <= columns.keys():
+                    layer[target] = name = f"value {depth} of {target}"
+                    constants[name] = np.broadcast_to(evaluate(formula, columns), cells.shape)
+        names = tuple(sorted(names_in(("+", *(f for layer in recipe for f in layer.values()))) & constants.keys()))
+        key = tuple(tuple(sorted(layer.items())) for layer in recipe), names
+        number = self._recipes.setdefault(key, len(self._recipes))
         keys = zip(cells.tolist(), *(constants[name].tolist() for name in names), strict=True)
         return np.array([self._units.setdefault((number, *key), len(self._units)) for key in keys], dtype=np.intp)
 
@@ -204,7 +205,9 @@ class Requests:
         requests = np.concatenate(self._rows).astype(float)
         requests[:, 0] = np.argsort(order)[requests[:, 0].astype(np.intp)]
         units = []
-        for (settings, names), keys in zip(self._recipes, by_recipe, strict=True):
+        for (layers, names), keys in zip(self._recipes, by_recipe, strict=True):
             _, cells, *constants = np.array(keys, dtype=float).T
-            units.append(Units(dict(settings), dict(zip(names, constants, strict=True)), cells.astype(np.intp)))
+            units.append(
+                Units(list(map(dict, layers)), dict(zip(names, constants, strict=True)), cells.astype(np.intp))
+            )
         return units, requests

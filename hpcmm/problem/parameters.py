@@ -28,13 +28,15 @@ class Parameters:
         self.priors: dict[str, Prior] = {}
         self._place, self._model_names = place, list(defaults)
         chosen: dict[str, ParameterSpec] = {}
+        words = {key: key.replace(",", " ").split() for key in specs}
+        written = {word for some in words.values() for word in some}
         for key, spec in specs.items():
-            for pattern in key.replace(",", " ").split():
+            for pattern in words[key]:
                 if not set(pattern) & set("*?["):
                     chosen[pattern] = spec
                 elif matches := [name for name in defaults if fnmatchcase(name, pattern)]:
                     # A name that is written out overrides a pattern, wherever it stands.
-                    chosen |= {name: spec for name in matches if name not in specs}
+                    chosen |= {name: spec for name in matches if name not in written}
                 else:
                     raise InputError(f"{place}, parameters: '{pattern}' matches none. {suggest(pattern, defaults)}")
         self.extras = [name for name in chosen if name not in defaults]

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from hpcmm.errors import InputError, suggest
 from hpcmm.network import Formula, Network
-from hpcmm.network.formula import names_in, substitute
+from hpcmm.network.formula import TIME, names_in, substitute
 from hpcmm.network.sbml import amount_name
 from hpcmm.problem.petab_files import Files, Row
 
@@ -103,8 +103,6 @@ class ConditionWriter:
 
     def write(self, name: str, periods: Periods, start: float) -> dict[str, Any]:
         network, place = self._network, f"{self._place}, {name}"
-        if network.events and start != 0:
-            raise InputError(f"{place}: SBML events with a start at {start:g} are not supported. Start at 0.")
         (first_time, first), *later = periods.items()
         settings = {target: self._text(formula) for target, formula in self._on_states(first, place, False).items()}
         changes = []
@@ -118,8 +116,9 @@ class ConditionWriter:
                     carrier = f"__period{number}_{target}"
                     self.parameters[carrier], settings[carrier], formula = 0.0, self._text(formula), carrier
                 values[target] = self._text(formula)
-            changes.append({"time": time, "set": values})
-        return {"set": settings, "start": start, "equilibrate": first_time == -math.inf, "changes": changes}
+            changes.append({"time": time, "set": values, "derived": False})
+        equilibrate = first_time == -math.inf and ("with time" if self._uses_time else True)
+        return {"set": settings, "start": start, "equilibrate": equilibrate, "changes": changes}
 
     def _text(self, formula: Formula) -> str | float:
         if not isinstance(formula, tuple):
@@ -145,13 +144,10 @@ class ConditionWriter:
                 volume = network.expand(definition[2])
                 if name in changes or (running and names_in(volume) & changes.keys()):
                     result[amount_name(name)] = ("*", changes.get(name, name), substitute(volume, changes))
-        if running:
-            # A scenario would take a change to a species' initial value for a dose; PEtab does not.
-            starting = {formula for formula in network.species.values() if formula in network.parameters}
-            result = {n: f for n, f in result.items() if n not in starting or n in self._in_use}
         return result
 
     @cached_property
-    def _in_use(self) -> set[str]:
+    def _uses_time(self) -> bool:
         network = self._network
-        return names_in(("+", *(reaction.rate for reaction in network.reactions), *network.expressions.values()))
+        formulas = [*(r.rate for r in network.reactions), *(e.inputs(n) for e in network.events for n in e.assignments)]
+        return TIME in names_in(network.expand(("+", *formulas)))

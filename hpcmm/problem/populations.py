@@ -7,6 +7,7 @@ import numpy as np
 
 from hpcmm.errors import InputError, suggest
 from hpcmm.measurement import Data, Parameter
+from hpcmm.problem.cell_values import factor_name, own_name
 from hpcmm.problem.conditions import Conditions
 from hpcmm.problem.parameters import Parameters
 from hpcmm.problem.scenario import MAX_POPULATION, PopulationSpec
@@ -19,7 +20,8 @@ class Population:
     Attributes:
         scores: z, for what varies with a cv; `cv_columns` says where each cv is among the values.
         factors: fixed multiples of the mean.
-        amounts: values that replace the mean.
+        amounts: values that replace the model's; `means` has the mean size of each.
+        drawn: the targets whose z is drawn, and so belongs to no real cell.
     """
 
     def __init__(
@@ -55,7 +57,8 @@ class Population:
         self.scores = {targets[name]: z for name, z in scores.items()}
         self.factors = {targets[name]: factor for name, factor in factors.items()}
         self.amounts = {targets[name]: self._column(column, positive=False) for name, column in spec.absolute.items()}
-        self.targets = list(targets.values())
+        self.means = {target: float(np.abs(own).mean()) for target, own in self.amounts.items()}
+        self.targets, self.drawn = list(targets.values()), [targets[name] for name in spec.vary]
 
         for key in sorted(spec.cv_of.keys() - scores.keys()):
             raise InputError(f"{place}.cv_of: '{key}' does not vary with a cv. {suggest(key, scores)}")
@@ -77,16 +80,17 @@ class Population:
         if len(set(self._ids)) < self.size:
             raise InputError(f"{place}.cell: the column '{spec.cell}' names a cell twice. Give each its own name.")
 
-    def vary(
-        self, target: str, mean: np.ndarray, values: np.ndarray, replica: np.ndarray, cell: np.ndarray
-    ) -> np.ndarray:
-        """The target's value in some cells, each of some replica (a row of `values`)."""
-        if target in self.amounts:
-            return self.amounts[target][cell]
+    def own_values(
+        self, target: str, values: np.ndarray, replica: np.ndarray, cell: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """What `cell_values` needs to know of the target in some cells, each of some replica (a row of `values`)."""
+        if target in self.scores:
+            s = _log_sd(values[:, self.cv_columns[target]])[replica]
+            return {factor_name(target): np.exp(s * (self.scores[target][cell] - s / 2))}
         if target in self.factors:
-            return mean * self.factors[target][cell]
-        s = _log_sd(values[:, self.cv_columns[target]])[replica]
-        return mean * np.exp(s * (self.scores[target][cell] - s / 2))
+            return {factor_name(target): self.factors[target][cell]}
+        own, mean = self.amounts[target][cell], self.means[target]
+        return {own_name(target): own, factor_name(target): own / mean if mean else np.ones(len(own))}
 
     def trait(self, target: str) -> np.ndarray:
         """(cell,) how each cell differs in the target, on a scale on which its effect is about straight."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from hpcmm.errors import InputError
 from hpcmm.measurement import Data
-from hpcmm.measurement.features import Feature
+from hpcmm.measurement.features import AWAITED, Feature
 from hpcmm.network import Network, parse
 from hpcmm.network.formula import names_in
 from hpcmm.problem.conditions import Conditions, Protocol, Setup, column_name
@@ -43,7 +43,7 @@ class Planner:
         self.requests: dict[ExperimentKey, Requests] = defaultdict(Requests)
 
     def key(self, population: str | None, setup: Setup) -> ExperimentKey:
-        return ExperimentKey(population, setup.protocol, frozenset(setup.settings.keys() & self.network.species.keys()))
+        return ExperimentKey(population, setup.protocol, frozenset(setup.targets & self.network.species.keys()))
 
     def observable(self, text: str, place: str) -> str:
         formula = text if text in self.network.names else parse(text, place)
@@ -93,14 +93,14 @@ class RowPlan:
         settings: (row,) numbers for each table column that `set` uses.
     """
 
-    def __init__(self, spec: DataSpec, table: Table, data: Data, planner: Planner) -> None:
-        self._spec, self._data, self._planner = spec, data, planner
+    def __init__(self, spec: DataSpec, table: Table, data: Data, planner: Planner, accepts_never: bool) -> None:
+        self._spec, self._data, self._planner, self._needs_landmarks = spec, data, planner, not accepts_never
         place, simulation = data.place, planner.simulation
         self.times = np.full(len(table), np.nan)
         if spec.time:
             if spec.time_unit and not simulation.time_unit:
                 raise InputError(f"{place}.time_unit: declare the model's own `time_unit` under [simulation] too.")
-            self.times = table.times(spec.time, spec.time_unit, simulation.time_unit)
+            self.times = _rounded(table.times(spec.time, spec.time_unit, simulation.time_unit))
             data.require(~np.isnan(self.times), spec.time, "Each observation needs a time. Give one, or drop the row.")
         self.conditions = self._texts(spec.condition_column, spec.condition or "")
         if spec.condition_column:
@@ -137,7 +137,7 @@ class RowPlan:
             key = planner.key(spec.population, setup)
             requests = planner.requests[key]
             columns = {column_name(n): numbers[rows[chosen]].repeat(width) for n, numbers in self.settings.items()}
-            units = requests.units(setup.settings, columns, cells[chosen].ravel()).reshape(-1, width)
+            units = requests.units(setup.layers, columns, cells[chosen].ravel()).reshape(-1, width)
             for index, (feature, observables) in enumerate(zip(spec.all_features, self.observables, strict=True)):
                 for observable, some in _by_value(observables[rows[chosen]]):
                     asking = rows[chosen[some]]
@@ -166,6 +166,7 @@ class RowPlan:
             spec.normalize or self._spec.normalize,
             spec.log10,
             spec.otherwise,
+            looks_further=self._needs_landmarks and spec.otherwise is None and spec.at in AWAITED,
         )
 
     def _times(self, spec: FeatureSpec, rows: np.ndarray, start: float) -> np.ndarray:
@@ -187,6 +188,12 @@ class RowPlan:
                 "Check `time_unit`, the condition's `start`, and `duration`."
             )
         return times
+
+
+def _rounded(times: np.ndarray) -> np.ndarray:
+    """Without the last digits, which a change of unit spoils: 4.1 h is 246 min."""
+    distinct, places = np.unique(times, return_inverse=True)
+    return np.array([float(f"{time:.14g}") for time in distinct.tolist()])[places]
 
 
 def _by_value(column: np.ndarray) -> list[tuple[str, np.ndarray]]:

@@ -55,13 +55,14 @@ class Change(Strict):
     time: Expression
     set: dict[str, Expression] = Field(default_factory=dict)
     add: dict[str, Expression] = Field(default_factory=dict)
+    derived: bool = True
 
 
 class Condition(Strict):
     set: dict[str, Expression] = Field(default_factory=dict)
     scale: dict[str, Expression] = Field(default_factory=dict)
     start: FiniteFloat = 0.0
-    equilibrate: bool = False
+    equilibrate: bool | Literal["with time"] = False
     changes: list[Change] = Field(default_factory=list)
 
 

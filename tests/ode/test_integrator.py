@@ -204,7 +204,7 @@ def test_bad_models():
 def test_a_simulator_travels_without_its_machine_code(apoptosis):
     expected = apoptosis.run([0, 1e4]).values
     copy = pickle.loads(pickle.dumps(apoptosis))  # noqa: S301
-    assert "kernel" not in vars(copy)
+    assert "plain" not in vars(copy._kernels)
     assert np.array_equal(copy.run([0, 1e4]).values, expected)
 
 
