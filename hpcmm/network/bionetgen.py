@@ -3,36 +3,19 @@
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
-import threading
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
 from hpcmm.cache import cached
 from hpcmm.errors import InputError
 from hpcmm.network.model import MAX_REACTIONS, MAX_SPECIES
+from hpcmm.network.process import SHRINK, run_limited
 
-GENERATION_SECONDS = 120
-
-_SHRINK = "Look for rules that build complexes without end, or set max_stoich in a BNGL file's generate_network."
 _PROGRESS = re.compile(r"Iteration\s+\d+:\s+(\d+) species\s+(\d+) rxns")
-
-
-def generation_seconds() -> float:
-    """How long a model file, or BioNetGen, may run: `HPCMM_GENERATION_SECONDS` if that is set."""
-    text = os.environ.get("HPCMM_GENERATION_SECONDS") or str(GENERATION_SECONDS)
-    if not re.fullmatch(r"\d{1,6}(\.\d*)?", text):
-        raise InputError(f"HPCMM_GENERATION_SECONDS is '{text}'. Set it to a number of seconds, or unset it.")
-    return float(text)
-
-
-def out_of_time(what: str) -> InputError:
-    return InputError(
-        f"{what} took over {generation_seconds():g} s, which is the limit. {_SHRINK} "
-        "HPCMM_GENERATION_SECONDS changes the limit."
-    )
+_PLACE = re.compile(r"\s*\[?at line (\d+)\]?(?: of file '[^']*')?")
 
 
 def bionetgen_folder() -> Path:
@@ -44,14 +27,22 @@ def bionetgen_folder() -> Path:
     return Path((package and package.origin) or "bionetgen/__init__.py").parent / f"bng-{system}"
 
 
-def generate(bngl: str, name: str, options: str = "") -> str:
-    """The .net text of a BNGL model that has no actions. `options` go to `generate_network`."""
+def generate(bngl: str, name: str, options: str = "", placeholders: Sequence[str] = ()) -> str:
+    """The .net text of a BNGL model that has no actions.
+
+    Args:
+        options: those of `generate_network`.
+        placeholders: parameters to declare, whose values the caller will replace.
+    """
+    # Distinct values, so that BioNetGen does not trip over a rate such as 1 / (a - b).
+    values = "".join(f"{placeholder} {1 + 1 / index}\n" for index, placeholder in enumerate(placeholders, 2))
+    preamble = f"begin parameters\n{values}end parameters\n" if values else ""
     # BioNetGen's own default of 100 iterations would cut an endless network short without a word.
-    script = f"{bngl}\ngenerate_network({{max_iter=>{MAX_SPECIES + 1},overwrite=>1,{options}}})\n"
-    return cached("net", script, lambda: _run(script, name)).decode()
+    script = f"{preamble}{bngl.rstrip()}\ngenerate_network({{max_iter=>{MAX_SPECIES + 1},overwrite=>1,{options}}})\n"
+    return cached("net", script, lambda: _run(script, name, preamble.count("\n"))).decode()
 
 
-def _run(script: str, name: str) -> bytes:
+def _run(script: str, name: str, added_lines: int) -> bytes:
     program = bionetgen_folder().absolute() / "BNG2.pl"
     if not program.is_file():
         raise InputError(
@@ -60,47 +51,38 @@ def _run(script: str, name: str) -> bytes:
         )
     if not (perl := shutil.which("perl")):
         raise InputError(f"{name} needs Perl to run BioNetGen. Install Perl and put it on PATH.")
+
+    def progress(output: str) -> str:
+        size = "no species"
+        for species, reactions in (map(int, found) for found in _PROGRESS.findall(output)):
+            size = f"{species:,} species and {reactions:,} reactions"
+            if species > MAX_SPECIES or reactions > MAX_REACTIONS:
+                limits = f"{MAX_SPECIES:,} and {MAX_REACTIONS:,}"
+                raise InputError(f"{name} grew to {size}; the limits are {limits}. {SHRINK}")
+        return f", {size} so far"
+
     with tempfile.TemporaryDirectory(prefix="hpcmm-") as folder:
         Path(folder, "model.bngl").write_text(script, encoding="utf-8")
-        log = _watch([perl, str(program), "model.bngl"], folder, name)
+        command = [perl, str(program), "model.bngl"]
+        done = run_limited(command, folder, f"Generating the network of {name}", progress=progress)
         network = Path(folder, "model.net")
-        if log is not None or not network.exists():
-            cause = (log or "").partition("ABORT:")[2] or log or "it wrote no network."
-            raise InputError(f"{name}: BioNetGen refused the model: {cause.strip()[-800:]}\nCorrect the model.")
+        if done.returncode or not network.exists():
+            raise _refusal(_cause(done.stdout, done.stderr), script.splitlines(), name, added_lines)
         return network.read_bytes()
 
 
-def _watch(command: list[str], folder: str, name: str) -> str | None:
-    """Runs BioNetGen until it ends or passes a limit. Gives its output if it failed."""
+def _cause(output: str, errors: str) -> str:
+    """A faulty rule is reported in the ordinary output, and only summed up at the end."""
+    if first := re.search(r"(?ms)^ERROR: (.*?at line \d+)", output):
+        return first[1]
+    return errors.partition("ABORT:")[2] or errors or output[-800:]
 
-    def give_up() -> None:
-        late.set()
-        process.kill()
 
-    deadline = threading.Timer(generation_seconds(), give_up)
-    late, lines = threading.Event(), []
-    with subprocess.Popen(
-        command,
-        cwd=folder,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-    ) as process:
-        deadline.start()
-        try:
-            for line in process.stdout or ():
-                lines.append(line)
-                if (size := _PROGRESS.match(line)) and (int(size[1]) > MAX_SPECIES or int(size[2]) > MAX_REACTIONS):
-                    raise InputError(
-                        f"{name} grew to {int(size[1]):,} species and {int(size[2]):,} reactions; "
-                        f"the limits are {MAX_SPECIES:,} and {MAX_REACTIONS:,}. {_SHRINK}"
-                    )
-            process.wait()
-        finally:
-            deadline.cancel()
-            process.kill()
-    if late.is_set():
-        raise out_of_time(f"Generating the network of {name}")
-    return "".join(lines) if process.returncode else None
+def _refusal(cause: str, lines: list[str], name: str, added_lines: int) -> InputError:
+    """BioNetGen's own words, and the line that they are about."""
+    # The last line is our own action.
+    if (place := _PLACE.search(cause)) and 0 < (line := int(place[1])) < len(lines):
+        name += f", line {line - added_lines}" if name.lower().endswith(".bngl") else ""
+        name += f", at '{lines[line - 1].strip()[:200]}'"
+    cause = _PLACE.sub("", cause).strip()[:800] or "it wrote no network."
+    return InputError(f"{name}: BioNetGen refused the model: {cause}\nCorrect the model.")

@@ -10,25 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from hpcmm.errors import InputError
+from hpcmm.network.dialect import parse_bngl
 from hpcmm.network.formula import Formula, difference, evaluate, names_in, product, substitute, total
 from hpcmm.network.model import Network, Reaction, require_size
-from hpcmm.network.parser import FUNCTIONS, parse
+from hpcmm.network.table_functions import extract_tables
 
 _BLOCKS = ("parameters", "functions", "species", "reactions", "groups")
 # These only describe the rules that the reactions came from.
 _DESCRIPTIONS = ("molecule types", "compartments", "observables", "reaction rules", "energy patterns")
 DECLARATIONS = ("substanceUnits", "version", "setOption", "setModelName")
-_CONSTANTS = {"_pi": math.pi, "_e": math.e}
-_FUNCTIONS = {
-    **FUNCTIONS,
-    "rint": lambda x: ("floor", ("+", x, 0.5)),
-    "sum": lambda *terms: total(list(terms)),
-    "avg": lambda *terms: ("/", total(list(terms)), float(len(terms))),
-}
 
 
 def read_net_file(path: Path) -> Network:
-    return read_net(path.read_text(encoding="utf-8-sig", errors="replace"), path.name)
+    lines, tables = extract_tables(path.read_text(encoding="utf-8-sig", errors="replace").splitlines(), path)
+    return read_net("\n".join(lines), path.name, tables)
 
 
 def read_net(
@@ -111,8 +106,7 @@ class _Reader:
         self.by_rule: list[tuple[str, Reaction]] = []
 
     def formula(self, text: str) -> Formula:
-        text = text.replace("()", "").replace("~=", "!=").replace("~", "!")
-        return substitute(parse(text, self.where, _FUNCTIONS), _CONSTANTS)
+        return parse_bngl(text, self.where)
 
     def add_parameters(self, line: str) -> None:
         _, name, text = _columns(line, 3)

@@ -5,15 +5,18 @@ As a program, `python -m hpcmm.network.pysb_model MODEL.py RESULT` does so for a
 
 import copy
 import importlib.util
+import os
 import re
 import sys
 import traceback
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from hpcmm.errors import InputError
 from hpcmm.network.formula import TIME, Formula
 from hpcmm.network.netfile import total_rate_name
+from hpcmm.network.packages import package_folder
 from hpcmm.network.rules import RuleModel
 from hpcmm.network.symbolic import from_sympy
 
@@ -44,7 +47,7 @@ def describe(model: Any, name: str) -> RuleModel:
                     total_rate_rules.append(label)
             rules[-1].total_rate = False
     parameters = {item.name: float(item.value) for item in model.parameters}
-    bngl = _write(model, rules, [*parameters, *expressions], functions)
+    bngl = _write(model, rules, functions)
     return RuleModel(name, bngl, parameters, expressions, total_rate_rules)
 
 
@@ -69,7 +72,7 @@ def _bngl(formula: Formula) -> str:
     return f"({operation.join(operands)})"
 
 
-def _write(model: Any, rules: list[Any], placeholders: list[str], functions: list[str]) -> str:
+def _write(model: Any, rules: list[Any], functions: list[str]) -> str:
     from pysb.generator.bng import BngGenerator
 
     class Generator(BngGenerator):
@@ -86,9 +89,6 @@ def _write(model: Any, rules: list[Any], placeholders: list[str], functions: lis
     view = object.__new__(type(model))
     vars(view).update(vars(model), rules=rules)
     text = Generator(view).get_content()
-    # Distinct values, so that BioNetGen does not trip over a rate such as 1 / (a - b).
-    values = "".join(f"{name} {1 + 1 / index}\n" for index, name in enumerate(placeholders, 2))
-    text = text.replace("begin model\n", f"begin model\nbegin parameters\n{values}end parameters\n", 1)
     block = "\n".join(["begin functions", *functions, "end functions", ""]) if functions else ""
     return re.sub(r"(?m)^(?=begin (species|energy patterns|reaction rules))", lambda _: block, text, count=1)
 
@@ -100,17 +100,30 @@ def _import_pysb() -> None:
     del sys.modules["bionetgen"]
 
 
+def _execute(path: Path) -> ModuleType:
+    """Runs the file as a module, and as part of its package if it imports from that."""
+    sys.path.insert(0, str(path.parent))
+    sys.argv, package = [str(path)], ""
+    if top := package_folder(path):
+        sys.path.insert(0, str(top.parent))
+        package = ".".join(Path(os.path.normpath(path)).parent.relative_to(top.parent).parts)
+        importlib.import_module(package)
+    name = f"{package}.{path.stem}" if package else "hpcmm_user_model"
+    # The package may have imported the file by now.
+    if name not in sys.modules:
+        # PySB finds the namespace to export into through sys.modules.
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__, module.__package__ = str(path), package
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))  # noqa: S102 (a PySB model is a program)
+    return sys.modules[name]
+
+
 def _run_file(path: Path) -> RuleModel:
     _import_pysb()
     from pysb import Model
 
-    # PySB finds the namespace to export into through sys.modules.
-    module = sys.modules["hpcmm_user_model"] = type(sys)("hpcmm_user_model")
-    module.__file__ = str(path)
-    sys.path.insert(0, str(path.parent))
-    sys.argv = [str(path)]
     try:
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))  # noqa: S102 (a PySB model is a program)
+        module = _execute(path)
     except (Exception, SystemExit) as error:
         lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
         place = f"{path}, line {lines[-1]}" if lines else path

@@ -1,6 +1,7 @@
 """A PySB model as plain data, and its network. Nothing here needs PySB."""
 
 import json
+import re
 from dataclasses import dataclass, replace
 
 from hpcmm.network.bionetgen import generate
@@ -23,9 +24,19 @@ class RuleModel:
     total_rate_rules: list[str]
 
     def network(self) -> Network:
-        network = read_net(generate(self.bngl, self.name), self.name, self.expressions, self.total_rate_rules)
+        net = generate(self.bngl, self.name, placeholders=[*self.parameters, *self.expressions])
+        network = read_net(net, self.name, self.expressions, self.total_rate_rules)
         derived = {name: f for name, f in network.expressions.items() if name not in self.parameters}
         return replace(network, parameters=self.parameters, expressions=derived)
+
+    def with_sizes(self) -> tuple["RuleModel", dict[str, str]]:
+        """The same model with a name for the size of every compartment, and those names by compartment."""
+        block = "".join(re.findall(r"(?s)begin compartments\n.*?end compartments", self.bngl))
+        sizes = dict(re.findall(r"(?m)^ +(\w+) +\d +(\S+)", block))
+        new = {name: f"{name}__size" for name, size in sizes.items() if size == "1.0"}
+        named = re.sub(r"(?m)^( +(\w+) +\d +)1\.0", lambda line: line[1] + new[line[2]], block)
+        parameters = self.parameters | dict.fromkeys(new.values(), 1.0)
+        return replace(self, bngl=self.bngl.replace(block, named), parameters=parameters), sizes | new
 
     def to_json(self) -> str:
         return json.dumps(vars(self))

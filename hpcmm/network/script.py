@@ -2,7 +2,6 @@
 
 import ast
 import os
-import subprocess
 import sys
 import tempfile
 from importlib.metadata import version
@@ -10,8 +9,10 @@ from pathlib import Path
 
 from hpcmm.cache import cached, source_digest
 from hpcmm.errors import InputError
-from hpcmm.network.bionetgen import bionetgen_folder, generation_seconds, out_of_time
+from hpcmm.network.bionetgen import bionetgen_folder
 from hpcmm.network.model import Network
+from hpcmm.network.packages import package_folder
+from hpcmm.network.process import run_limited
 from hpcmm.network.rules import RuleModel
 
 # A file that keeps to these modules and avoids these names builds the same model every time.
@@ -22,12 +23,16 @@ _IMPURE_NAMES |= {"os", "sys", "np", "numpy", "bng", "importers"}
 
 
 def read_script(path: Path) -> Network:
+    return read_rules(path).network()
+
+
+def read_rules(path: Path) -> RuleModel:
     path = path.absolute()
     sources: dict[str, bytes] = {}
-    if _gather(path, sources):
+    if _gather(path, sources) and not package_folder(path):
         key = repr((source_digest(__file__), version("pysb"), sources))
-        return RuleModel.from_json(cached("model", key, lambda: _run(path))).network()
-    return RuleModel.from_json(_run(path)).network()
+        return RuleModel.from_json(cached("model", key, lambda: _run(path)))
+    return RuleModel.from_json(_run(path))
 
 
 def _gather(path: Path, sources: dict[str, bytes]) -> bool:
@@ -71,19 +76,9 @@ def _run(path: Path) -> bytes:
         result = Path(folder, "result")
         # -B: bytecode is dated to the second, so a sibling's could outlive a quick edit.
         command = [sys.executable, "-B", "-P", "-m", "hpcmm.network.pysb_model", str(path), str(result)]
-        try:
-            process = subprocess.run(
-                command,
-                cwd=path.parent,
-                env=os.environ | environment,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=generation_seconds(),
-            )
-        except subprocess.TimeoutExpired:
-            raise out_of_time(f"Running {path}") from None
+        process = run_limited(command, path.parent, f"Running {path}", os.environ | environment)
         if not result.exists():
-            cause = process.stderr.decode(errors="replace")[-800:]
+            cause = process.stderr[-800:]
             raise InputError(f"{path} ended without giving a model: {cause}\nCheck that `python {path.name}` runs.")
         if process.returncode:
             raise InputError(result.read_text(encoding="utf-8"))

@@ -1,13 +1,20 @@
 """BNGL and .net files against BioNetGen's own simulator."""
 
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+import hpcmm
 from hpcmm import InputError, Simulator
-from hpcmm.network import load_network
+from hpcmm.network import Network, load_network
 from hpcmm.network.bionetgen import bionetgen_folder
+from hpcmm.network.formula import evaluate
+from hpcmm.network.patterns import SpeciesFinder
+from hpcmm.network.table_functions import extract_tables
 
 MODEL = """# every kind of rate law
 begin model
@@ -83,15 +90,128 @@ def test_a_net_files_volume_can_vary(folder, tmp_path):
 @pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [
-        ("model.bngl", "simulate(", 'setConcentration("E(b)",0)\nsimulate(', "action setConcentration"),
+        ("model.bngl", "simulate(", 'setVolume("cell",1)\nsimulate(', "action setVolume"),
         ("model.bngl", "back()\n  0", "back() TotalRate\n  0", "TotalRate"),
         ("model.net", "begin groups", "begin population maps", "'population maps' block"),
         ("model.net", "end groups", "", "ends inside"),
         ("model.net", "begin reactions\n", "begin reactions\n 0 99 1 k\n", r"line \d+: cannot read '0 99 1 k'"),
-        ("model.net", "ln(", "TFUN(", "no function 'TFUN'"),
+        ("model.net", "ln(", "mratio(", "no function 'mratio'"),
     ],
 )
 def test_refused_by_name(folder, tmp_path, file, old, new, message):
     (tmp_path / file).write_text((folder / file).read_text().replace(old, new))
     with pytest.raises(InputError, match=message):
         load_network(tmp_path / file)
+
+
+SOURCE = """begin parameters
+  k {k}
+end parameters
+begin species
+  A() 0
+end species
+begin observables
+  Molecules A A()
+end observables
+begin functions
+  f() = {rate}
+end functions
+begin reaction rules
+  0 -> A() f()
+end reaction rules
+"""
+
+
+@pytest.fixture
+def source(tmp_path):
+    def source(rate, k=1.5):
+        (tmp_path / "table.tfun").write_text("# time f\n1 2\n2 4  # the peak\n\n4 0\n")
+        (tmp_path / "source.bngl").write_text(SOURCE.format(rate=rate, k=k))
+        return tmp_path / "source.bngl"
+
+    return source
+
+
+@pytest.mark.parametrize(
+    ("rate", "total"),
+    [
+        ("tfun([1,2,4], [2,4,0], time)", 2 + 3 + 4),
+        ('tfun(\'table.tfun\') + 2 * tfun("table.tfun", time(), method=>"step")', 9 + 2 * (2 + 2 + 8)),
+        ("tfun('table.tfun', k)", 5 * 3),
+        ("tfun([0,2], [1,3], A)", 2 + 3 * (5 - np.log(3))),
+        ("TFUN(time, 'table.tfun') / k", (0 + 2 + 8) / 1.5),
+    ],
+)
+def test_table_functions_integrate_to_their_areas(source, rate, total):
+    assert Simulator(source(rate), rtol=1e-8).run([0, 5]).values[0, 0, 1] == pytest.approx(total, rel=1e-6)
+
+
+@given(st.dictionaries(st.integers(-50, 50), st.integers(-9, 9), min_size=1))
+def test_a_table_is_numpys_interpolation(points):
+    xs, ys = map(list, zip(*sorted(points.items()), strict=True))
+    lines = [f"tfun({xs}, {ys}, x)", f"tfun({xs}, {ys}, x, method=>'step')"]
+    linear, step = extract_tables(lines, Path("model.bngl"))[1].values()
+    x = np.arange(-52, 52, 0.5)
+    np.testing.assert_allclose(evaluate(linear, {"x": x}), np.interp(x, xs, ys), atol=1e-12)
+    assert (evaluate(step, {"x": x}) == np.take(ys, np.searchsorted(xs, x, "right") - 1, mode="clip")).all()
+
+
+@pytest.mark.parametrize(
+    ("rate", "message"),
+    [
+        ("tfun([1,1], [2,3], time)", "line 11, tfun: .* must rise"),
+        ("tfun([1,2], [2], time)", "same length"),
+        ("tfun('absent.tfun', time)", "absent.tfun: No such file"),
+        ("tfun([1,2], [2,3], time, method=>'cubic')", "linear"),
+        ("tfun([1,2], [2,3], B)", "no observable, species or parameter 'B'"),
+        ("k__FREE * (2", r"source.bngl, line 11, at 'f\(\) = k__FREE \* \(2': BioNetGen refused the model: \w"),
+        ("kk", "BioNetGen refused the model: .*kk"),
+    ],
+)
+def test_errors_name_their_place(source, rate, message):
+    with pytest.raises(InputError, match=message):
+        load_network(source(rate))
+
+
+def test_a_placeholder_is_a_parameter_without_a_value(source, tmp_path):
+    file = source("k + b__FREE", k="2*a__FREE")
+    assert hpcmm.simulate(file, {"a__FREE": 3, "b__FREE": 1}, times=[0, 2]).A[1] == pytest.approx(14)
+    with pytest.raises(InputError, match="no value for b__FREE"):
+        hpcmm.simulate(file, {"a__FREE": 3}, times=[0, 2])
+    priors = {"*__FREE": {"prior": "uniform", "lower": 0, "upper": 4}}
+    assert hpcmm.simulate({"model": file, "parameters": priors}, times=[0, 1]).A[1] == pytest.approx(6)
+    (tmp_path / "data.csv").write_text("time,A\n1,0.5\n2,1.1\n")
+    assert hpcmm.load(hpcmm.init(file, tmp_path / "data.csv", out=tmp_path)).names[:2] == ("a__FREE", "b__FREE")
+
+
+LABELS = [
+    "@m::L(r!1)@out.R(d,l!1,y~p)",
+    "@m::R(d!1,l,y~p).R(d!1,l,y~u)",
+    "@out::L(r)",
+    "@in::L(r)",
+    "@in::T(s!1!2).U(t!1,t!2)",
+]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "index"),
+    [
+        ("R(y~p,l!7,d)@m.L(r!7)@out", 0),
+        ("R(d=None, l=1, y='p') ** m % L(r=1) ** out", 0),
+        ("R(d!0,l,y~u).R(d!0,l,y~p)", 1),
+        ("(R(d=1, l=None, y='u') % R(d=1, l=None, y='p')) ** m", 1),
+        ("@out:$L(r)", 2),
+        ("L(r=None) ** in", 3),
+        ("T(s=[1, 2]) % U(t=2, t=1)", 4),
+        ("L(r)", None),
+        ("R(d!1,l,y~p).R(d,l!1,y~u)", None),
+    ],
+)
+def test_a_pattern_finds_its_species(pattern, index):
+    labels = {f"s{i}": label for i, label in enumerate(LABELS)}
+    finder = SpeciesFinder(Network(dict.fromkeys(labels, 0.0), {}, (), labels=labels))
+    if index is None:
+        with pytest.raises(InputError, match="not one species"):
+            finder.find(pattern, "here")
+    else:
+        assert finder.find(pattern, "here") == f"s{index}"

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from hpcmm import InputError
-from hpcmm.network import bionetgen, load_network
+from hpcmm.network import bionetgen, load_network, process
 
 DECAY = """from pysb import *
 {imports}
@@ -88,7 +88,10 @@ def test_what_is_no_model(write, tmp_path):
         (write("model.txt", ""), "must end in"),
         (3, "not a model"),
         (write("model.xml", "<sbml"), "not valid SBML"),
-        (write("model.bngl", BNGL.format(rule="A(l,r) -> B(")), "BioNetGen refused"),
+        (
+            write("model.bngl", BNGL.format(rule="A(l,r) -> B(")),
+            r"line 8, at 'A.*BioNetGen refused the model: (?!Reaction rule list)",
+        ),
     ):
         with pytest.raises(InputError, match=message):
             load_network(source)
@@ -109,11 +112,40 @@ def test_endless_network_meets_the_size_limit(write, monkeypatch):
 
 @pytest.mark.parametrize(("name", "text"), [("model.bngl", ENDLESS), ("model.py", "while True: pass")])
 def test_time_limit(write, monkeypatch, name, text):
-    monkeypatch.setenv("HPCMM_GENERATION_SECONDS", "0.5")
-    with pytest.raises(InputError, match=r"took over 0\.5 s"):
+    monkeypatch.setenv("HPCMM_GENERATION_SECONDS", "1")
+    with pytest.raises(InputError, match=r"took over 1 s of CPU"):
         load_network(write(name, text))
 
 
-def test_a_bngl_files_own_cap_holds(write):
-    capped = ENDLESS + "generate_network({overwrite=>1, max_stoich=>{A=>4}})"
+def test_waiting_is_not_limited_but_shown(write, monkeypatch, capsys):
+    monkeypatch.setenv("HPCMM_GENERATION_SECONDS", "1")
+    monkeypatch.setattr(process, "_REPORT_SECONDS", 0.2)
+    assert process.run_limited(["sleep", "1.3"], ".", "Waiting").returncode == 0
+    with pytest.raises(InputError, match="CPU"):
+        load_network(write("model.bngl", ENDLESS))
+    assert "reactions so far" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "cap", ["max_stoich=>{A=>4}", "max_stoich=>{'A'=>2**2}", 'max_agg=>"3+k"', "max_iter => (9-3)/2"]
+)
+def test_a_bngl_files_own_cap_holds(write, cap):
+    capped = ENDLESS + f"generate_network({{{cap}, overwrite=>1}})"
     assert len(load_network(write("model.bngl", capped)).species) == 4
+
+
+@pytest.mark.parametrize(
+    ("imports", "initialiser"),
+    [
+        ("from .. import rates", "from .models.decay import model"),
+        ("from study import rates", ""),
+        ("import study.rates as rates", None),
+    ],
+)
+def test_a_model_imports_from_its_own_package(write, tmp_path, imports, initialiser):
+    (tmp_path / "study" / "models").mkdir(parents=True)
+    if initialiser is not None:
+        write("study/__init__.py", initialiser)
+    write("study/rates.py", "K = 3")
+    model = write("study/models/decay.py", DECAY.format(imports=imports, k="rates.K"))
+    assert load_network(model).parameters["k"] == 3
