@@ -8,8 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from hpcmm.errors import InputError
-from hpcmm.network import load_network
+from hpcmm.network import Network, load_network, require_no_protocol
+from hpcmm.network.formula import names_in
+from hpcmm.network.patterns import SpeciesFinder
+from hpcmm.network.protocol import without_protocol
 from hpcmm.network.sbml import read_sbml
+from hpcmm.network.script import read_rules
 from hpcmm.problem.petab_experiments import ConditionWriter, Experiments
 from hpcmm.problem.petab_files import Files
 from hpcmm.problem.petab_measurements import Measurements
@@ -22,8 +26,10 @@ RTOL = 1e-6
 def to_scenario(path: str | Path) -> dict[str, Any]:
     """The scenario as a dictionary, with a network and DataFrames in it, as `hpcmm.build` takes."""
     files = Files(Path(path))
-    mapping = files.by_id("mapping", "petabEntityId")
-    aliases = {name: row["modelEntityId"] for name, row in mapping.items() if row["modelEntityId"]}
+    model = files.model()
+    is_sbml = model.suffix.lower() in (".xml", ".sbml") and model.is_file()
+    network, sizes = (None, {}) if is_sbml else _read_rule_based(model)
+    aliases = _aliases(files, network, sizes)
     table = {aliases.get(name, name): row for name, row in files.by_id("parameter", "parameterId").items()}
     specs = {name: parameter_spec(row, files.version) for name, row in table.items()}
     values = {name: spec["value"] for name, spec in specs.items()}
@@ -31,13 +37,11 @@ def to_scenario(path: str | Path) -> dict[str, Any]:
         raise InputError(f"{path} has no measurements. Name their table in `measurement_files`.")
     experiments = Experiments(files, rows, aliases)
 
-    if (model := files.model()).suffix.lower() in (".xml", ".sbml") and model.is_file():
-        network = read_sbml(model, values, experiments.targets(later=False), experiments.targets(later=True))
-    else:
-        network = load_network(model)
+    network = network or read_sbml(model, values, experiments.targets(later=False), experiments.targets(later=True))
     for name in sorted(values.keys() & network.names.keys() - network.parameters.keys()):
         raise table[name].error(f"'{name}' is a species or is set by a rule. Set it from a parameter, in a condition.")
-    network = replace(network, parameters=network.parameters | values)
+    new = sorted(_output_parameters(files, experiments) - network.names.keys() - values.keys())
+    network = replace(network, parameters=network.parameters | values | dict.fromkeys(new, 0.0))
 
     measurements = Measurements(files, network, aliases)
     for row, name in zip(rows, experiments.of_rows, strict=True):
@@ -61,3 +65,34 @@ def to_scenario(path: str | Path) -> dict[str, Any]:
         "conditions": conditions,
         "data": data,
     }
+
+
+def _read_rule_based(model: Path) -> tuple[Network, dict[str, str]]:
+    """The network, and for a PySB model the name of each compartment's size."""
+    if model.suffix.lower() == ".py" and model.is_file():
+        rules, sizes = read_rules(model).with_sizes()
+        return rules.network(), sizes
+    require_no_protocol(network := load_network(model))
+    return without_protocol(network), {}
+
+
+def _aliases(files: Files, network: Network | None, sizes: dict[str, str]) -> dict[str, str]:
+    """The network's name for each name of the tables that differs from it."""
+    aliases, species = dict(sizes), network and SpeciesFinder(network)
+    for name, row in files.by_id("mapping", "petabEntityId").items():
+        entity = row["modelEntityId"]
+        if entity and species and not entity.isidentifier():
+            aliases[name] = species.find(entity, row.where)
+        elif entity:
+            aliases[name] = sizes.get(entity, entity)
+    return aliases
+
+
+def _output_parameters(files: Files, experiments: Experiments) -> set[str]:
+    """The names in the observables that every experiment sets by its start. The model need not have them."""
+    rows = files.rows("observable", "observableId")
+    formulas = [f for row in rows for column in ("observableFormula", "noiseFormula") for f in row.formulas(column)]
+    names = names_in(("+", *formulas))
+    for name, periods in experiments.periods.items():
+        names &= {target for time, changes in periods.items() if time <= experiments.start(name) for target in changes}
+    return names

@@ -24,9 +24,12 @@ def decay(time):
 @pytest.fixture
 def write(tmp_path):
     def write(measurement, version=1, model=MODEL, top=None, **tables):
-        antimony.clearPreviousLoads()
-        antimony.loadAntimonyString(model)
-        (tmp_path / "model.xml").write_text(antimony.getSBMLString(antimony.getMainModuleName()))
+        language, file = ("pysb", "model.py") if "pysb" in model else ("sbml", "model.xml")
+        if language == "sbml":
+            antimony.clearPreviousLoads()
+            antimony.loadAntimonyString(model)
+            model = antimony.getSBMLString(antimony.getMainModuleName())
+        (tmp_path / file).write_text(model)
         shared = {"observableId": "y"} | ({"simulationConditionId": "plain"} if version == 1 else {})
         tables = {"parameter": [RATE], "observable": [OBSERVABLE], **tables}
         tables["measurement"] = [shared | row for row in measurement]
@@ -39,7 +42,7 @@ def write(tmp_path):
             config = {"parameter_file": files.pop("parameter_files")[0]}
             config["problems"] = [files | {"sbml_files": ["model.xml"]}]
         else:
-            config = files | {"model_files": {"m": {"language": "sbml", "location": "model.xml"}}}
+            config = files | {"model_files": {"m": {"language": language, "location": file}}}
         (tmp_path / "problem.yaml").write_text(yaml.dump(config | {"format_version": version} | (top or {})))
         return tmp_path / "problem.yaml"
 
@@ -167,3 +170,29 @@ def test_version_2_periods_aliases_and_a_growing_compartment(write):
 def test_bad_input(write, row, tables, message):
     with pytest.raises(hpcmm.InputError, match=message):
         hpcmm.load(write([{"time": 1, "measurement": 2} | row], **tables))
+
+
+BINDING = """from pysb import *
+Model()
+Compartment("cell", size={size})
+Monomer("A", ["b", "y"], {{"y": ["u", "p"]}})
+Initial(A(b=None, y="p") ** cell, Parameter("a0", 1))
+Rule("pair", A(b=None) + A(b=None) >> A(b=1) % A(b=1), Parameter("k", 1))
+"""
+
+
+@pytest.mark.parametrize("size", ["None", "Parameter('V', 7)"])
+def test_a_pysb_models_species_and_compartments(write, size):
+    patterns = {"free": "A(y='p', b=None) ** cell", "pair": "A(b=1, y='p') ** cell % A(b=1, y='p') ** cell"}
+    changes = {"free": 4, "cell": 3, "offset": 0.25}
+    problem = write(
+        [{"experimentId": "e", "time": 2, "measurement": 1.0}],
+        version=2,
+        model=BINDING.format(size=size),
+        mapping=[{"petabEntityId": name, "modelEntityId": pattern} for name, pattern in patterns.items()],
+        condition=[{"conditionId": "c", "targetId": name, "targetValue": value} for name, value in changes.items()],
+        experiment=[{"experimentId": "e", "time": 0, "conditionId": "c"}],
+        observable=[OBSERVABLE | {"observableFormula": "pair / cell + offset"}],
+    )
+    free = 1 / (1 / 4 + 0.5 / 3 * 2)
+    assert log_likelihood(problem) == pytest.approx(stats.norm((4 - free) / 2 / 3 + 0.25, 0.3).logpdf(1))
