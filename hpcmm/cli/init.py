@@ -16,7 +16,7 @@ def command(
     ] = None,
     time_unit: Annotated[str | None, typer.Option(help="The model's unit of time: s, min, h or d.")] = None,
 ) -> None:
-    """Write a commented scenario for a model and its tables, or copy an example."""
+    """Write a commented scenario for a model, its protocol and its tables, or copy an example."""
     from hpcmm.run.scaffold import init
 
     pairs = [item.partition("=") for item in match or []]
