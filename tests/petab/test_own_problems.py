@@ -196,3 +196,9 @@ def test_a_pysb_models_species_and_compartments(write, size):
     )
     free = 1 / (1 / 4 + 0.5 / 3 * 2)
     assert log_likelihood(problem) == pytest.approx(stats.norm((4 - free) / 2 / 3 + 0.25, 0.3).logpdf(1))
+
+
+def test_a_condition_may_give_a_parameter_its_only_value(write):
+    rows, condition = [{"time": 1, "measurement": 2.0}], [{"conditionId": "plain", "s": 0}]
+    problem = write(rows, model=MODEL.replace("s = 0; ", ""), condition=condition)
+    assert log_likelihood(problem) == pytest.approx(stats.norm(decay(1), 0.3).logpdf(2))
