@@ -1,5 +1,6 @@
-"""The errors that users see."""
+"""The errors and warnings that users see."""
 
+import logging
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -10,6 +11,11 @@ class HpcmmError(Exception):
 
 class InputError(HpcmmError, ValueError):
     """Bad input. The message names the file, the place and the remedy. Commands exit with status 2."""
+
+
+def warn(message: str) -> None:
+    """Say it on standard error, in a command and in Python alike, unless the program has set up its own logging."""
+    logging.getLogger("hpcmm").warning(message)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

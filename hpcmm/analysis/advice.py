@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hpcmm.analysis import courses
+from hpcmm.analysis.cautions import warn_if_left_out, warn_if_unconverged
 from hpcmm.analysis.stored import RunLike, StoredRun, open_run
 from hpcmm.errors import InputError
 from hpcmm.pool import Pool
@@ -80,19 +81,25 @@ def advise(
     chains = np.arange(len(points)) % run.store.chains
     errors = np.random.default_rng(seed).standard_normal(len(points))
     axis, rows = np.union1d(grid, when), []
+    failed = {f"the target {target}": int(np.isnan(wanted).all(axis=1).sum())}
     for label, setup in chosen.items():
         solved = courses.solve_courses(problem, points, names, setup, axis, pool=pool)
+        failed[f"the candidates of {label}"] = lost = int(np.isnan(solved).all(axis=(1, 2)).sum())
         solved = courses.min_max(solved) if relative else solved
         for name, course in zip(names, solved.swapaxes(0, 1), strict=True):
             peaks = np.fmax.reduce(np.abs(course), axis=1)
             sd = noise * float(np.median(peaks[peaks > 0])) if (peaks > 0).any() else np.nan
             for time in when[when >= setup.protocol.start]:
                 values = course[:, np.searchsorted(axis, time)]
-                gain = narrowing(wanted, values / sd, errors, chains) if sd > 0 else 0.0
+                gain = narrowing(wanted, values / sd, errors, chains) if sd > 0 or lost == len(points) else 0.0
                 rows.append((name, label, time, gain, sd))
     table = DataFrame(rows, columns=["observable", "condition", "time", "narrowing", "sd"])
     table = table.sort_values("narrowing", ascending=False, kind="stable", ignore_index=True)
     table.attrs |= {"target": target, "converged": run.store.status.converged, "draws": len(points)}
+    table.attrs["failed"] = sum(failed.values())
+    for what, lost in failed.items():
+        warn_if_left_out(lost, len(points), f"{run.name}, {what}")
+    warn_if_unconverged(run)
     return table
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hpcmm.analysis import courses
+from hpcmm.analysis.cautions import warn_if_left_out, warn_if_unconverged
 from hpcmm.analysis.stored import RunLike, StoredRun, open_run
 from hpcmm.errors import InputError
 from hpcmm.pool import Pool
@@ -67,12 +68,13 @@ def predict(
     courses.require_size(int(np.prod(shape)) * (count if keep_draws else len(BAND)))
     bands, areas = np.empty((len(BAND), *shape)), np.empty(shape[:3])
     failed, kept = np.empty(shape[:2], dtype=int), np.empty((count if keep_draws else 0, *shape))
-    for (i, points), (j, setup) in product(enumerate(samples.values()), enumerate(chosen.values())):
+    for (i, (source, points)), (j, (label, setup)) in product(enumerate(samples.items()), enumerate(chosen.items())):
         solved = courses.solve_courses(problem, points, names, setup, at, population, pool)
         scaled, good = courses.min_max(solved), ~np.isnan(solved).all(axis=(1, 2))
         scaled_band = band(scaled[good], level)
         bands[:, i, j] = scaled_band if normalize else band(solved[good], level)
         areas[i, j], failed[i, j] = area(scaled_band), count - good.sum()
+        warn_if_left_out(failed[i, j], count, f"{run.name}, the {source} band of {label}")
         if keep_draws:
             kept[:, i, j] = scaled if normalize else solved
     axes = {"source": list(samples), "condition": list(chosen), "observable": names, "time": at}
@@ -100,7 +102,8 @@ def area(scaled_band: np.ndarray) -> np.ndarray:
 
 
 def describe(run: StoredRun, draws: int, level: float) -> dict:
-    """The attributes that every prediction carries."""
+    """The attributes that every prediction carries. Nobody need look at them, so a lack of convergence is said."""
+    warn_if_unconverged(run)
     return {"run": run.name, "converged": run.store.status.converged, "draws": draws, "level": level}
 
 

@@ -12,11 +12,14 @@ from hpcmm.analysis.bands import predict
 from hpcmm.analysis.diagnosis import summary
 from hpcmm.analysis.ladder import evidence
 from hpcmm.analysis.leave_one_out import Loo, loo, sum_error
+from hpcmm.analysis.observations import same_observations
 from hpcmm.analysis.predictive import affordable_draws
+from hpcmm.analysis.saving import count_failed
 from hpcmm.analysis.stored import MAX_DRAWS, RunLike, StoredRun, open_run
 from hpcmm.analysis.text import aligned, listed, number, plain
 from hpcmm.errors import InputError
 from hpcmm.pool import Pool
+from hpcmm.problem import Problem
 from hpcmm.problem.sources import differences
 from hpcmm.sampler.convergence import RULES, rhat
 
@@ -27,10 +30,12 @@ if TYPE_CHECKING:
     from hpcmm.analysis.page import Page
 
 MAX_RUNS = 50
-_FORMS = {
+_DIAGNOSTICS = {
     "max_rhat": ("R-hat", ".3f"),
     "min_ess": ("ESS", ",.0f"),
     "seconds": ("seconds", ",.0f"),
+}
+_SCORES = {
     "log_evidence": ("log evidence", ".2f"),
     "evidence_error": ("its error", ".2f"),
     "elpd_loo": ("elpd LOO", ".1f"),
@@ -60,12 +65,19 @@ class Comparison:
     bands: dict[str, "Dataset"]
     stored: dict[str, StoredRun] = field(repr=False)
 
+    @property
+    def failed(self) -> int:
+        """The draws that could not be solved, and are left out of the bands."""
+        return count_failed(self.bands)
+
     def tables(self) -> dict[str, list[list[str]]]:
-        """Formatted cells by title, the header first."""
-        runs = [["run", "converged", "data", *(title for title, _ in _FORMS.values())]]
+        """Formatted cells by title, the header first. Only scores of the same data share a table."""
+        runs = [["run", "converged", "data", *(title for title, _ in _DIAGNOSTICS.values())]]
+        scores: dict[str, list[list[str]]] = {}
         for name, row in self.runs.iterrows():
-            figures = (number(row[key], form) for key, (_, form) in _FORMS.items())
-            runs.append([name, "yes" if row["converged"] else "NO", str(row["data"]), *figures])
+            runs.append([name, "yes" if row["converged"] else "NO", str(row["data"]), *_cells(row, _DIAGNOSTICS)])
+            header = ["run", *(title for title, _ in _SCORES.values())]
+            scores.setdefault(f"Evidence and LOO on data {row['data']}", [header]).append([name, *_cells(row, _SCORES)])
         areas = [["observable", *self.areas.columns]]
         for (condition, observable), row in self.areas.iterrows():
             label = observable if condition == courses.PLAIN else f"{observable}, {condition}"
@@ -80,6 +92,7 @@ class Comparison:
             "Medians and 95% intervals": [["parameter", *self.stored], *marginals],
             "Areas of the 95% bands": areas,
             "Runs": runs,
+            **scores,
         }
 
     def to_dict(self) -> dict[str, Any]:
@@ -126,7 +139,8 @@ def compare(
 
     wanted = courses.as_names(observables)
     seen = courses.as_names([name for run in stored.values() for name in courses.measured(run.problem)])
-    rows, bands, scores, data = {}, {}, {}, []
+    rows, bands, scores = {}, {}, {}
+    data: list[Problem] = []
     marginals: dict[tuple[str, str], dict[str, float]] = {}
     for label, run in stored.items():
         problem, found = run.problem, summary(run)
@@ -135,11 +149,14 @@ def compare(
         solve = partial(predict, run, names, prior=False, **options)
         if (prediction := solve() if wanted or conditions else attempt(solve)) is not None:
             bands[label] = prediction
+            if failed := count_failed(prediction):
+                notes.append(f"{label}: {failed:,} solves failed, and are left out of its bands.")
         marginals |= {(name, label): asdict(e) for name, e in (found.parameters | found.derived).items()}
-        if (fingerprint := _fingerprint(run)) not in data:
-            data.append(fingerprint)
-        row = dict.fromkeys(_FORMS, np.nan) | {"max_rhat": found.max_rhat, "min_ess": found.min_ess}
-        row |= {"converged": found.converged, "seconds": found.status.seconds, "data": data.index(fingerprint) + 1}
+        group = next((index for index, other in enumerate(data) if same_observations(problem, other)), len(data))
+        if group == len(data):
+            data.append(problem)
+        row = dict.fromkeys(_DIAGNOSTICS | _SCORES, np.nan) | {"max_rhat": found.max_rhat, "min_ess": found.min_ess}
+        row |= {"converged": found.converged, "seconds": found.status.seconds, "data": group + 1}
         if ladder := attempt(partial(evidence, run)):
             row |= {"log_evidence": ladder.log_evidence, "evidence_error": ladder.error}
         if score := attempt(partial(loo, run, draws=max(400, 2 * affordable_draws(problem)), pool=pool)):
@@ -151,7 +168,10 @@ def compare(
     if unconverged := [label for label, row in rows.items() if not row["converged"]]:
         notes.insert(0, f"Not converged, so do not rely on: {listed(unconverged, MAX_RUNS)}.")
     if len(data) > 1:
-        notes.append("The runs fit different data. Compare evidence and LOO only within one `data` number.")
+        notes.append(
+            "The runs fit different data, or censor or score them differently. "
+            "Compare evidence and LOO only within one `data` number."
+        )
     seeds = _across_seeds(stored, notes)
     areas = {label: found["area"].isel(source=0).to_series() for label, found in bands.items()}
     return Comparison(
@@ -178,11 +198,8 @@ def _open(paths: Sequence[RunLike], trust_code: bool) -> dict[str, StoredRun]:
     return {run.name if names.count(run.name) == 1 else str(run.path): run for run in runs}
 
 
-def _fingerprint(run: StoredRun) -> list[tuple]:
-    """Equal for runs whose likelihoods are densities of the same observations, in the same order."""
-    measurements = (dataset.measurement for dataset in run.problem.datasets.values())
-    # A Gaussian process scores standardised values, so its density is in other units.
-    return [(m.observed.tobytes(), m.factorises, getattr(m, "spread", None)) for m in measurements]
+def _cells(row: Any, forms: Mapping[str, tuple[str, str]]) -> list[str]:
+    return [number(row[key], form) for key, (_, form) in forms.items()]
 
 
 def _loo_notes(label: str, score: Loo, run: StoredRun) -> list[str]:

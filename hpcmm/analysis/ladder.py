@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
+from hpcmm.analysis.cautions import warn_if_unconverged
 from hpcmm.analysis.stored import MAX_DRAWS, RunLike, open_run
 from hpcmm.errors import InputError
 from hpcmm.sampler.convergence import LEAST_DRAWS, ess_mean
@@ -38,6 +39,7 @@ def evidence(path: RunLike) -> Evidence:
         raise InputError(f"{run.path} has no temperature ladder. The evidence needs `tempered = true`.")
     if run.length < LEAST_DRAWS:
         raise InputError(f"{run.path} has too few draws for the evidence. Resume it with `hpcmm run`.")
+    warn_if_unconverged(run)
     log_likelihoods = store.read("tempering", "log_likelihood", run.thinned(MAX_DRAWS))
     total, error = climb(log_likelihoods, betas)
     # That rung proposes independent prior draws, at least one for each stored draw, and takes all that solve.

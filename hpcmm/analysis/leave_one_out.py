@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from hpcmm.analysis.cautions import warn_if_unconverged
 from hpcmm.analysis.interchange import arviz, as_arviz, pointwise
 from hpcmm.analysis.stored import RunLike, open_run
 from hpcmm.errors import InputError
@@ -45,6 +46,7 @@ def loo(path: RunLike, *, draws: int = 2000, trust_code: bool = False, pool: Poo
     terms = np.concatenate(list(by_data.values()), axis=2)
     if failed := int((~np.isfinite(terms).all(axis=2)).sum()):
         raise InputError(f"{run.path}: {failed:,} draws have no finite likelihood, so there is no LOO.")
+    warn_if_unconverged(run)
     flat = terms.reshape(count, -1)
     each, shapes, limit = np.log(count) - np.logaddexp.reduce(-flat, axis=0), np.zeros(flat.shape[1]), 0.0
     if (tailed := _have_tails(-flat, -each)).any():

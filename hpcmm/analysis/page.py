@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hpcmm import __version__
-from hpcmm.analysis.saving import require_suffix
 from hpcmm.analysis.stored import RunLike, open_run
 from hpcmm.analysis.verdict import Verdict
 from hpcmm.errors import InputError
+from hpcmm.outputs import check_file, check_folder, replacing
 from hpcmm.pool import Pool
 from hpcmm.store import Tree, store_kind
-from hpcmm.store.durable import replace_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,13 +33,14 @@ class Block:
 
 @dataclass
 class Page:
-    """`good` colours the verdict. Sections without blocks are left out."""
+    """`good` colours the verdict. Sections without blocks are left out. `failed` counts unsolved draws."""
 
     title: str
     verdict: Verdict
     good: bool
     facts: list[tuple[str, str]] = field(default_factory=list)
     sections: dict[str, list[Block]] = field(default_factory=dict, repr=False)
+    failed: int = 0
 
     @property
     def figures(self) -> dict[str, "Figure"]:
@@ -70,12 +70,14 @@ class Page:
         from hpcmm.analysis.figures.style import render
 
         check_outputs(out, figures, format)
-        if out is not None:
-            replace_file(Path(out), self.to_html().encode())
+        contents = {} if out is None else {Path(out): self.to_html().encode()}
         if figures is not None:
             Path(figures).mkdir(parents=True, exist_ok=True)
             for name, figure in self.figures.items():
-                replace_file(Path(figures, f"{name}.{format}"), render(figure, format), sync=False)
+                contents[check_file(Path(figures, f"{name}.{format}"), "figure")] = render(figure, format)
+        for path, content in contents.items():
+            with replacing(path) as stream:
+                stream.write(content)
 
 
 def report(
@@ -109,8 +111,8 @@ def report(
 
 def check_outputs(out: str | os.PathLike | None, figures: str | os.PathLike | None, format: str) -> None:
     if out is not None:
-        require_suffix(out, ".html", ".htm")
+        check_file(out, "page", ".html", ".htm")
     if format not in FORMATS:
         raise InputError(f"Figures cannot be saved as '{format}'. Choose from: {', '.join(FORMATS)}.")
-    if figures is not None and Path(figures).is_file():
-        raise InputError(f"{figures} is a file. Give a folder for the figures.")
+    if figures is not None:
+        check_folder(figures)

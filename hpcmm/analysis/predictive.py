@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hpcmm.analysis import censoring
 from hpcmm.analysis.bands import BAND, band, describe, require_level
+from hpcmm.analysis.cautions import warn_if_left_out
 from hpcmm.analysis.courses import BLOCK_VALUES, require_size
 from hpcmm.analysis.layout import is_per_cell, layout, value_label
-from hpcmm.analysis.stored import RunLike, open_run
+from hpcmm.analysis.stored import RunLike, StoredRun, open_run
 from hpcmm.errors import InputError, suggest
 from hpcmm.measurement import Measurement, Values
 from hpcmm.measurement.categorical import Categorical
@@ -22,6 +24,7 @@ from hpcmm.problem.dataset import Dataset
 if TYPE_CHECKING:
     import xarray as xr
 
+CENSORING = ("at_least", "at_most", "chance")
 _USUAL_DRAWS, _FEWEST_DRAWS = 1000, 40
 _USUAL_SOLVES, _USUAL_VALUES = 50_000, 5_000_000
 
@@ -41,6 +44,7 @@ def predict_data(
 
     Each data set has `observed`, `fitted` and `simulated` (draw, row). Numbers also get `lower`, `median` and
     `upper`, with the noise included. Categories get `probability` (row, category), and are coded from 0.
+    Censored rows get their bounds, `at_least` and `at_most`, and the predictive `chance` of reaching them.
 
     Args:
         tables: by data set, a table to use in its place: the fitted rows, and new ones without values.
@@ -75,10 +79,36 @@ def fits_poorly(data: "xr.Dataset") -> bool:
     else:
         lower, _, upper = band(sets)  # Of the data too, or few draws would favour the simulated ones.
         strangeness = (sets < lower) | (sets > upper)
+        strangeness[0] = misses(data.isel(row=fitted), lower, upper)
     observed, *simulated = strangeness.reshape(len(sets), -1).sum(axis=1)
     if len(simulated) < _FEWEST_DRAWS:
         return False
     return bool(observed > max(max(simulated), np.mean(simulated) + 3 * np.std(simulated)))
+
+
+def misses(data: "xr.Dataset", lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """Which rows lie outside their 95% predictive intervals. A censored row counts by its bounds alone."""
+    outside = (data["observed"].values < lower) | (data["observed"].values > upper)
+    if "chance" not in data:
+        return outside
+    return np.where(data["at_least"].notnull(), censoring.is_missed(data["chance"].values), outside)
+
+
+def judge_censored(run: StoredRun, pool: Pool | None = None) -> tuple[dict[str, int], list[str]]:
+    """How many fitted rows are censored, by data set, and a sentence for each data set whose fit violates them.
+
+    Nothing is solved for a run without such rows.
+    """
+    problem = run.problem
+    counts = {name: int(censoring.is_censored(one.measurement).sum()) for name, one in problem.datasets.items()}
+    if not (counts := {name: count for name, count in counts.items() if count}):
+        return {}, []
+    try:
+        found = replicate(problem, run.sample(affordable_draws(problem)), counts, 0, pool)
+    except InputError as error:
+        return counts, [f"The censored rows cannot be judged. {error}"]
+    chances = {name: censoring.chances(problem.datasets[name].measurement, found[name]["tails"]) for name in counts}
+    return counts, [line for name in counts if (line := censoring.misfit(name, chances[name]))]
 
 
 def find_dataset(problem: Problem, name: str) -> Dataset:
@@ -107,7 +137,7 @@ def solved_blocks(
 def replicate(
     problem: Problem, points: np.ndarray, names: Collection[str], seed: int, pool: Pool | None
 ) -> dict[str, dict[str, np.ndarray]]:
-    """For each data set, (draw, row, ...) `simulated`, `expected` and `features`, without failed draws."""
+    """For each data set, (draw, row, ...) `simulated`, `expected`, `features` and `tails`, without failed draws."""
     require_size(len(points) * _values_a_draw(problem))
     rng = np.random.default_rng(seed)
     pieces: dict[str, list[dict[str, np.ndarray]]] = {name: [] for name in names}
@@ -124,12 +154,16 @@ def replicate(
                 except NotImplementedError:
                     raise InputError(f"data.{name} cannot predict: give its class a `simulate`.") from None
                 piece["expected"] = _expected(measurement, x, p, rng, piece["simulated"])
+                if censoring.is_censored(measurement).any():
+                    piece["tails"] = censoring.tails(measurement, x, p)
             pieces[name].append(piece if measurement.population else piece | {"features": x})
     for name in (name for name in names if not pieces[name]):
         raise InputError(
             f"data.{name}: each of {len(points):,} draws fails for some row. Check the rows that are not "
             "fitted, or give a feature an `otherwise`."
         )
+    for name, some in pieces.items():
+        warn_if_left_out(len(points) - sum(len(piece["simulated"]) for piece in some), len(points), f"data.{name}")
     return {
         name: {key: np.concatenate([piece[key] for piece in some]) for key in some[0]} for name, some in pieces.items()
     }
@@ -171,6 +205,9 @@ def _labelled(problem: Problem, dataset: Dataset, found: dict[str, np.ndarray], 
         variables["probability"] = (("row", "category"), found["expected"].mean(axis=0))
     else:
         variables |= {name: (rows, v) for name, v in zip(BAND, band(found["simulated"], level), strict=True)}
+    if "tails" in found:
+        columns = (*censoring.bounds(measurement), censoring.chances(measurement, found["tails"]))
+        variables |= {name: (rows, values) for name, values in zip(CENSORING, columns, strict=True)}
     if "features" in found:
         axes["feature"] = list(measurement.data.features)
         variables["features"] = (("draw", "row", "feature"), found["features"])

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, TextIO, TypeAlias
 import numpy as np
 
 from hpcmm.analysis.bands import BAND
-from hpcmm.errors import InputError
-from hpcmm.problem.tables import write_csv
-from hpcmm.store import is_vacant
+from hpcmm.analysis.predictive import CENSORING
+from hpcmm.analysis.stored import StoredRun
+from hpcmm.outputs import PREDICTION_MARK, PREDICTION_PARTS, check_file, check_place, check_zarr_prediction
+from hpcmm.problem.sources import Sources
+from hpcmm.problem.tables import read_table, write_csv
 from hpcmm.store.tree import array_key
 
 if TYPE_CHECKING:
@@ -20,8 +22,6 @@ if TYPE_CHECKING:
     from xarray import Dataset
 
 Prediction: TypeAlias = "Dataset | Mapping[str, Dataset]"
-
-_MARK = "hpcmm_prediction"
 
 
 def save_prediction(prediction: Prediction, out: str | os.PathLike | TextIO) -> None:
@@ -32,31 +32,21 @@ def save_prediction(prediction: Prediction, out: str | os.PathLike | TextIO) -> 
     if not isinstance(out, str | os.PathLike):
         write_csv(to_table(prediction), out)
     elif (path := check_destination(out)).suffix == ".zarr":
-        _write_zarr(prediction, path)
+        _write_zarr(prediction, path.resolve())
     else:
         write_csv(to_table(prediction), path)
 
 
 def check_destination(out: str | os.PathLike) -> Path:
-    """A Zarr folder is replaced only if it is an earlier prediction."""
-    path = require_suffix(out, ".csv", ".zarr")
-    if path.suffix == ".zarr" and not is_vacant(path):
-        metadata = path / "zarr.json"
-        if not (metadata.is_file() and f'"{_MARK}": true'.encode() in metadata.read_bytes()):
-            raise InputError(f"{path} exists and is no prediction. Choose another --out.")
-    return path
+    return check_zarr_prediction(out) if Path(out).suffix == ".zarr" else check_file(out, "prediction", ".csv", ".zarr")
 
 
-def require_suffix(out: str | os.PathLike, *suffixes: str) -> Path:
-    """Also keeps a slip of the hand from overwriting a scenario or a model."""
-    path = Path(out)
-    if path.suffix not in suffixes:
-        raise InputError(f"Cannot write {path}. Give a name that ends in {' or '.join(suffixes)}.")
-    if not path.parent.is_dir():
-        raise InputError(f"{path} cannot be written: its folder does not exist. Make the folder first.")
-    if path.is_dir() and path.suffix != ".zarr":
-        raise InputError(f"{path} is a folder. Give a file's name.")
-    return path
+def check_not_fitted(path: Path, run: StoredRun) -> None:
+    """An earlier output may be one of the run's own tables. The store knows those by their names and columns."""
+    if path.is_file() and path.stat().st_size:
+        for table in Sources.from_bundle(run.bundle).tables.values():
+            if table.name == path.resolve().name and all(map(read_table(path).has, table.columns)):
+                check_place(path, inputs=[path])
 
 
 def to_table(prediction: Prediction) -> "DataFrame":
@@ -69,24 +59,31 @@ def to_table(prediction: Prediction) -> "DataFrame":
     return concat([_rows(name, data) for name, data in prediction.items()], ignore_index=True)
 
 
-def remarks(prediction: Prediction) -> Iterator[str]:
-    """What a reader of the table should be told: the areas, failed draws, and a lack of convergence."""
-    from xarray import Dataset
-
-    parts = {"": prediction} if isinstance(prediction, Dataset) else prediction
-    for name, part in parts.items():
+def areas(prediction: Prediction) -> Iterator[str]:
+    for part in _parts(prediction):
         if "area" in part:
             for (source, condition, observable), area in part["area"].to_series().items():
                 yield f"{observable}, {condition}: the {source} band's area is {area:.1f}"
-        if failed := int(part["failed"].sum() if "failed" in part else part.attrs["failed"]):
-            yield f"{name}{': ' * bool(name)}{failed:,} draws could not be solved, and are left out."
-    if not all(part.attrs["converged"] for part in parts.values()):
-        yield "The run has not converged. Do not rely on these predictions."
+
+
+def count_failed(prediction: Prediction) -> int:
+    """The draws that were left out. Those behind a prior band do not count: a wide prior is expected to have some."""
+    return sum(
+        int(part["failed"].sel(source="posterior").sum() if "failed" in part else part.attrs["failed"])
+        for part in _parts(prediction)
+    )
+
+
+def _parts(prediction: Prediction) -> list["Dataset"]:
+    from xarray import Dataset
+
+    return [prediction] if isinstance(prediction, Dataset) else list(prediction.values())
 
 
 def _rows(name: str, data: "Dataset") -> "DataFrame":
     names = ["fitted", "observed", *(["probability"] if "probability" in data else BAND)]
-    frame = data[names].to_dataframe(list(data[names[-1]].dims)).reset_index()
+    censoring = [name for name in CENSORING if name in data]
+    frame = data[names + censoring].to_dataframe(list(data[names[-1]].dims)).reset_index()
     if "category" in data.dims:
         labels = np.array([*data["category"].values, None], dtype=object)
         frame["observed"] = labels[frame["observed"].fillna(-1).astype(int)]
@@ -101,7 +98,8 @@ def _write_zarr(prediction: Prediction, path: Path) -> None:
         tree = DataTree(prediction.copy())
     else:
         tree = DataTree.from_dict({array_key("", name): data for name, data in prediction.items()})
-    tree.attrs[_MARK] = True
+    parts = [f"{node.path}/{name}".strip("/") for node in tree.subtree for name in ("", *node.variables)]
+    tree.attrs |= {PREDICTION_MARK: True, PREDICTION_PARTS: list(filter(None, parts))}
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         # Zarr warns that its own text types and consolidated metadata are not yet in the specification.
         with warnings.catch_warnings(action="ignore"):

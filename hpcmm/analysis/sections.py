@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from xarray import Dataset
 
-from hpcmm.analysis import courses
+from hpcmm.analysis import censoring, courses
 from hpcmm.analysis.bands import predict
 from hpcmm.analysis.diagnosis import Summary, summary, table
 from hpcmm.analysis.doses import predict_doses, with_doses
@@ -14,7 +14,8 @@ from hpcmm.analysis.figures import fits, measurement, predictions
 from hpcmm.analysis.figures.style import MOST_PANELS
 from hpcmm.analysis.layout import series_names
 from hpcmm.analysis.page import Block, Page
-from hpcmm.analysis.predictive import fits_poorly, predict_data
+from hpcmm.analysis.predictive import fits_poorly, misses, predict_data
+from hpcmm.analysis.saving import count_failed
 from hpcmm.analysis.stored import StoredRun
 from hpcmm.analysis.verdict import judge
 from hpcmm.errors import InputError
@@ -39,6 +40,8 @@ def calibration_page(run: StoredRun, draws: int | None, pool: Pool | None) -> Pa
     else:
         page.title = run.problem.scenario.title or run.name
         _add_model_sections(page, run, draws, pool)
+    if page.failed:
+        _flag(page, f"{page.failed:,} solves of posterior draws failed, and are left out of the figures.")
     page.sections["What the data taught"] = list(_learned(run, found))
     worst = sorted(run.names, key=lambda name: -np.nan_to_num(found.parameters[name].rhat, nan=np.inf))
     caption = (
@@ -51,7 +54,7 @@ def calibration_page(run: StoredRun, draws: int | None, pool: Pool | None) -> Pa
 
 def _add_model_sections(page: Page, run: StoredRun, draws: int | None, pool: Pool | None) -> None:
     fitted = page.sections["Data against fit"] = []
-    page.sections["Time courses"] = _or_reason(_bands(run, draws, pool))
+    page.sections["Time courses"] = _or_reason(_bands(page, run, draws, pool))
     learned = page.sections["Measurement models"] = []
     responses = page.sections["Dose-response"] = []
     try:
@@ -59,15 +62,23 @@ def _add_model_sections(page: Page, run: StoredRun, draws: int | None, pool: Poo
     except InputError as error:
         fitted.append(Block(f"Not shown. {error}"))
         return
+    page.failed += count_failed(data)
     values = problem.values(run.sample(_CURVE_DRAWS))
     for name, dataset in problem.datasets.items():
         fitted += _fit(dataset, data[name], problem.scenario.simulation.time_unit)
         learned += _measurement(dataset, data[name], values)
         if fits_poorly(data[name]):
-            page.good = False
-            page.verdict.findings.insert(0, f"The fit to {name} is poorer than its noise explains.")
+            _flag(page, f"The fit to {name} is poorer than its noise explains.")
+        if "chance" in data[name]:
+            _flag(page, censoring.misfit(name, data[name]["chance"].values[data[name]["fitted"].values]))
     for name in with_doses(problem):
         responses += _or_reason(_doses(run, name, draws, pool))
+
+
+def _flag(page: Page, finding: str | None) -> None:
+    if finding:
+        page.good = False
+        page.verdict.findings.insert(0, finding)
 
 
 def _or_reason(blocks: Iterator[Block]) -> list[Block]:
@@ -80,8 +91,13 @@ def _or_reason(blocks: Iterator[Block]) -> list[Block]:
 
 def _fit(dataset: Rows, data: Dataset, time_unit: str | None) -> Iterator[Block]:
     name, observed = dataset.name, data["observed"].values
-    basis = f" From {data.attrs['draws']:,} draws"
-    basis += f"; {data.attrs['failed']:,} more failed." if data.attrs["failed"] else "."
+    basis = _basis(data)
+    seen, fitted = ~np.isnan(observed), data["fitted"].values
+    if "chance" in data:
+        censored, missed = data["at_least"].notnull().values, censoring.is_missed(data["chance"].values)
+        seen |= censored
+        if count := (censored & fitted).sum():
+            basis = f" Fitted rows that are censored: {count:,}, with {(missed & fitted).sum():,} out of reach.{basis}"
     if dataset.measurement.population and not isinstance(dataset.measurement, Fraction):
         groups = series_names(dataset, time_unit=time_unit)
         caption = f"{name}: observed against predicted distributions.{basis}"
@@ -94,11 +110,10 @@ def _fit(dataset: Rows, data: Dataset, time_unit: str | None) -> Iterator[Block]
             one = data.sel(column=column).assign_attrs(value=column)
             yield Block(f"{name}, {column}.{basis}", f"fit-{name}-{column}", fits.plot_fit(one))
         return
-    seen, fitted = ~np.isnan(observed), data["fitted"].values
     if "category" in data.dims:
         hits, claim = data["probability"].values.argmax(axis=1) == observed, "have the likeliest category"
     else:
-        hits = (data["lower"].values <= observed) & (observed <= data["upper"].values)
+        hits = seen & ~misses(data, data["lower"].values, data["upper"].values)
         claim = "lie in their 95% predictive intervals"
     caption = f"{name}: {(hits & fitted).sum():,} of {(seen & fitted).sum():,} fitted rows {claim}"
     held = np.flatnonzero(seen & ~fitted)
@@ -118,17 +133,24 @@ def held_out_table(data: Dataset, rows: np.ndarray) -> list[list[str]]:
             code = int(one["observed"])
             line += [str(one["category"].values[code]), f"{one['probability'].values[code]:.3f}"]
         else:
-            line += [f"{one[key].item():.4g}" for key in ("observed", "median", "lower", "upper")]
+            line += [_observation(one), *(f"{one[key].item():.4g}" for key in ("median", "lower", "upper"))]
         cells.append(line)
     return cells
 
 
-def _bands(run: StoredRun, draws: int | None, pool: Pool | None) -> Iterator[Block]:
+def _observation(row: Dataset) -> str:
+    bounds = {key.replace("_", " "): row[key].item() for key in ("at_least", "at_most") if key in row}
+    known = [f"{side} {bound:.4g}" for side, bound in bounds.items() if np.isfinite(bound)]
+    return ", ".join(known) or f"{row['observed'].item():.4g}"
+
+
+def _bands(page: Page, run: StoredRun, draws: int | None, pool: Pool | None) -> Iterator[Block]:
     problem, seen = run.problem, courses.measured(run.problem)
     names = courses.as_names([*seen, *problem.network.observables])[: max(len(seen), _OBSERVABLES)]
     names = names[:MOST_PANELS]
     conditions = problem.conditions.names[: MOST_PANELS // len(names)]
     found = predict(run, names, conditions=conditions, draws=draws or 1000, pool=pool)
+    page.failed += count_failed(found)
     caption = f"Medians and 95% bands for one cell, from {found.attrs['draws']:,} draws. "
     caption += "The area is that of the posterior band of courses scaled from 0 to 1, out of 100."
     if any(dataset.spec.set for dataset in problem.datasets.values()):
@@ -176,7 +198,7 @@ def feature_weights(dataset: Rows, values: np.ndarray) -> tuple[dict[str, np.nda
 
 def _doses(run: StoredRun, name: str, draws: int | None, pool: Pool | None) -> Iterator[Block]:
     found = predict_doses(run, name, draws=draws, pool=pool)
-    caption = f"{name}: medians and 95% bands without measurement noise, from {found.attrs['draws']:,} draws."
+    caption = f"{name}: medians and 95% bands without measurement noise.{_basis(found)}"
     yield Block(caption + _cut(found.sizes["series"]), f"doses-{name}", predictions.plot_doses(found))
 
 
@@ -193,6 +215,11 @@ def _learned(run: StoredRun, found: Summary) -> Iterator[Block]:
     yield Block(caption, table=table(found.parameters, "parameter"))
     if found.derived:
         yield Block("Derived quantities.", table=[row[:-1] for row in table(found.derived, "quantity")])
+
+
+def _basis(found: Dataset) -> str:
+    failed = f"; {found.attrs['failed']:,} more failed" if found.attrs["failed"] else ""
+    return f" From {found.attrs['draws']:,} draws{failed}."
 
 
 def _cut(panels: int) -> str:

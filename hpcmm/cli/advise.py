@@ -1,4 +1,3 @@
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -31,12 +30,12 @@ def command(
 ) -> None:
     """Rank measurements by how much they would narrow a prediction."""
     from hpcmm.analysis import advise
-    from hpcmm.analysis.saving import require_suffix
+    from hpcmm.outputs import check_file
     from hpcmm.problem.tables import write_csv
     from hpcmm.run.resources import resources
 
     if out:
-        require_suffix(out, ".csv")
+        check_file(out, "ranking", ".csv")
     with resources(workers, None, scheduler_file) as given:
         if given is None:
             return
@@ -48,5 +47,5 @@ def command(
         write_csv(ranking, out)
     forms = {"narrowing": "{:.0%}".format, "sd": "{:.3g}".format, "time": "{:g}".format}
     print(ranking.head(top).to_string(index=False, formatters=forms))
-    if not ranking.attrs["converged"]:
-        print("The run has not converged. Do not rely on this ranking.", file=sys.stderr)
+    if ranking.attrs["failed"]:
+        raise typer.Exit(1)

@@ -38,3 +38,5 @@ def command(
     print(json.dumps(result.to_dict(), indent=2) if as_json else result)
     if out or figures:
         result.page().save(out, figures, format)
+    if result.failed:
+        raise typer.Exit(1)

@@ -14,7 +14,13 @@ def command(
 ) -> None:
     """Write a run's judged draws as CSV."""
     from hpcmm.analysis import open_run
-    from hpcmm.analysis.saving import require_suffix
+    from hpcmm.analysis.cautions import warn_if_unconverged
+    from hpcmm.analysis.saving import check_not_fitted
+    from hpcmm.outputs import check_file
     from hpcmm.problem.tables import write_csv
 
-    write_csv(open_run(store).to_frame(draws), require_suffix(out, ".csv") if out else sys.stdout)
+    run = open_run(store)
+    if out:
+        check_not_fitted(check_file(out, "export", ".csv"), run)
+    write_csv(run.to_frame(draws), out or sys.stdout)
+    warn_if_unconverged(run)

@@ -1,5 +1,7 @@
 import sys
 
+import typer
+
 from hpcmm.cli.options import DataDir, ParameterFile, Scenario
 
 
@@ -8,4 +10,7 @@ def command(scenario: Scenario, parameters: ParameterFile = None, data_dir: Data
     from hpcmm.problem import fit
     from hpcmm.problem.tables import write_csv
 
-    write_csv(fit(scenario, parameters, data_dir=data_dir), sys.stdout)
+    fitted = fit(scenario, parameters, data_dir=data_dir)
+    write_csv(fitted, sys.stdout)
+    if fitted.attrs["unconverged"]:
+        raise typer.Exit(1)

@@ -44,7 +44,7 @@ def command(
     import numpy as np
 
     from hpcmm import analysis
-    from hpcmm.analysis.saving import Prediction, check_destination, remarks
+    from hpcmm.analysis.saving import Prediction, areas, check_destination, check_not_fitted, count_failed
     from hpcmm.problem.toml import read_toml
     from hpcmm.run.resources import resources
 
@@ -53,9 +53,9 @@ def command(
         raise InputError("Time courses, --data and --doses are separate predictions. Ask for one.")
     if (condition and conditions_file) or (time and until is not None):
         raise InputError("Give one of --condition and --conditions-file, and one of --time and --until.")
-    if out:
-        check_destination(out)
     run = analysis.open_run(store, trust_code)
+    if out:
+        check_not_fitted(check_destination(out), run)
     new = read_toml(conditions_file).get("conditions") if conditions_file else None
     if conditions_file and not (new and isinstance(new, dict)):
         raise InputError(f"{conditions_file} has no conditions. Give a [conditions.NAME] table for each.")
@@ -80,8 +80,10 @@ def command(
                 **shared,
             )
     analysis.save_prediction(found, out or sys.stdout)
-    for line in remarks(found):
+    for line in areas(found):
         print(line, file=sys.stderr)
+    if count_failed(found) and not (data and prior):
+        raise typer.Exit(1)
 
 
 def assignments(settings: list[str] | None) -> dict[str, float | str]:

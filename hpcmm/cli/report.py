@@ -31,3 +31,5 @@ def command(
                 store, out, figures=figures, format=format, draws=draws, trust_code=trust_code, pool=given.pool
             )
             print(f"{page.verdict.headline}\nWrote {out}")
+            if page.failed:
+                raise typer.Exit(1)

@@ -19,7 +19,7 @@ def command(
     rtol: Rtol = None,
     data_dir: DataDir = None,
 ) -> None:
-    """Print time courses as CSV."""
+    """Print time courses as CSV. Exits with status 1 if one cannot be solved."""
     import numpy as np
 
     from hpcmm.problem import simulate
@@ -34,5 +34,9 @@ def command(
         population=population,
         rtol=rtol,
         data_dir=data_dir,
+        out=out,
     )
-    write_csv(courses, out or sys.stdout)
+    if out is None:
+        write_csv(courses, sys.stdout)
+    if courses.attrs["unsolved"]:
+        raise typer.Exit(1)

@@ -12,7 +12,7 @@ def command(
     parameters: ParameterFile = None,
     seed: Seed = None,
     data_dir: DataDir = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace tables that exist.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace tables, but never the study's own.")] = False,
 ) -> None:
     """Write the scenario's tables again, with observations drawn from its measurement models."""
     from hpcmm.problem import synthesize

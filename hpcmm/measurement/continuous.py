@@ -42,7 +42,7 @@ class Continuous(Measurement):
             raise InputError(f"{data.place}: `lower_limit` must be below `upper_limit`.")
         lower, upper = self._intervals()
         censored = np.isfinite(lower) | np.isfinite(upper)
-        self.censored = np.flatnonzero(censored)
+        self.censored, self.bounds = np.flatnonzero(censored), np.array([lower[censored], upper[censored]])
         if self.noise.on_logarithms:
             remedy = f"With {options.noise} noise, values must be above zero. Use other noise, or set `lower_limit`."
             data.require(np.where(censored, upper > 0, ~(self.observed <= 0)), options.value, remedy)
@@ -91,13 +91,21 @@ class Continuous(Measurement):
         if self.noise.on_logarithms:
             terms -= self._y
         if len(rows := self.censored):
-            centre, sd = centre[:, rows], np.broadcast_to(sd, centre.shape)[:, rows]
-            # An infinite bound stays infinite even where the centre is, as the logarithm of zero is.
-            low, high = (np.where(np.isinf(b), b, (b - centre) / sd) for b in (self._lower, self._upper))
+            low, high = self._standard_bounds(centre, sd)
             terms[:, rows] = np.where(
                 np.isneginf(low) & np.isposinf(high), 0, self.noise.log_between(low, high, degrees)
             )
         return terms
+
+    def tails(self, x: np.ndarray, p: Values) -> np.ndarray:
+        """(batch, 2, censored row) the probabilities of a value above the lower bound, and of one below the upper."""
+        low, high = self._standard_bounds(*self._centre_and_sd(x, p))
+        return np.exp(np.stack([self.noise.log_cdf(z, p.get("degrees")) for z in (-low, high)], axis=1))
+
+    def _standard_bounds(self, centre: np.ndarray, sd: Any) -> list[np.ndarray]:
+        centre, sd = centre[:, self.censored], np.broadcast_to(sd, centre.shape)[:, self.censored]
+        # An infinite bound stays infinite even where the centre is, as the logarithm of zero is.
+        return [np.where(np.isinf(b), b, (b - centre) / sd) for b in (self._lower, self._upper)]
 
     def log_likelihood(self, x: np.ndarray, p: Values) -> np.ndarray:
         if p or self.known_sd is None or self.options.noise != "normal" or len(self.censored):

@@ -1,12 +1,14 @@
 """Scoring given parameter sets, and fitting measurement models to fixed trajectories."""
 
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hpcmm.errors import InputError, suggest
+from hpcmm.errors import InputError, suggest, warn
+from hpcmm.ode import Status
 from hpcmm.pool import split
 from hpcmm.problem.problem import Problem, load
 from hpcmm.problem.tables import read_table
@@ -67,10 +69,19 @@ def defined_readings(problem: Problem, values: np.ndarray) -> dict[str, np.ndarr
     return seen
 
 
+def count_unsolved(problem: Problem, status: np.ndarray, what: str) -> int:
+    """How many of these the solver failed on. Each cause of failure is also said aloud, the solver's or not."""
+    remedies = {cause.value: cause.remedy for cause in Status if cause}
+    for code, count in zip(*np.unique(status[status != 0], return_counts=True), strict=True):
+        cause = f"{problem.causes[code]}. {remedies.get(code, '')}".rstrip()
+        warn(f"{problem.sources.name}: {count:,} of {len(status):,} {what} failed: {cause}")
+    return int(np.isin(status, list(remedies)).sum())
+
+
 def evaluate(
     scenario: Any, parameters: Any = None, *, rtol: float | None = None, data_dir: str | Path | None = None
 ) -> "DataFrame":
-    """The `log_likelihood`, `log_prior` and `status` of each parameter set.
+    """The `log_likelihood`, `log_prior` and `status` of each parameter set. `attrs` counts the `unsolved`.
 
     Args:
         scenario: a path or a problem.
@@ -84,23 +95,36 @@ def evaluate(
     results = [problem.log_likelihood(values[start:stop]) for start, stop in blocks]
     log_likelihood, status = map(np.concatenate, zip(*results, strict=True))
     causes = [problem.causes[code] for code in status]
-    return DataFrame({"log_likelihood": log_likelihood, "log_prior": problem.log_prior(values), "status": causes})
+    table = DataFrame({"log_likelihood": log_likelihood, "log_prior": problem.log_prior(values), "status": causes})
+    table.attrs["unsolved"] = count_unsolved(problem, status, "parameter sets")
+    return table
 
 
 def fit(scenario: Any, parameters: Any = None, *, data_dir: str | Path | None = None) -> "DataFrame":
     """Classical fits of the ordinal, nominal and Gaussian-process models to one parameter set's trajectories.
 
-    The result is one row of measurement parameters, which `evaluate` takes. Priors play no part.
+    The result is one row of measurement parameters, which `evaluate` takes. Priors play no part. `attrs` lists the
+    data sets whose fit is `unconverged`.
     """
     from pandas import DataFrame
 
     problem = load(scenario, data_dir)
     names = list(problem.nominal)
     fitted: dict[str, list[float]] = {}
+    unconverged = []
     for name, x in defined_readings(problem, one_set(problem, parameters)).items():
         dataset = problem.datasets[name]
-        for key, estimate in dataset.measurement.fit(x[0]).items():
+        with warnings.catch_warnings(record=True, action="default") as caught:
+            estimates = dataset.measurement.fit(x[0])
+        for warning in caught:
+            warn(f"{problem.sources.name}, data.{name}: {warning.message}")
+        # scikit-learn gives the same class of warning for a mere estimate at its bound.
+        if any("failed to converge" in str(warning.message) for warning in caught):
+            unconverged.append(name)
+        for key, estimate in estimates.items():
             fitted |= {names[c]: [value] for c, value in zip(dataset.parameters[key], np.ravel(estimate), strict=True)}
     if not fitted:
         raise InputError(f"{problem.sources.name} has no ordinal, nominal or Gaussian-process data. Use `hpcmm run`.")
-    return DataFrame(fitted)
+    table = DataFrame(fitted)
+    table.attrs["unconverged"] = unconverged
+    return table

@@ -1,6 +1,7 @@
 """Time courses and made-up data at given parameter values."""
 
 from collections.abc import Sequence
+from io import BytesIO, StringIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from hpcmm.errors import InputError
 from hpcmm.ode.simulator import check_size, checked_times
-from hpcmm.problem.evaluation import defined_readings, one_set, read_values
-from hpcmm.problem.problem import design
+from hpcmm.outputs import check_file, check_folder, check_place, replacing
+from hpcmm.problem.evaluation import count_unsolved, defined_readings, one_set, read_values
+from hpcmm.problem.problem import Problem, design
 from hpcmm.problem.tables import write_csv
 
 if TYPE_CHECKING:
@@ -29,8 +31,11 @@ def simulate(
     population: str | None = None,
     rtol: float | None = None,
     data_dir: str | Path | None = None,
+    out: str | Path | None = None,
 ) -> "DataFrame":
     """A table with a row for each condition, parameter set, cell and time, and a column for each observable.
+
+    A course that cannot be solved is NaN, with the cause in `status`. `attrs` counts those as `unsolved`.
 
     Args:
         scenario: a scenario's path, a problem, or the path of a model file.
@@ -38,6 +43,7 @@ def simulate(
         times: by default the scenario's grid.
         conditions: by default all of the scenario's, or else the plain model.
         population: solve each of its cells, and not one mean cell.
+        out: a CSV file to write the table to as well.
     """
     from pandas import DataFrame, concat
 
@@ -46,7 +52,9 @@ def simulate(
             raise InputError(f"{scenario} is a model, with no times of its own. Give `--until` (in Python, `times`).")
         scenario = {"model": scenario}
     problem = design(scenario, data_dir, rtol)
-    values, frames = read_values(problem, parameters), []
+    if out is not None:
+        check_file(out, "simulation", inputs=_tables(problem, parameters))
+    values, frames, statuses = read_values(problem, parameters), [], []
     for name in conditions or problem.conditions.names or [""]:
         setup = problem.conditions.named(name or None, problem.sources.name)
         start = setup.protocol.start
@@ -62,7 +70,12 @@ def simulate(
         courses = DataFrame(result.values.swapaxes(1, 2).reshape(len(frame), -1), columns=list(result.observables))
         status = DataFrame({"status": np.array(problem.causes)[result.status.repeat(len(at))]})
         frames.append(concat([frame, courses, status], axis=1))
-    return concat(frames, ignore_index=True)
+        statuses.append(result.status)
+    table = concat(frames, ignore_index=True)
+    table.attrs["unsolved"] = count_unsolved(problem, np.concatenate(statuses), "time courses")
+    if out is not None:
+        write_csv(table, out)
+    return table
 
 
 def synthesize(
@@ -77,7 +90,7 @@ def synthesize(
     """The scenario's tables, by file name, with each observation drawn anew from its measurement model.
 
     The tables give the design; their value columns may be empty or absent. With `out`, they are also written to
-    that folder, which `data_dir` can then name.
+    that folder, which `data_dir` can then name. `overwrite` replaces tables there, but never the study's own.
     """
     problem = design(scenario, data_dir, _SYNTHESIS_RTOL)
     values, rng = one_set(problem, parameters), np.random.default_rng(seed)
@@ -101,25 +114,45 @@ def synthesize(
             filled[dataset.source_rows] = cells
             frame[heading] = filled
     if out is not None:
-        _write(frames, Path(out), overwrite, {Path(t.name).name: t.has_header for t in problem.sources.tables.values()})
+        _write(frames, check_folder(out), overwrite, problem, _tables(problem, parameters))
     return frames
 
 
-def _write(frames: dict[str, "DataFrame"], folder: Path, overwrite: bool, headers: dict[str, bool]) -> None:
-    for file in frames:
-        if (folder / file).exists() and not overwrite:
-            raise InputError(f"{folder / file} exists. Choose another folder, or pass --overwrite.")
+def _tables(problem: Problem, parameters: Any) -> list[Any]:
+    """The study's tables: those that were read, and those beside the scenario that `data_dir` stood in for."""
+    scenario, folder = problem.scenario, Path(problem.sources.name).parent
+    named = [spec.file for spec in (*scenario.data.values(), *scenario.populations.values())]
+    beside = [folder / Path(file).expanduser() for file in named if isinstance(file, str | Path)]
+    return [parameters, *beside, *(table.name for table in problem.sources.tables.values())]
+
+
+def _write(frames: dict[str, "DataFrame"], folder: Path, overwrite: bool, problem: Problem, inputs: list[Any]) -> None:
+    """Made-up tables look like real ones, so only the user can say that one may be replaced."""
+    headers = {Path(table.name).name: table.has_header for table in problem.sources.tables.values()}
+    contents = {}
+    for file, frame in frames.items():
         if file.lower().endswith(".fcs") or not headers.get(file, True):
             raise InputError(f"{file} cannot be written in its own form. Give the design as a CSV file with a header.")
+        path, content = folder / file, _workbook(frame) if file.lower().endswith(".xlsx") else _text(frame)
+        if overwrite and path.is_file() and path.read_bytes() == content:
+            continue
+        contents[check_place(path, inputs)] = content
+        if path.is_symlink() or path.is_dir():
+            raise InputError(f"{path} is a link or a folder, so it is kept. Choose another folder.")
+        if path.exists() and not overwrite:
+            raise InputError(f"{path} exists. Choose another folder, or pass --overwrite.")
     folder.mkdir(parents=True, exist_ok=True)
-    for file, frame in frames.items():
-        if file.lower().endswith(".xlsx"):
-            _write_workbook(frame, folder / file)
-        else:
-            write_csv(frame, folder / file)
+    for path, content in contents.items():
+        with replacing(path) as stream:
+            stream.write(content)
 
 
-def _write_workbook(frame: "DataFrame", path: Path) -> None:
+def _text(frame: "DataFrame") -> bytes:
+    write_csv(frame, text := StringIO())
+    return text.getvalue().encode()
+
+
+def _workbook(frame: "DataFrame") -> bytes:
     from openpyxl import Workbook
 
     book = Workbook()
@@ -127,4 +160,5 @@ def _write_workbook(frame: "DataFrame", path: Path) -> None:
         book.active.append(row)
     for cell in (cell for row in book.active.iter_rows() for cell in row if cell.data_type == "f"):
         cell.data_type = "s"  # text such as =1+1 stays text
-    book.save(path)
+    book.save(content := BytesIO())
+    return content.getvalue()

@@ -34,12 +34,28 @@ def plot_fit(data: Dataset) -> Figure:
 
 def draw_observed(ax: Axes, rows: Dataset, x: np.ndarray) -> None:
     fitted, observed = rows["fitted"].values, rows["observed"].values
+    if "chance" in rows:
+        observed = np.where(rows["at_least"].isnull(), observed, np.nan)
+        _draw_censored(ax, rows, x)
     options: dict = {"rasterized": len(x) > 2000, "zorder": 3}
-    ax.plot(
-        x[fitted], observed[fitted], "o", color="black", label="data", markersize=3.5 if len(x) < 100 else 2, **options
-    )
+    if (exact := fitted & ~np.isnan(observed)).any():
+        size = 3.5 if len(x) < 100 else 2
+        ax.plot(x[exact], observed[exact], "o", color="black", label="data", markersize=size, **options)
     if (held := ~fitted & ~np.isnan(observed)).any():
         ax.plot(x[held], observed[held], "D", color=style.RED, markersize=5, label="held out", **options)
+
+
+def _draw_censored(ax: Axes, rows: Dataset, x: np.ndarray) -> None:
+    """A triangle at each bound points to where the value lies, and a line joins the two of an interval."""
+    low, high = rows["at_least"].values, rows["at_most"].values
+    for fitted, colour, name in ((True, "black", "censored"), (False, style.RED, "held out")):
+        chosen = rows["fitted"].values == fitted
+        look: dict = {"color": colour, "rasterized": len(x) > 2000, "zorder": 3}
+        for bound, marker, side in ((low, "^", "at least"), (high, "v", "at most")):
+            if (shown := chosen & np.isfinite(bound)).any():
+                ax.plot(x[shown], bound[shown], marker, fillstyle="none", markersize=6, label=f"{name}: {side}", **look)
+        if (shown := chosen & np.isfinite(low) & np.isfinite(high)).any():
+            ax.vlines(x[shown], low[shown], high[shown], linewidth=0.8, **look)
 
 
 def draw_numbers(ax: Axes, rows: Dataset) -> None:
@@ -113,6 +129,9 @@ def plot_distributions(data: Dataset, groups: np.ndarray) -> Figure:
             style.draw_band(ax, x, band(shares), "median and 95% predictive band")
             if len(seen):
                 ax.plot(x, np.searchsorted(np.sort(seen), x) / len(seen), "--", color="black", label="data")
+        if "chance" in data and len(ends := data["at_least"].values[groups == group]) and np.isfinite(ends).any():
+            place = np.nanmin(ends), 1 - np.isfinite(ends).sum() / len(seen)
+            ax.plot(*place, ">", color="black", fillstyle="none", markersize=6, label="the rest are censored")
         style.label(ax, names[column], "share of cells below", group)
     style.legend(figure)
     return figure

@@ -14,6 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
+from hpcmm.outputs import FIGURE_MARK
+
 BLUE, ORANGE, GREEN, PINK, SKY, RED, GREY = (
     "#0072B2",
     "#E69F00",
@@ -117,5 +119,5 @@ def dose_axis(ax: Axes, doses: np.ndarray) -> None:
 
 def render(figure: Figure, form: str) -> bytes:
     with styled():
-        figure.savefig(buffer := BytesIO(), format=form, dpi=130)
+        figure.savefig(buffer := BytesIO(), format=form, dpi=130, metadata={"Creator": FIGURE_MARK})
     return buffer.getvalue()
