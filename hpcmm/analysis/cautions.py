@@ -17,4 +17,4 @@ def warn_if_unconverged(run: StoredRun) -> None:
 
 def warn_if_left_out(failed: int, draws: int, what: str) -> None:
     if failed:
-        warn(f"{what}: {failed:,} of {draws:,} draws could not be solved, and are left out.")
+        warn(f"{what}: {failed:,} of {draws:,} draws could not be solved or read, and are left out.")

@@ -94,7 +94,7 @@ def misses(data: "xr.Dataset", lower: np.ndarray, upper: np.ndarray) -> np.ndarr
     return np.where(data["at_least"].notnull(), censoring.is_missed(data["chance"].values), outside)
 
 
-def judge_censored(run: StoredRun, pool: Pool | None = None) -> tuple[dict[str, int], list[str]]:
+def judge_censored(run: StoredRun) -> tuple[dict[str, int], list[str]]:
     """How many fitted rows are censored, by data set, and a sentence for each data set whose fit violates them.
 
     Nothing is solved for a run without such rows.
@@ -104,7 +104,7 @@ def judge_censored(run: StoredRun, pool: Pool | None = None) -> tuple[dict[str, 
     if not (counts := {name: count for name, count in counts.items() if count}):
         return {}, []
     try:
-        found = replicate(problem, run.sample(affordable_draws(problem)), counts, 0, pool)
+        found = replicate(problem, run.sample(affordable_draws(problem)), counts, 0, None)
     except InputError as error:
         return counts, [f"The censored rows cannot be judged. {error}"]
     chances = {name: censoring.chances(problem.datasets[name].measurement, found[name]["tails"]) for name in counts}

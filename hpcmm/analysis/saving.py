@@ -15,7 +15,7 @@ from hpcmm.analysis.stored import StoredRun
 from hpcmm.outputs import PREDICTION_MARK, PREDICTION_PARTS, check_file, check_place, check_zarr_prediction
 from hpcmm.problem.sources import Sources
 from hpcmm.problem.tables import read_table, write_csv
-from hpcmm.store.tree import array_key
+from hpcmm.store.tree import BUNDLE, array_key
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -44,7 +44,9 @@ def check_destination(out: str | os.PathLike) -> Path:
 def check_not_fitted(path: Path, run: StoredRun) -> None:
     """An earlier output may be one of the run's own tables. The store knows those by their names and columns."""
     if path.is_file() and path.stat().st_size:
-        for table in Sources.from_bundle(run.bundle).tables.values():
+        with run.store.reading(BUNDLE):
+            tables = Sources.from_bundle(run.bundle).tables
+        for table in tables.values():
             if table.name == path.resolve().name and all(map(read_table(path).has, table.columns)):
                 check_place(path, inputs=[path])
 

@@ -97,7 +97,7 @@ def _fit(dataset: Rows, data: Dataset, time_unit: str | None) -> Iterator[Block]
         censored, missed = data["at_least"].notnull().values, censoring.is_missed(data["chance"].values)
         seen |= censored
         if count := (censored & fitted).sum():
-            basis = f" Fitted rows that are censored: {count:,}, with {(missed & fitted).sum():,} out of reach.{basis}"
+            basis = f" Censored: {count:,} of the fitted rows, with {(missed & fitted).sum():,} out of reach.{basis}"
     if dataset.measurement.population and not isinstance(dataset.measurement, Fraction):
         groups = series_names(dataset, time_unit=time_unit)
         caption = f"{name}: observed against predicted distributions.{basis}"

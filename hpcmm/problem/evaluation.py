@@ -114,7 +114,7 @@ def fit(scenario: Any, parameters: Any = None, *, data_dir: str | Path | None = 
     unconverged = []
     for name, x in defined_readings(problem, one_set(problem, parameters)).items():
         dataset = problem.datasets[name]
-        with warnings.catch_warnings(record=True, action="default") as caught:
+        with warnings.catch_warnings(record=True, action="default", category=UserWarning) as caught:
             estimates = dataset.measurement.fit(x[0])
         for warning in caught:
             warn(f"{problem.sources.name}, data.{name}: {warning.message}")

@@ -50,7 +50,7 @@ def test_one_violated_bound_is_drawn_counted_and_flagged(line, tmp_path):
     page = hpcmm.report(run, draws=200)
     assert page.verdict.findings.count(finding) == 1 and not page.good
     fit, held_out = page.sections["Data against fit"]
-    assert "of 11 fitted rows" in fit.caption and "1 of 1 held-out" in fit.caption and "censored: 2" in fit.caption
+    assert "of 11 fitted rows" in fit.caption and "1 of 1 held-out" in fit.caption and "Censored: 2" in fit.caption
     assert held_out.table[1][2] == "at least 2, at most 9"
     drawn = {mark.get_label(): mark.get_xydata().tolist() for mark in fit.figure.axes[0].lines}
     assert drawn["censored: at least"] == [[0.5, 100]] and drawn["censored: at most"] == [[1, 5]]
