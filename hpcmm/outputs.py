@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from hpcmm.errors import InputError
 
@@ -92,7 +92,7 @@ def check_place(out: str | os.PathLike, inputs: Iterable[Any] = ()) -> Path:
 
 
 @contextmanager
-def replacing(out: str | os.PathLike, mode: str = "wb", **options: Any) -> Iterator[IO]:
+def replacing(out: str | os.PathLike, mode: str = "wb", **options: Any) -> Iterator[Any]:
     """A stream whose content replaces the file whole or not at all. A pipe or a device is written in place."""
     if Path(out).exists() and not Path(out).is_file():
         with open(out, mode, **options) as stream:
