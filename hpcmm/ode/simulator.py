@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hpcmm.errors import InputError, suggest
-from hpcmm.network import Event, Formula, Network, load_network, parse
+from hpcmm.network import Event, Formula, Network, load_network, parse, require_no_protocol
 from hpcmm.network.formula import names_in
 from hpcmm.ode.accuracy import Check, solve_accurately
 from hpcmm.ode.course import Course, Effort, Equilibration, Plan
@@ -80,6 +80,8 @@ class Simulator:
     ) -> None:
         self._set_options(rtol, atol, max_steps, check, patience)
         self.network = network = load_network(model)
+        if not (events or equilibrate):
+            require_no_protocol(network)
         wanted = [observables] if isinstance(observables, str) else observables
         self.observables = tuple(wanted or network.observables or network.species)
         outputs = [name if name in network.names else parse(name, "observables") for name in self.observables]

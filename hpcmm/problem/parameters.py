@@ -42,7 +42,8 @@ class Parameters:
         self.extras = [name for name in chosen if name not in defaults]
         self._unused = set(self.extras)
         for name in [*(name for name in defaults if name in chosen), *self.extras]:
-            self._define(name, chosen[name], defaults.get(name), False, f"{place}, parameters.{name}")
+            default = None if np.isnan(defaults.get(name, np.nan)) else defaults[name]  # NaN marks a placeholder
+            self._define(name, chosen[name], default, False, f"{place}, parameters.{name}")
 
     def note_use(self, formula: Formula) -> None:
         self._unused -= names_in(formula)

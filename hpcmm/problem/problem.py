@@ -92,6 +92,10 @@ class Problem:
                 if name not in self.columns:
                     raise InputError(f"{self.sources.name} has no parameter '{name}'. {suggest(name, self.columns)}")
                 values[:, self.columns[name]] = column
+            for name in (
+                n for n, value in self.nominal.items() if "__FREE" in n and np.isnan(value) and n not in given
+            ):
+                raise InputError(f"{self.network.name} has no value for {name}. Give one, or a prior, in [parameters].")
             return values
         matrix = np.atleast_2d(sampled)
         values = self._nominal_row.repeat(len(matrix), axis=0)
@@ -143,6 +147,7 @@ class Problem:
     def grid(self, start: float = 0.0) -> np.ndarray:
         """The even times on which features are found and bands are drawn."""
         simulation = self.scenario.simulation
+        start = simulation.grid_from(start)
         duration = simulation.duration or self._last_time - start
         if duration <= 0:
             raise InputError(f"{self.sources.name}: say how long to simulate: give `duration` under [simulation].")

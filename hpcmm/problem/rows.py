@@ -177,9 +177,10 @@ class RowPlan:
         if spec.at is None and not column:
             raise InputError(f"{place}: say when to read: give the `time` column, or `at` in each feature.")
         times = self.times[rows] if spec.at is None else np.full(len(rows), spec.at)
-        end = start + (simulation.duration or np.inf)
-        if not simulation.interpolate and spec.read == "value":
-            end = np.inf
+        end = np.inf
+        if simulation.interpolate or spec.read != "value":
+            start = simulation.grid_from(start)
+            end = start + (simulation.duration or np.inf)
         steady = np.isposinf(times) & (spec.read == "value")
         for row in np.flatnonzero(~((times >= start) & (times <= end) & np.isfinite(times) | steady))[:1]:
             where = self._data.rows.where(rows[row], column) if spec.at is None else place

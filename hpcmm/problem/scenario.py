@@ -44,11 +44,17 @@ class ParameterSpec(Strict):
 class Simulation(Strict):
     time_unit: str | None = None
     duration: FiniteFloat | None = Field(default=None, gt=0)
+    grid_start: FiniteFloat | None = None
+    use_protocol: bool = True
     points: int = Field(default=200, ge=3, le=MAX_POINTS)
     interpolate: bool = False
     rtol: float | None = Field(default=None, ge=1e-13, le=0.1)
     atol: FiniteFloat | None = Field(default=None, ge=0)
     max_steps: int | None = Field(default=None, ge=1)
+
+    def grid_from(self, start: float) -> float:
+        """Where the grid of a condition with this start begins."""
+        return start if self.grid_start is None else max(start, self.grid_start)
 
 
 class Change(Strict):

@@ -47,7 +47,8 @@ def simulate(
     """
     from pandas import DataFrame, concat
 
-    if isinstance(scenario, str | Path) and Path(scenario).suffix.lower() not in (".toml", ".yaml", ".yml"):
+    is_model = isinstance(scenario, str | Path) and Path(scenario).suffix.lower() not in (".toml", ".yaml", ".yml")
+    if is_model:
         if times is None:
             raise InputError(f"{scenario} is a model, with no times of its own. Give `--until` (in Python, `times`).")
         scenario = {"model": scenario}
@@ -58,7 +59,10 @@ def simulate(
     for name in conditions or problem.conditions.names or [""]:
         setup = problem.conditions.named(name or None, problem.sources.name)
         start = setup.protocol.start
-        at, _ = checked_times(problem.grid(start) if times is None else times, start)
+        at, _ = checked_times(
+            problem.grid(start) if times is None else times, None if is_model and start > 0 else start
+        )
+        at = at[at >= start] if at[-1] >= start else checked_times(at, start)[0]  # a file's protocol may start late
         trajectories = problem.trajectories(observables or (), setup, population)
         pairs = np.arange(len(values) * trajectories.units)
         check_size(len(pairs), len(trajectories.simulator.observables), len(at))

@@ -14,6 +14,7 @@ from hpcmm.measurement import Measurement
 from hpcmm.network import Network, load_network
 from hpcmm.problem.dataset import options_of
 from hpcmm.problem.kinds import find_kind, own_file
+from hpcmm.problem.protocols import follow_protocol
 from hpcmm.problem.scenario import Scenario, TableSource
 from hpcmm.problem.tables import Table, locate, read_table
 from hpcmm.problem.tables.cells import TEXT
@@ -66,7 +67,7 @@ class Sources:
             named = (spec.time, spec.condition_column, spec.observable_column, spec.cell)
             tables[f"data.{key}"] = table(spec, [*options.columns(), *filter(None, named), *spec.where], place)
         model = folder / scenario.model if isinstance(scenario.model, str | Path) else scenario.model
-        return cls(name, scenario, load_network(model), tables, code, text)
+        return cls(name, *follow_protocol(scenario, load_network(model), tables, name), tables, code, text)
 
     def kind(self, dataset: str) -> type[Measurement]:
         key = f"data.{dataset}"
