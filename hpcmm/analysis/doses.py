@@ -1,6 +1,5 @@
 """`predict_doses`: a data set's measurement as a function of a dose, also between the measured ones."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from hpcmm.measurement.categorical import Categorical
 from hpcmm.measurement.fraction import Fraction
 from hpcmm.pool import Pool
 from hpcmm.problem import Problem
-from hpcmm.problem.dataset import ALL, Dataset
+from hpcmm.problem.dataset import Dataset
 from hpcmm.problem.tables import Table
 
 if TYPE_CHECKING:
@@ -62,8 +61,7 @@ def predict_doses(
         raise InputError("Give one or more doses, as finite numbers.")
     templates = _templates(dataset, series_names(dataset, [column], whole.scenario.simulation.time_unit))
     table = _extended(dataset, column, np.concatenate(list(templates.values())), levels)
-    sources = replace(whole.sources, tables={**whole.sources.tables, f"data.{name}": table})
-    problem = Problem(sources, ALL, whole.rtol)
+    problem = whole.for_prediction({name: table})
     points = run.sample(affordable_draws(problem) if draws is None else draws)
     expected = replicate(problem, points, [name], seed, pool)[name]["expected"][:, len(dataset.table) :]
     by_template = expected.reshape(len(expected), -1, len(levels), *expected.shape[2:])

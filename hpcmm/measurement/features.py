@@ -96,7 +96,7 @@ class Reader:
 
         if not interpolate and not any(f.needs_grid for f in features):
             grid = grid[:0]
-        window = len(grid)
+        window, self.uses_grid = len(grid), len(grid) > 0
         if horizon > 1 and any(f.looks_further for f in features):
             grid = np.append(grid, grid[-1] + (grid[1] - grid[0]) * np.arange(1, (horizon - 1) * (window - 1) + 1))
         plain = np.array([f.is_plain for f in features])[feature]

@@ -11,6 +11,7 @@ from hpcmm.errors import InputError, suggest, warn
 from hpcmm.ode import Status
 from hpcmm.pool import split
 from hpcmm.problem.problem import Problem, load
+from hpcmm.problem.refinement import accurate_readings
 from hpcmm.problem.tables import read_table
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def one_set(problem: Problem, parameters: Any) -> np.ndarray:
 
 def defined_readings(problem: Problem, values: np.ndarray) -> dict[str, np.ndarray]:
     """What each data set's measurement model sees at one parameter set."""
-    readings, (status,) = problem.solve(values)
+    readings, (status,) = accurate_readings(problem, values)
     if status:
         raise InputError(
             f"{problem.sources.name}: the model cannot be solved here: {problem.causes[status]}. Try other values."
@@ -92,7 +93,9 @@ def evaluate(
     problem = load(scenario, data_dir, rtol)
     values = read_values(problem, parameters)
     blocks = split(len(values), 1 + len(values) * sum(e.width for e in problem.experiments) // _BLOCK_READINGS)
-    results = [problem.log_likelihood(values[start:stop]) for start, stop in blocks]
+    results = [
+        problem.score_solved(part, *accurate_readings(problem, part)) for part in (values[a:b] for a, b in blocks)
+    ]
     log_likelihood, status = map(np.concatenate, zip(*results, strict=True))
     causes = [problem.causes[code] for code in status]
     table = DataFrame({"log_likelihood": log_likelihood, "log_prior": problem.log_prior(values), "status": causes})

@@ -37,7 +37,9 @@ def to_scenario(path: str | Path) -> dict[str, Any]:
         raise InputError(f"{path} has no measurements. Name their table in `measurement_files`.")
     experiments = Experiments(files, rows, aliases)
 
-    network = network or read_sbml(model, values, experiments.targets(later=False), experiments.targets(later=True))
+    # In version 1, a parameter with an initial assignment follows each period's conditions. In version 2 it is held.
+    later = experiments.targets(later=True) if files.version == 2 else ()
+    network = network or read_sbml(model, values, experiments.targets(later=False), later)
     for name in sorted(values.keys() & network.names.keys() - network.parameters.keys()):
         raise table[name].error(f"'{name}' is a species or is set by a rule. Set it from a parameter, in a condition.")
     new = sorted(_output_parameters(files, experiments) - network.names.keys() - values.keys())

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,11 +19,12 @@ from hpcmm.problem.dataset import ALL, DESIGN, FITTED, Dataset
 from hpcmm.problem.experiment import Experiment, Trajectories, Units
 from hpcmm.problem.parameters import Parameters
 from hpcmm.problem.populations import Population
+from hpcmm.problem.precision import Precision
 from hpcmm.problem.priors import Priors
 from hpcmm.problem.rows import ExperimentKey, Planner
 from hpcmm.problem.solving import side_by_side, solve_all
 from hpcmm.problem.sources import Sources, differences
-from hpcmm.problem.tables import read_table
+from hpcmm.problem.tables import Table, read_table
 from hpcmm.problem.target import PosteriorTarget
 from hpcmm.problem.toml import read_toml
 
@@ -41,11 +43,11 @@ class Problem:
     """
 
     def __init__(
-        self, sources: Sources, rows: str = FITTED, rtol: float | None = None, last_time: float | None = None
+        self, sources: Sources, rows: str = FITTED, precision: Precision | None = None, last_time: float | None = None
     ) -> None:
         self.sources, self.scenario, self._rows = sources, sources.scenario, rows
         scenario, place = self.scenario, sources.name
-        self.rtol = rtol or scenario.simulation.rtol or DEFAULT_RTOL
+        self.precision = precision or Precision(scenario.simulation.rtol or DEFAULT_RTOL)
         parameters = Parameters(sources.network.parameters, scenario.parameters, place)
         for name in sorted(sources.network.names.keys() & set(parameters.extras)):
             raise InputError(f"{place}, parameters: '{name}' is no parameter. Set it from one, in a condition.")
@@ -82,6 +84,27 @@ class Problem:
         self.causes = [status.name.lower() for status in Status]
         for name, dataset in self.datasets.items():
             self.causes += [f"{name}: undefined feature", f"{name}: {dataset.measurement.failure}"]
+
+    @property
+    def rtol(self) -> float:
+        return self.precision.rtol
+
+    @property
+    def unknown_causes(self) -> np.ndarray:
+        """The status codes that leave the likelihood unknown. The others say that the data are impossible."""
+        return np.array([*range(1, _SOLVER_CAUSES), *range(_SOLVER_CAUSES, len(self.causes), 2)])
+
+    @property
+    def grid_is_approximate(self) -> bool:
+        """Whether a finer grid would be better. Interpolation on stated points is a part of the model."""
+        simulation = self.scenario.simulation
+        if simulation.interpolate:
+            return "points" not in simulation.model_fields_set
+        return any(feature.needs_grid for experiment in self.experiments for feature in experiment.reader.features)
+
+    @property
+    def looks_further(self) -> bool:
+        return any(feature.looks_further for experiment in self.experiments for feature in experiment.reader.features)
 
     def values(self, sampled: ArrayLike | Mapping[str, ArrayLike] | None = None) -> np.ndarray:
         """Values from (n, `names`) natural values, or from columns by name. The rest are nominal."""
@@ -123,7 +146,11 @@ class Problem:
 
     def log_likelihood(self, values: np.ndarray, pool: Pool | None = None) -> tuple[np.ndarray, np.ndarray]:
         """`score` of `solve`."""
-        readings, status = self.solve(values, pool)
+        return self.score_solved(values, *self.solve(values, pool))
+
+    def score_solved(
+        self, values: np.ndarray, readings: np.ndarray, status: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         total, scored = self.score(values, readings)
         return np.where(status, -np.inf, total), np.where(status, status, scored)
 
@@ -144,14 +171,14 @@ class Problem:
             raise InputError(f"{self.sources.name} has no data to fit. Add a [data.NAME] table.")
         return PosteriorTarget(self, pool or LocalPool())
 
-    def grid(self, start: float = 0.0) -> np.ndarray:
+    def grid(self, start: float = 0.0, fineness: int = 1) -> np.ndarray:
         """The even times on which features are found and bands are drawn."""
         simulation = self.scenario.simulation
         start = simulation.grid_from(start)
         duration = simulation.duration or self._last_time - start
         if duration <= 0:
             raise InputError(f"{self.sources.name}: say how long to simulate: give `duration` under [simulation].")
-        return np.linspace(start, start + duration, simulation.points)
+        return np.linspace(start, start + duration, (simulation.points - 1) * fineness + 1)
 
     def trajectories(
         self,
@@ -166,28 +193,47 @@ class Problem:
                 f"{self.sources.name} has no population '{population}'. {suggest(population, self.populations)}"
             )
         cells = self.populations[population] if population else None
-        units = units or [Units(setup.settings, {}, np.arange(cells.size if cells else 1))]
-        simulation = self.scenario.simulation
+        units = units or [Units(setup.layers, {}, np.arange(cells.size if cells else 1))]
+        return Trajectories(self.network, self.columns, setup.protocol, cells, units, observables, self._solver)
+
+    @property
+    def _solver(self) -> dict[str, Any]:
+        simulation, (rtol, patience, _, _, check) = self.scenario.simulation, self.precision
         # An absolute tolerance that the scenario gives tightens along with the relative one.
-        atol = simulation.atol and simulation.atol * self.rtol / (simulation.rtol or DEFAULT_RTOL)
-        solver = {"rtol": self.rtol, "atol": atol, "max_steps": simulation.max_steps}
-        return Trajectories(self.network, self.columns, setup.protocol, cells, units, observables, solver)
+        atol = simulation.atol and simulation.atol * rtol / (simulation.rtol or DEFAULT_RTOL)
+        return {"rtol": rtol, "atol": atol, "max_steps": simulation.max_steps, "check": check, "patience": patience}
 
     def prepare(self) -> None:
         """Compile now whatever a run will need."""
         self.log_likelihood(self.values())
 
-    def with_tolerance(self, rtol: float) -> "Problem":
-        return Problem(self.sources, self._rows, rtol, self._last_time)
+    def with_precision(self, precision: Precision | None = None, /, **changes: Any) -> "Problem":
+        """The same problem with another precision, or with some parts of its own changed."""
+        if (precision := (precision or self.precision)._replace(**changes)) == self.precision:
+            return self
+        other = copy(self)
+        other.precision, other.experiments = precision, []
+        for experiment in self.experiments:
+            trajectories, reader = experiment.trajectories.with_solver(other._solver), experiment.reader
+            if reader.uses_grid and (precision.fineness, precision.horizon) != (
+                self.precision.fineness,
+                self.precision.horizon,
+            ):
+                reader = reader.on_grid(self.grid(trajectories.start, precision.fineness), precision.horizon)
+            other.experiments.append(Experiment(trajectories, reader))
+        return other
 
     def for_prediction(self, tables: Mapping[str, Any] | None = None) -> "Problem":
         """The same parameters, over all rows: also those missing or held out.
 
         `tables` replaces some data sets' tables; keep the fitted rows in them, and add rows without values.
         """
-        replaced = {f"data.{name}": read_table(table) for name, table in (tables or {}).items()}
+        replaced = {
+            f"data.{name}": table if isinstance(table, Table) else read_table(table)
+            for name, table in (tables or {}).items()
+        }
         return Problem(
-            replace(self.sources, tables={**self.sources.tables, **replaced}), ALL, self.rtol, self._last_time
+            replace(self.sources, tables={**self.sources.tables, **replaced}), ALL, self.precision, self._last_time
         )
 
     def bundle(self) -> dict[str, bytes]:
@@ -195,21 +241,26 @@ class Problem:
         return self.sources.bundle() | {"priors.json": self.priors.to_json().encode()}
 
     @classmethod
-    def from_bundle(cls, files: Mapping[str, bytes], trust_code: bool = False, rtol: float | None = None) -> "Problem":
+    def from_bundle(cls, files: Mapping[str, bytes], trust_code: bool = False) -> "Problem":
         """A store may come from anyone, so code in it runs only with `trust_code`."""
         if (code := json.loads(files["index.json"])["code"]) and not trust_code:
             raise InputError(
                 f"This run holds Python code of its own, for {', '.join(code)}. If you trust where it came from, "
                 "pass --trust-code (in Python, trust_code=True)."
             )
-        return cls(Sources.from_bundle(files), rtol=rtol)
+        return cls(Sources.from_bundle(files))
 
     def differences(self, files: Mapping[str, bytes]) -> list[str]:
         """How this problem's model, data or priors differ from a bundle's."""
         return differences(files, self.bundle())
 
     def __reduce__(self) -> tuple:
-        return Problem, (self.sources, self._rows, self.rtol, self._last_time)
+        return Problem, (self.sources, self._rows, self.precision, self._last_time)
+
+    def __copy__(self) -> "Problem":
+        other = object.__new__(Problem)
+        vars(other).update(vars(self))
+        return other
 
     def _find_last_time(self) -> float:
         at = [f.at for spec in self.scenario.data.values() for f in spec.features if isinstance(f.at, float)]
@@ -223,10 +274,11 @@ class Problem:
         for key, requests in planner.requests.items():
             units, rows = requests.finish()
             on_grid = interpolate or any(feature.needs_grid for feature in requests.features)
-            grid = self.grid(key.protocol.start) if on_grid else np.empty(0)
-            reader = Reader(list(requests.features), rows, sum(len(some.cells) for some in units), grid, interpolate)
+            grid = self.grid(key.protocol.start, self.precision.fineness) if on_grid else np.empty(0)
+            count = sum(len(some.cells) for some in units)
+            reader = Reader(list(requests.features), rows, count, grid, interpolate, self.precision.horizon)
             columns[key] = reader.columns + sum(experiment.width for experiment in experiments)
-            trajectories = self.trajectories(reader.observables, Setup({}, key.protocol), key.population, units)
+            trajectories = self.trajectories(reader.observables, Setup((), key.protocol), key.population, units)
             experiments.append(Experiment(trajectories, reader))
         for dataset in self.datasets.values():
             dataset.locate(columns)
@@ -255,11 +307,30 @@ def load(scenario: Any, data_dir: str | Path | None = None, rtol: float | None =
         data_dir: a folder that is searched first for each data file.
         rtol: a solver tolerance in place of the scenario's.
     """
+    if not isinstance(problem := scenario, Problem):
+        _require_matched_cells(problem := Problem(gather(scenario, data_dir)))
+    return _with_rtol(problem, rtol)
+
+
+def _with_rtol(problem: Problem, rtol: float | None) -> Problem:
     if rtol is not None and not rtol > 0:
         raise InputError(f"rtol is {rtol}. Give a tolerance above zero, such as 1e-6.")
-    if isinstance(scenario, Problem) and rtol is None:
-        return scenario
-    return Problem(gather(scenario, data_dir), rtol=rtol)
+    return problem.with_precision(rtol=rtol or problem.rtol)
+
+
+def _require_matched_cells(problem: Problem) -> None:
+    """A drawn cell is no observed cell, whatever its number."""
+    for name, dataset in problem.datasets.items():
+        if (cells := dataset.spec.population) and not (dataset.spec.average or dataset.measurement.population):
+            read = {
+                target for e in problem.experiments if e.trajectories.population for target in e.trajectories.varied
+            }
+            if drawn := [target for target in problem.populations[cells].drawn if target in read]:
+                raise InputError(
+                    f"{problem.sources.name}, data.{name}: each row is of one cell, but the population '{cells}' draws "
+                    f"{', '.join(drawn)} at random, so its cells are not the ones that were observed. Give each cell's "
+                    "own values in the population's `file`, or set `average = true` for the population's mean."
+                )
 
 
 def build(scenario: Mapping[str, Any] | None = None, /, **tables: Any) -> Problem:
@@ -269,5 +340,6 @@ def build(scenario: Mapping[str, Any] | None = None, /, **tables: Any) -> Proble
 
 def design(scenario: Any, data_dir: str | Path | None = None, rtol: float | None = None) -> Problem:
     """The problem with every row's observation taken as unknown, so that its tables may have none."""
-    rtol = rtol or (scenario.rtol if isinstance(scenario, Problem) else None)
-    return Problem(gather(scenario, data_dir).with_outcome_columns(), DESIGN, rtol)
+    precision = scenario.precision if isinstance(scenario, Problem) else None
+    problem = Problem(gather(scenario, data_dir).with_outcome_columns(), DESIGN, precision)
+    return _with_rtol(problem, rtol).with_precision(check="all")

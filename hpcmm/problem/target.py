@@ -38,7 +38,7 @@ class PosteriorTarget:
             return None
         # Tightening the tolerance would buy the rough target nothing.
         problem, usual = self._problem, self._problem.scenario.simulation.rtol or DEFAULT_RTOL
-        problem = problem if problem.rtol >= usual else problem.with_tolerance(usual)
+        problem = problem.with_precision(rtol=max(problem.rtol, usual))
         pilot = problem.values_at(self.draw_prior(np.random.default_rng(0).random((PILOT_DRAWS, len(self.solved)))))
         emulators = [Emulator(experiment, pilot) for experiment in problem.experiments]
         return RoughTarget(problem, self._pool, emulators) if worthwhile(emulators, self.cells) else None

@@ -6,28 +6,23 @@ w = exp(l_accurate - l). So if the weights are nearly even, solver error has not
 ordinary differential equation models").
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from hpcmm.cluster import Exchange
-from hpcmm.sampler import Target
-from hpcmm.sampler.walk import evaluate
+from hpcmm.problem.precision import TIGHTEST_RTOL
 
 DRAWS = 256
 PREVIEW_DRAWS = 64
 _SAFE_SPREAD = 0.2  # nats; an efficiency of 0.96
-TIGHTEST_RTOL = 1e-11
 _LEAST_EFFICIENCY = 0.8
 _LARGEST_SHIFT = 0.1  # the Monte Carlo error of a mean at the default rule's 100 effective draws
 _MOST_FAILURES = 0.1
-_BATCH = 16
 
 
 @dataclass(frozen=True)
 class Audit:
-    """One audit's record.
+    """What the weights of some draws say.
 
     Attributes:
         failed: draws that the accurate solver could not finish.
@@ -36,9 +31,6 @@ class Audit:
         shift: the largest change that the weights make in a parameter's mean, in standard deviations.
     """
 
-    step: int
-    rtol: float
-    reference_rtol: float
     draws: int
     failed: int
     spread: float
@@ -47,25 +39,25 @@ class Audit:
     passed: bool
 
     @property
-    def next_rtol(self) -> float:
-        """The tolerance to go on with. Each failure costs a run's length, so a large error skips a decade."""
-        return self.rtol / (100 if self.spread > 1 else 10)
+    def tightening(self) -> float:
+        """By how much to divide the tolerance. Each failure costs a run's length, so a large error skips a decade."""
+        return 100 if self.spread > 1 else 10
 
 
-def reference_rtol(rtol: float, factor: float = 1000) -> float:
-    return min(rtol, max(rtol / factor, TIGHTEST_RTOL))
+def is_safe(log_weights: np.ndarray) -> bool:
+    finite = log_weights[np.isfinite(log_weights)]
+    return len(finite) < 2 or finite.std() <= _SAFE_SPREAD
 
 
 def sufficient_rtol(log_weights: np.ndarray, rtol: float) -> float:
     """A tolerance that should pass the audit, taking solver error to be in proportion to it."""
-    finite = log_weights[np.isfinite(log_weights)]
-    if len(finite) < 2 or finite.std() <= _SAFE_SPREAD:
+    if is_safe(log_weights):
         return rtol
-    wanted = rtol * max(_SAFE_SPREAD / (2 * finite.std()), 0.01)
+    wanted = rtol * max(_SAFE_SPREAD / (2 * log_weights[np.isfinite(log_weights)].std()), 0.01)
     return min(rtol, max(float(f"{wanted:.0e}"), 100 * TIGHTEST_RTOL))
 
 
-def weigh(points: np.ndarray, log_weights: np.ndarray, step: int, rtol: float) -> Audit:
+def weigh(points: np.ndarray, log_weights: np.ndarray) -> Audit:
     """Judge (n,) log weights of (n, d) points. NaN marks a draw without an accurate solution."""
     solved = ~np.isnan(log_weights)
     draws, failed = len(solved), int((~solved).sum())
@@ -79,21 +71,4 @@ def weigh(points: np.ndarray, log_weights: np.ndarray, step: int, rtol: float) -
         efficiency = float(1 / (len(weights) * (weights**2).sum()))
         shift = float(np.abs(weights @ scores).max())
     passed = failed <= _MOST_FAILURES * draws and efficiency >= _LEAST_EFFICIENCY and shift <= _LARGEST_SHIFT
-    return Audit(step, rtol, reference_rtol(rtol), draws, failed, spread, efficiency, shift, passed)
-
-
-def rescore(
-    target: Target, points: np.ndarray, exchange: Exchange, interrupted: Callable[[], bool]
-) -> np.ndarray | None:
-    """(n,) log-likelihoods, NaN where a solve fails, shared out among the ranks. None if interrupted."""
-    parts: list[np.ndarray] = []
-    for start in range(0, len(points), _BATCH * exchange.size):
-        scores = np.empty(0)
-        if len(mine := points[start + _BATCH * exchange.rank :][:_BATCH]):
-            log_likelihood, _, status = evaluate(target, mine)
-            scores = np.where(status, np.nan, log_likelihood)
-        gathered = exchange.gather((scores, interrupted()))
-        if any(stop for _, stop in gathered):
-            return None
-        parts += [part for part, _ in gathered]
-    return np.concatenate(parts)
+    return Audit(draws, failed, spread, efficiency, shift, passed)

@@ -42,7 +42,7 @@ def uninformed(problem: Problem, rng: np.random.Generator) -> dict[str, str]:
 
 def _effects(problem: Problem, tried: list[int], rng: np.random.Generator) -> Iterator[np.ndarray]:
     """(parameter, reading) central differences, at each draw where all are defined."""
-    exact, count = problem.with_tolerance(min(_RTOL, problem.rtol)), len(tried)
+    exact, count = problem.with_precision(rtol=min(_RTOL, problem.rtol)), len(tried)
     nudges = _NUDGE * np.eye(len(problem.names))[tried]
     for _ in range(np.clip(_MOST_SOLVES // (2 * count * problem.cells), 1, _MOST_POINTS)):
         centre = rng.uniform(0.25, 0.75, len(problem.names))

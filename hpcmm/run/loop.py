@@ -4,18 +4,19 @@ Wall time decides only where a round is cut, on how many threads it runs, when t
 and none of these changes a draw. Convergence is judged at steps that follow from the scenario and the seed alone.
 """
 
-import logging
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import asdict
 
 import numpy as np
 
 from hpcmm.cluster import StopRequest
+from hpcmm.errors import warn
 from hpcmm.pool import allotted_threads, limit_threads, split
 from hpcmm.problem import Problem
+from hpcmm.problem.precision import Precision
 from hpcmm.run import audit
+from hpcmm.run.auditor import Auditor, InterruptedAuditError
 from hpcmm.run.progress import Listener
 from hpcmm.run.recorder import Recorder
 from hpcmm.run.resources import Resources
@@ -62,8 +63,9 @@ class Loop:
         self._recorder, self._listener, self._signals = recorder, listener, signals
         recalled = (recorder.recall(), recorder.status) if recorder else None
         snapshot, self.status = self._exchange.broadcast(recalled)  # type: ignore[misc]
-        rtol, self._first_rtol = self.status.rtol or problem.rtol, problem.rtol
-        self._problem = problem if rtol == problem.rtol else problem.with_tolerance(rtol)
+        self._problem = problem.with_precision(**self.status.precision)
+        if not snapshot:
+            self._adopt(Auditor(self._problem, self._pool, self._exchange).for_start())
         self._sampler = Sampler(self._problem.target(self._pool), settings, settings.seed)
         if snapshot:
             self._sampler.restore(snapshot)
@@ -114,23 +116,24 @@ class Loop:
         """At a meeting late in warm-up: the chains have arrived, and no draw counts yet."""
         sampler = self._sampler
         step = 3 * sampler.warmup.planned // (4 * sampler.meeting_steps) * sampler.meeting_steps
-        # A resumed run must not tighten twice; repeating a preview that changed nothing is harmless.
-        return 0 < step == sampler.step and self._problem.rtol == self._first_rtol
+        return 0 < step == sampler.step and not self.status.previewed
 
     def _preview_audit(self) -> None:
-        """Choose the tolerance now, since failing the audit at the end would cost a second run."""
-        problem, points = self._problem, self._sampler.archive.latest(audit.PREVIEW_DRAWS)
-        usual, accurate = (
-            audit.rescore(problem.with_tolerance(rtol).target(self._pool), points, self._exchange, bool)
-            for rtol in (problem.rtol, audit.reference_rtol(problem.rtol, 100))
-        )
-        assert usual is not None and accurate is not None
-        if (rtol := audit.sufficient_rtol(accurate - usual, problem.rtol)) < problem.rtol:
-            self._tighten(rtol)
+        """Choose the precision now, since failing the audit at the end would cost a second run."""
+        points, self.status.previewed = self._sampler.archive.latest(audit.PREVIEW_DRAWS), True
+        self._sharpen(Auditor(self._problem, self._pool, self._exchange).preview(points, self._has_failures()))
 
-    def _tighten(self, rtol: float) -> None:
-        self.status.rtol, self._problem = rtol, self._problem.with_tolerance(rtol)
-        self._sampler.retarget(self._problem.target(self._pool))
+    def _has_failures(self) -> bool:
+        return bool(self._sampler.chains.outcomes[:, self._problem.unknown_causes].any())
+
+    def _adopt(self, precision: Precision) -> None:
+        self._problem = self._problem.with_precision(precision)
+        self.status.rtol, self.status.patience, self.status.fineness, self.status.horizon, _ = precision
+
+    def _sharpen(self, precision: Precision) -> None:
+        if precision != self._problem.precision:
+            self._adopt(precision)
+            self._sampler.retarget(self._problem.target(self._pool))
 
     def _is_check_due(self) -> bool:
         sampler = self._sampler
@@ -148,22 +151,21 @@ class Loop:
         problem, sampler, recorder = self._problem, self._sampler, self._recorder
         sample = recorder.sample(audit.DRAWS) if recorder else None
         natural, stored = self._exchange.broadcast(sample)  # type: ignore[misc]
-        points = problem.priors.from_natural(natural)
-        accurate = problem.with_tolerance(audit.reference_rtol(problem.rtol)).target(self._pool)
-        scores = audit.rescore(accurate, points, self._exchange, lambda: bool(self._signals.received))
-        if scores is None:
+        auditor = Auditor(problem, self._pool, self._exchange, lambda: bool(self._signals.received))
+        try:
+            record, precision = auditor.judge(
+                problem.priors.from_natural(natural), stored, sampler.step, self._has_failures()
+            )
+        except InterruptedAuditError:
             return next(name for name in self._exchange.gather(self._signals.received) if name)
-        result = self._exchange.broadcast(audit.weigh(points, scores - stored, sampler.step, problem.rtol))
-        tightened = not result.passed and result.next_rtol > audit.TIGHTEST_RTOL
-        self.status.audits.append(asdict(result) | {"tightened": tightened})
-        if not tightened:
-            return "converged" if result.passed else "audit"
-        self._tighten(result.next_rtol)
+        self.status.audits.append(record)
+        if not record["tightened"]:
+            return "converged" if record["passed"] else "failures" if "cut" in record else "audit"
+        self._sharpen(precision)
         if recorder:
-            logging.getLogger("hpcmm").warning(
-                "Solver error moved the posterior at rtol %g. Going on at %g; earlier draws no longer count.",
-                result.rtol,
-                result.next_rtol,
+            cause = f"Failures ({record['cut_by']}) cut" if "cut" in record else "Numerical error moved"
+            warn(
+                f"{cause} the posterior. Going on with {self.status.describe_precision()}; earlier draws no longer count."
             )
             recorder.discount_draws()
             recorder.checkpoint(sampler)

@@ -11,12 +11,14 @@ class Status:
 
     Attributes:
         converged: the stored draws meet `rule`, and the audit, if it is on, has passed.
-        stopped_by: "converged", "max-steps", "max-time" or a signal's name; None if running or killed.
+        stopped_by: "converged", "max-steps", "max-time", "audit", "failures" or a signal; None if running or killed.
         evaluations: likelihood evaluations, at every temperature.
         seconds: wall time of all the commands that wrote the store.
         failures: rejected evaluations by cause.
         first_draw: the posterior counts from this draw on; earlier ones had too loose a solver.
         rtol: the solver's tolerance for the draws that count.
+        patience, fineness, horizon: their factors on the budget of steps, the grid's points and its length.
+        previewed: whether warm-up has had its look at all those.
         audits: the record of each solver audit, the latest last.
         sampler: the sampler's own counters, such as acceptance and swap rates.
     """
@@ -33,6 +35,20 @@ class Status:
     audits: list[dict[str, Any]] = field(default_factory=list)
     sampler: dict[str, Any] = field(default_factory=dict)
     slurm_job: str | None = None
+    patience: int = 1
+    fineness: int = 1
+    horizon: int = 1
+    previewed: bool = False
+
+    @property
+    def precision(self) -> dict[str, Any]:
+        """What a problem's `with_precision` takes, to score as the draws that count were scored."""
+        found = {"rtol": self.rtol, "patience": self.patience, "fineness": self.fineness, "horizon": self.horizon}
+        return {name: value for name, value in found.items() if value}
+
+    def describe_precision(self) -> str:
+        factors = {"steps": self.patience, "grid points": self.fineness, "time to find landmarks": self.horizon}
+        return ", ".join([f"rtol {self.rtol:g}", *(f"{n} times the {what}" for what, n in factors.items() if n > 1)])
 
     @property
     def audit(self) -> dict[str, Any] | None:

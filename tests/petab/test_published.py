@@ -5,7 +5,6 @@ import yaml
 
 import hpcmm
 
-STATE_TRIGGERED = (16, 23)
 CASES = [(1, case) for case in range(1, 21)] + [(2, case) for case in range(1, 33) if case != 19]
 
 
@@ -13,10 +12,6 @@ CASES = [(1, case) for case in range(1, 21)] + [(2, case) for case in range(1, 3
 def test_suite(outside, version, case):
     folder = outside / "data" / "petab" / f"v{version}.0.0" / "sbml" / f"{case:04}"
     path = folder / f"_{case:04}.yaml"
-    if version == 2 and case in STATE_TRIGGERED:
-        with pytest.raises(hpcmm.InputError, match="a trigger that depends on the state is not supported"):
-            hpcmm.load(path)
-        return
     expected = yaml.safe_load((folder / f"_{case:04}_solution.yaml").read_text())
     found = hpcmm.evaluate(path).iloc[0]
     assert found.log_likelihood == pytest.approx(expected["llh"], abs=expected["tol_llh"])

@@ -15,19 +15,19 @@ POINTS = np.random.default_rng(0).normal(size=(100_000, 2))
 @pytest.mark.parametrize(("moved", "passed"), [(0.0, True), (0.05, True), (0.2, False), (0.7, False)])
 def test_weights_recover_a_known_shift(moved, passed):
     """Weights exp(m x) move a standard normal by m, with an efficiency of exp(-m^2)."""
-    audit = weigh(POINTS, 1000 + moved * POINTS[:, 0], 0, 1e-3)
+    audit = weigh(POINTS, 1000 + moved * POINTS[:, 0])
     assert (audit.shift, audit.efficiency) == pytest.approx((moved, np.exp(-(moved**2))), abs=0.01)
     assert audit.passed == passed
 
 
 def test_a_change_of_width_alone_fails():
-    assert not weigh(POINTS, -(POINTS[:, 0] ** 2), 0, 1e-3).passed
+    assert not weigh(POINTS, -(POINTS[:, 0] ** 2)).passed
 
 
 @pytest.mark.parametrize(("share", "passed"), [(0.01, True), (0.5, False), (1, False)])
 def test_draws_without_an_accurate_solution_cannot_vouch(share, passed):
     log_weights = np.where(np.arange(len(POINTS)) < share * len(POINTS), np.nan, 0)
-    assert weigh(POINTS, log_weights, 0, 1e-3).passed == passed
+    assert weigh(POINTS, log_weights).passed == passed
 
 
 @pytest.fixture
