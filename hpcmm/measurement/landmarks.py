@@ -17,7 +17,7 @@ FLAT = 1e-9  # a range below this share of the values' size is rounding error
 @inlined
 def is_flat(low: Any, high: Any) -> Any:
     """`is_flat.py_func` takes arrays."""
-    return high - low < FLAT * np.maximum(np.abs(low), np.abs(high))
+    return np.abs(high - low) < FLAT * np.maximum(np.abs(low), np.abs(high))
 
 
 @inlined

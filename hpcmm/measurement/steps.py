@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hpcmm.errors import InputError, suggest
+from hpcmm.jit import compiled
 from hpcmm.measurement.landmarks import FLAT, is_flat
 
 Known = np.ndarray | slice
@@ -47,6 +48,19 @@ _STEPS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 }
 
 
+@compiled
+def _without_rounding_error(x: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """As (batch, feature, row), with a feature that is constant but for rounding made exactly so."""
+    found = x.transpose(0, 2, 1).copy()
+    for values in found.reshape(-1, x.shape[1]):
+        low, high = np.inf, -np.inf
+        for row in known:
+            low, high = min(low, values[row]), max(high, values[row])
+        for row in range(len(values) if is_flat(low, high) else 0):
+            values[row] = high if is_flat(min(low, values[row]), max(high, values[row])) else values[row]
+    return found
+
+
 def names_after(steps: Sequence[str], features: Sequence[str], components: int | None, place: str) -> list[str]:
     """Check the steps, and name the features that come out of them."""
     for step in steps:
@@ -58,11 +72,7 @@ def names_after(steps: Sequence[str], features: Sequence[str], components: int |
 
 
 def apply_steps(steps: Sequence[str], x: np.ndarray, known: Known, components: int | None = None) -> np.ndarray:
-    x = np.ascontiguousarray(x.swapaxes(1, 2))
-    low, high = x[:, :, known].min(axis=2, keepdims=True), x[:, :, known].max(axis=2, keepdims=True)
-    if (flat := is_flat.py_func(low, high)).any():
-        # The rounding error of a constant must not be blown up into a signal.
-        x = np.where(flat & (low <= x) & (x <= high), high, x)
+    x = _without_rounding_error(x, np.arange(x.shape[1])[known])
     for step in steps:
         # With rows along contiguous memory, sums round the same way in a batch of any size.
         x = np.ascontiguousarray(x)

@@ -85,16 +85,13 @@ def reachable(name: str, definitions: Mapping[str, Formula]) -> set[str]:
 
 def fold(formula: Formula, leaf: Callable[[Any], Any], node: Callable[..., Any]) -> Any:
     """Combine from the inside out: `leaf` takes a name or a number, and `node` a part and its operands' results."""
-    done: dict[int, Any] = {}
+    return _fold(formula, leaf, node, {}) if isinstance(formula, tuple) else leaf(formula)
 
-    def visit(part: Formula) -> Any:
-        if not isinstance(part, tuple):
-            return leaf(part)
-        if id(part) not in done:
-            done[id(part)] = node(part, *map(visit, part[1:]))
-        return done[id(part)]
 
-    return visit(formula)
+def _fold(part: tuple, leaf: Callable[[Any], Any], node: Callable[..., Any], done: dict[int, Any]) -> Any:
+    if id(part) not in done:
+        done[id(part)] = node(part, *[_fold(x, leaf, node, done) if isinstance(x, tuple) else leaf(x) for x in part[1:]])
+    return done[id(part)]
 
 
 def rewrite(formula: Formula, rule: Callable[[tuple], Formula]) -> Formula:
@@ -117,13 +114,11 @@ def evaluate(formula: Formula, values: Mapping[str, Any]) -> Any:
     if not isinstance(formula, tuple):
         return values[formula] if isinstance(formula, str) else formula
     with np.errstate(all="ignore"):
-        return _evaluate(formula, values)
+        return fold(formula, lambda leaf: values[leaf] if isinstance(leaf, str) else leaf, _operate)
 
 
-def _evaluate(formula: Formula, values: Mapping[str, Any]) -> Any:
-    if isinstance(formula, tuple):
-        return OPERATIONS[formula[0]](*[_evaluate(operand, values) for operand in formula[1:]])
-    return values[formula] if isinstance(formula, str) else formula
+def _operate(part: tuple, *operands: Any) -> Any:
+    return OPERATIONS[part[0]](*operands)
 
 
 def from_json(item: Any) -> Formula:

@@ -5,25 +5,70 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from hpcmm.ode.course import Course
+from hpcmm.ode.course import Batch, Course, Effort, Plan
+from hpcmm.ode.floors import unresolved_cells
+from hpcmm.ode.kernel import Kernels
 from hpcmm.ode.status import Status
 
-# Which cells are checked: those whose errors may have piled up; all, unless the tolerance is tight; or none.
-Check: TypeAlias = Literal["doubtful", "all", "none"]
+# Which cells are solved again: none; those in which a species proved to be in other units than it was taken to be;
+# also those whose errors may have piled up; or all, unless the tolerance is tight.
+Check: TypeAlias = Literal["none", "scales", "doubtful", "all"]
+TIGHTENS = ("doubtful", "all")
 
+_MOST_RESCALINGS = 3
 _AGREEMENT = 0.01  # of a readout's range. The tighter solve, which is kept, is about ten times nearer the truth.
 _TIGHT_RTOL, _TIGHTEST_RTOL = 1e-6, 1e-12
 # Errors may have piled up beyond this many steps at an rtol of 0.001, or this many turns of a readout. An error in
 # an orbit's size changes its period, so that the error in its phase grows with the square of the turns.
-_MANY_STEPS, _MANY_TURNS = 400, 4
+_MANY_STEPS, _MANY_TURNS = 400, 3
 _LEAST_TIMES = 5  # that show a readout's range
 _FLAT = 1e-4  # of a readout's peak: no range counts as less
 
 
-def solve_accurately(course: Course, again: Callable[[np.ndarray, float], Course], check: Check) -> None:
-    """Mend the course in place. `again` solves some of its cells at another tolerance."""
-    if check == "none":
-        return
+def more_steps(rtol: float, tighter: float) -> float:
+    """A fourth-order method needs ten times the steps for four more digits."""
+    return max(1.0, rtol / tighter) ** 0.25
+
+
+def solve_accurately(
+    plan: Plan, kernels: Kernels, effort: Effort, batch: Batch, values: np.ndarray, check: Check
+) -> Course:
+    course = _solve(plan, kernels, effort, batch, values, _MOST_RESCALINGS * (check != "none"))
+
+    def again(cells: np.ndarray, rtol: float) -> Course:
+        budgets = (round(n * more_steps(effort.rtol, rtol)) for n in (effort.budget, effort.settling_budget))
+        other = Effort(rtol, effort.atol * rtol / effort.rtol, effort.share, *budgets)
+        return _solve(plan, kernels, other, batch.only(cells), None, _MOST_RESCALINGS)
+
+    if check in TIGHTENS:
+        _tighten(course, again, check)
+    return course
+
+
+def _solve(
+    plan: Plan, kernels: Kernels, effort: Effort, batch: Batch, values: np.ndarray | None, rescalings: int
+) -> Course:
+    """At one tolerance. Cells are solved again if a rate was NaN, or if a species' scale proved wrong."""
+
+    def attempt(batch: Batch, values: np.ndarray | None, peaks: np.ndarray | None) -> Course:
+        course = Course(plan, kernels.plain, effort, batch, values, peaks)
+        if np.count_nonzero(status := course.cells.status):
+            some = np.flatnonzero(status == Status.NOT_FINITE)
+            if len(some) and (kernel := kernels.with_limits):
+                course.take(
+                    some, Course(plan, kernel, effort, batch.only(some), None, peaks if peaks is None else peaks[some])
+                )
+        return course
+
+    cells = (course := attempt(batch, values, None)).cells
+    for _ in range(rescalings):
+        if not len(some := unresolved_cells(cells.peaks, cells.scales, cells.noise, effort.share)):
+            break
+        course.take(some, attempt(batch.only(some), None, cells.peaks[some]))
+    return course
+
+
+def _tighten(course: Course, again: Callable[[np.ndarray, float], Course], check: Check) -> None:
     cells, rtol = course.cells, course.effort.rtol
     solved, looseness = cells.status == Status.OK, min(rtol / 1e-3, 1)
     doubtful = solved & ((cells.steps * looseness > _MANY_STEPS) | (cells.turns**2 * looseness >= _MANY_TURNS**2))

@@ -8,9 +8,9 @@ import numpy as np
 
 from hpcmm.network.formula import TIME, evaluate, names_in
 from hpcmm.ode import layout
+from hpcmm.ode.floors import raise_scales
 from hpcmm.ode.kernel import Kernel
 from hpcmm.ode.lanes import Cells, integrate
-from hpcmm.ode.limits import may_need_limits, with_limits
 from hpcmm.ode.status import Status
 from hpcmm.ode.stops import Stops
 from hpcmm.ode.switches import SAME_TIME, just_after
@@ -29,7 +29,7 @@ Equilibration: TypeAlias = bool | Literal["with time"]
 
 
 class Effort(NamedTuple):
-    """`share` is of a species' scale, and adds to `atol`. The budgets are of steps between two stops."""
+    """`rtol` holds down to `share` of a species' scale. The budgets are of steps between two stops."""
 
     rtol: float
     atol: float
@@ -59,11 +59,22 @@ class Plan:
         return bool(targets & names_in(("+", *reduction.outputs)))
 
 
-class Course:
-    """Follows cells from their `parameters` and `state`, which stay as they are, and fills `values`.
+class Batch(NamedTuple):
+    """`parameters` and `state` are (cell, any), at the time `start`."""
 
-    Attributes:
-        values: (cell, output, time).
+    times: np.ndarray
+    start: float
+    parameters: np.ndarray
+    state: np.ndarray
+
+    def only(self, cells: np.ndarray | slice) -> "Batch":
+        return Batch(self.times, self.start, self.parameters[cells], self.state[cells])
+
+
+class Course:
+    """Follows a batch, which stays as it is, and fills `values` (cell, output, time).
+
+    `peaks` are those of an earlier attempt, from which the species take their scales.
     """
 
     def __init__(
@@ -71,17 +82,16 @@ class Course:
         plan: Plan,
         kernel: Kernel,
         effort: Effort,
-        times: np.ndarray,
-        start: float,
-        parameters: np.ndarray,
-        state: np.ndarray,
+        batch: Batch,
         values: np.ndarray | None = None,
+        peaks: np.ndarray | None = None,
     ) -> None:
+        times, start, parameters, state = batch
         self.plan, self.kernel, self.effort, self.times, self.start = plan, kernel, effort, times, start
         reduction, count = plan.reduction, len(state)
         values = np.empty((count, len(reduction.outputs), len(times))) if values is None else values
         system = reduction.system
-        amounts, (status, steps, turns) = np.zeros((3, count, len(system.species))), np.zeros((3, count), np.int64)
+        amounts, counts = np.zeros((4, count, len(system.species))), np.zeros((3, count), np.int64)
         amounts[0, :, : state.shape[1]] = state
         if reduction.has_stops:
             parameters = np.hstack([parameters, np.zeros((count, len(system.parameters) - parameters.shape[1]))])
@@ -89,7 +99,9 @@ class Course:
         if not reduction.outputs_are_readouts:
             readouts = np.zeros((count, len(system.readouts), len(times)))
         crossed = np.zeros((count, len(system.watches)))
-        self.cells = Cells(parameters, amounts[0], amounts[1], amounts[2], readouts, crossed, status, steps, turns)
+        self.cells = Cells._make((parameters, *amounts, readouts, crossed, *counts))
+        for earlier, scales in zip(() if peaks is None else peaks, self.cells.scales, strict=False):
+            raise_scales(earlier, scales, False)
         self._stops = Stops(reduction, self.cells) if reduction.has_stops else None
         self._recorded = np.zeros(count, np.intp)  # how many of each cell's outputs are final
 
@@ -104,7 +116,7 @@ class Course:
             self._settle(np.full(count, last), clock=1.0, timed=True)
             readouts[:, :, -1] = self.sums(self.cells.state)
         self._record(len(times))
-        if np.count_nonzero(status):
+        if np.count_nonzero(status := self.cells.status):
             values[status != Status.OK] = np.nan
 
     def take(self, cells: np.ndarray, other: "Course") -> None:
@@ -122,7 +134,9 @@ class Course:
 
     def unresolved(self) -> np.ndarray:
         """(cell, species) amounts too small to be told from error."""
-        return _NEGLIGIBLE_PEAK * self.cells.peaks + _UNRESOLVED_FLOORS * self.cells.floors
+        cells, effort = self.cells, self.effort
+        floors = effort.atol + effort.rtol * effort.share * cells.scales + cells.noise
+        return _NEGLIGIBLE_PEAK * cells.peaks + _UNRESOLVED_FLOORS * floors
 
     def _follow(
         self,
@@ -137,36 +151,37 @@ class Course:
         With `clock` 0, the model's time stays at the start. `timed` says whether timed events happen.
         """
         stops, cells = self._stops, self.cells
-        if stops is None:
+        if stops is None or not (clock or stops.depend_on_state):
             self._advance(self._stretches(now, end, clock), times, clock)
             return False
-        now, ahead = np.broadcast_to(now, cells.status.shape), np.zeros(len(cells.status), bool)
+        ahead, beyond = np.zeros(len(cells.status), bool), just_after(end)
+        now = now + np.zeros(len(ahead))
         for _ in range(MAX_STOPS):
             time = now if clock else now * 0 + self.start
             if self.plan.events_change_outputs and len(times):
                 self._record(np.where(np.isnan(now), 0, times.searchsorted(now - SAME_TIME * np.abs(now))))
-            stops.arrive(now, time, clock, np.where(end > now, end - now, 1.0), timed)
+            stops.arrive(now, time, clock, end, timed)
             stop = stops.next_after(now, clock, timed)
             # A stop at the very end still counts: its event shows in the last output.
-            final = stop > just_after(end)
+            final = stop > beyond
             ahead, stop = ahead | (final & (stop < np.inf)), np.where(final, np.maximum(now, end), stop)
             self._advance(stretches := self._stretches(now, stop, clock), times, clock)
-            rooted = cells.crossed.any(axis=1)
-            cells.turns[:] += rooted
-            stop = np.where(rooted, stretches[:, 1] if clock else now + (stretches[:, 1] - time), stop)
-            now = np.where((final & ~rooted) | np.isnan(now) | (cells.status != Status.OK), np.nan, stop)
+            if cells.crossed.size:
+                rooted = cells.crossed.any(axis=1)
+                cells.turns[:] += rooted
+                stop = np.where(rooted, stretches[:, 1] if clock else now + (stretches[:, 1] - time), stop)
+                final = final & ~rooted
+            now = np.where(final | np.isnan(now) | (cells.status != 0), np.nan, stop)
             if np.isnan(now).all():
-                break
+                return ahead
         cells.status[~np.isnan(now)] = Status.TOO_MANY_SWITCHES
         return ahead
 
     def _stretches(self, now: Any, stop: Any, clock: float) -> np.ndarray:
-        held = now * 0 + self.start
-        return (
-            np.array([now, stop, (now + stop) / 2] if clock else [held, held + (stop - now), held])
-            .T.reshape(-1, 3)
-            .copy()
-        )
+        stretches = np.empty((np.size(now), 3))
+        stretches[:, 0], stretches[:, 1] = (now, stop) if clock else (now * 0 + self.start, self.start + (stop - now))
+        stretches[:, 2] = (now + stop) / 2 if clock else self.start
+        return stretches
 
     def _advance(self, stretches: np.ndarray, times: np.ndarray, clock: float) -> None:
         kernel, effort = self.kernel, self.effort
@@ -211,7 +226,6 @@ class Course:
         known |= {readout_name(i): cells.readouts[:, i, shown] for i in range(cells.readouts.shape[1])}
         known[TIME] = self.times[shown]
         for index, formula in enumerate(reduction.outputs):
-            value = evaluate(formula, known)
-            if np.isnan(value).any() and may_need_limits(formula):
-                value = evaluate(with_limits(formula), known)
+            if np.isnan(value := evaluate(formula, known)).any():
+                value = evaluate(reduction.outputs_with_limits[index], known)
             np.copyto(self.values[:, index, shown], value, where=where)

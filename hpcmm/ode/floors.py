@@ -1,4 +1,8 @@
-"""Each species' absolute tolerance, from its own amounts and its own rounding errors, whatever its units."""
+"""Each species' absolute tolerance, from its own amounts and its own rounding errors, whatever its units.
+
+A species that starts at zero has no scale yet, and borrows one. If it then stays too near its floor, it is in other
+units, and the cell is solved again with the scale that has shown.
+"""
 
 import numpy as np
 
@@ -11,37 +15,39 @@ from hpcmm.ode.layout import Layout
 _WIDEST_RATIO = 1e6
 _RESOLVED = 1e4  # floors in the tolerance at a species' peak, at least
 _ROUNDING = 64 * np.finfo(float).eps
-_TINY = 1e-300
 
 
 @compiled
-def set_floors(peaks: np.ndarray, atol: float, share: float, floors: np.ndarray) -> None:
-    """A species that has had no amount yet borrows the least of the others' peaks."""
+def raise_scales(peaks: np.ndarray, scales: np.ndarray, borrow: bool) -> None:
+    """Let one cell's scales follow its peaks. With `borrow`, a species without either takes the least peak's."""
     largest, least = 0.0, np.inf
     for peak in peaks:
         if peak > 0:
             largest, least = max(largest, peak), min(least, peak)
     for index, peak in enumerate(peaks):
-        scale = min(largest, _WIDEST_RATIO * (peak if peak > 0 else least)) if largest else 1.0
-        floors[index] = atol + share * scale + _TINY
+        scales[index] = max(scales[index], min(largest, _WIDEST_RATIO * peak))
+        if borrow and scales[index] == 0:
+            scales[index] = min(largest, _WIDEST_RATIO * least) if largest else 1.0
 
 
 @compiled
-def is_resolved(work: np.ndarray, at: Layout, lane: int, floors: np.ndarray) -> bool:
-    """Whether each species that had an amount rose well clear of its floor. If not, it borrowed from other units."""
-    for index, floor in enumerate(floors):
-        if 0 < work[at.peaks + index, lane] * work[layout.RTOL, lane] < _RESOLVED * floor:
-            return False
-    return True
+def unresolved_cells(peaks: np.ndarray, scales: np.ndarray, noise: np.ndarray, share: float) -> np.ndarray:
+    """The cells with a species that is more than noise, but never rose well clear of `share` of its scale."""
+    found = np.zeros(len(peaks), np.bool_)
+    for cell in range(len(peaks)):
+        for index in range(peaks.shape[1]):
+            found[cell] |= _RESOLVED * noise[cell, index] < peaks[cell, index] < _RESOLVED * share * scales[cell, index]
+    return np.flatnonzero(found)
 
 
 @compiled
-def allow_for_noise(work: np.ndarray, at: Layout, lane: int, floors: np.ndarray) -> bool:
+def allow_for_noise(work: np.ndarray, at: Layout, lane: int, floors: np.ndarray, noise: np.ndarray) -> bool:
     """After the `noise` routine, raise the floors that rounding errors would reach. Gives whether there are any."""
     noisy = False
     for index, floor in enumerate(floors):
-        noise = _ROUNDING * abs(work[at.scratch + index, lane])
-        matters = floor + work[layout.RTOL, lane] * abs(work[at.state + index, lane]) < noise < np.inf
-        work[at.floors + index, lane] = floor + noise if matters else floor
-        noisy |= matters
+        error = _ROUNDING * abs(work[at.scratch + index, lane])
+        if not floor + work[layout.RTOL, lane] * abs(work[at.state + index, lane]) < error < np.inf:
+            error = 0.0
+        work[at.floors + index, lane], noise[index] = floor + error, max(noise[index], error)
+        noisy |= error > 0
     return noisy

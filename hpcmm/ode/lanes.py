@@ -10,14 +10,14 @@ import numpy as np
 
 from hpcmm.jit import compiled
 from hpcmm.ode import layout, roots
-from hpcmm.ode.floors import allow_for_noise, is_resolved, set_floors
+from hpcmm.ode.floors import allow_for_noise, raise_scales
 from hpcmm.ode.layout import HEAD, LANES, READOUT_SLOTS, Layout, call
 from hpcmm.ode.status import Status
 from hpcmm.ode.switches import SAME_TIME
 
 _FIRST_STEP = 1e-6  # as a share of the span
-_MOST_REJECTIONS = 80  # in a row, by which the step has shrunk to nothing
-_MOST_ATTEMPTS = 3
+_MANY_REJECTIONS, _MOST_REJECTIONS = 10, 80  # in a row; by the last, the step has shrunk to nothing
+_TINY = 1e-300
 # Rounding errors are estimated after this many tries and then ever more rarely, or often while they matter.
 _FIRST_LOOK, _NOISY_LOOK = 256, 4
 _ALIGNMENT = 8 * LANES
@@ -30,7 +30,8 @@ class Cells(NamedTuple):
     parameters: np.ndarray
     state: np.ndarray
     peaks: np.ndarray  # each species' largest size
-    floors: np.ndarray  # each species' last absolute tolerance
+    scales: np.ndarray  # of which its absolute tolerance is a share; 0 until it is known
+    noise: np.ndarray  # its largest rounding error that mattered
     readouts: np.ndarray  # (cell, readout, time)
     crossed: np.ndarray  # (cell, watch) -1 or 1 if the stretch ended at its lower or upper bound, and else 0
     status: np.ndarray
@@ -57,7 +58,7 @@ def integrate(
 
     Args:
         positive: the slots that must not start below zero, if the species among them are to stay so.
-        tolerances: rtol, atol, and the share of a species' scale that is added to atol.
+        tolerances: rtol, atol, and the share of a species' scale below which rtol no longer holds.
         stretches: (cells or 1, 3) start, end and phase. A cell whose start is NaN is passed over. One that crosses
             a watched bound stops there, and that time becomes its end.
     """
@@ -72,36 +73,35 @@ def integrate(
     addresses, readouts, status = (work.ctypes.data, table.ctypes.data), cells.readouts, cells.status
     watching = at.end > at.margins
 
-    counters = np.zeros((10, LANES), np.int64)
-    held, outputs, last_outputs, tries, rejections = counters[0], counters[1], counters[2], counters[3], counters[4]
-    attempts, looks, noisy, accepted, asked = counters[5], counters[6], counters[7], counters[8], counters[9]
+    counters = np.zeros((8, LANES), np.int64)
+    held, outputs, last_outputs, tries = counters[0], counters[1], counters[2], counters[3]
+    rejections, looks, accepted, asked = counters[4], counters[5], counters[6], counters[7]
     held[:] = _IDLE
     due = np.zeros(LANES)  # the elapsed time at which a lane next needs attention
     samples, cuts = np.zeros((roots.SAMPLES + 1, at.end - at.margins, LANES)), np.full(LANES, roots.UNCROSSED)
     floors = np.empty((LANES, cells.state.shape[1]))  # without the allowance for rounding
-    waiting, busy, fresh = 0, 0, False
+    waiting, busy, changed = 0, 0, False
     while True:
         if busy < LANES and waiting < len(status):
             for lane in range(LANES):
                 while held[lane] == _IDLE and waiting < len(status):
                     cell, waiting = waiting, waiting + 1
-                    if status[cell] == Status.OK.value and not np.isnan(stretches[cell % len(stretches), 0]):
-                        held[lane], attempts[lane], tries[lane], busy, fresh = cell, 0, 0, busy + 1, True
-        if busy == 0:
-            return
-        if fresh:
-            for lane in range(LANES):
-                cell = held[lane]
-                if cell != _IDLE and tries[lane] == 0:
                     start, end, phase = stretches[cell % len(stretches)]
-                    _load(
-                        work, at, lane, cells, cell, positive, (start, end, phase), attempts[lane], tolerances, floors
-                    )
+                    if status[cell] != Status.OK.value or np.isnan(start):
+                        continue
+                    _load(work, at, lane, cells, cell, positive, (start, end, phase))
+                    for index in range(floors.shape[1]):
+                        floors[lane, index] = atol + rtol * share * cells.scales[cell, index] + _TINY
+                        work[at.floors + index, lane] = floors[lane, index]
                     outputs[lane] = np.searchsorted(times, start - SAME_TIME * abs(start))
                     last_outputs[lane] = np.searchsorted(times, end + SAME_TIME * abs(end), side="right")
-                    due[lane], rejections[lane], accepted[lane], noisy[lane], looks[lane] = 0.0, 0, 0, 0, _FIRST_LOOK
+                    due[lane], tries[lane], rejections[lane], accepted[lane], looks[lane] = 0.0, 0, 0, 0, _FIRST_LOOK
+                    held[lane], busy, changed = cell, busy + 1, True
+        if busy == 0:
+            return
+        if changed:
             call(routines[layout.SETUP], *addresses)
-            fresh = False
+            changed = False
         call(routines[layout.TRY_STEP], *addresses)
         if watching:
             for lane in range(LANES):
@@ -140,11 +140,13 @@ def integrate(
             if cut <= 1:
                 _go_back(routines[layout.LAND], table, work, at, lane, max(cut, 0.0), reached)
             if reached < span and not 0 < cut <= 1:
-                if tries[lane] >= looks[lane] or rejections[lane] == _MOST_REJECTIONS // 8:
+                if tries[lane] >= looks[lane] or rejections[lane] == _MANY_REJECTIONS:
                     call(routines[layout.NOISE], *addresses)
-                    is_noisy = allow_for_noise(work, at, lane, floors[lane])
-                    looks[lane], fresh = tries[lane] + (_NOISY_LOOK if is_noisy else tries[lane]), True
-                    noisy[lane] |= is_noisy
+                    is_noisy = allow_for_noise(work, at, lane, floors[lane], cells.noise[cell])
+                    looks[lane], changed = tries[lane] + (_NOISY_LOOK if is_noisy else tries[lane]), True
+                if rejections[lane] > 2 * _MANY_REJECTIONS:
+                    # What grows from nothing as a power of time has the same relative error at any step.
+                    work[layout.STEP, lane] *= 0.01
                 if rejections[lane] > _MOST_REJECTIONS or reached + work[layout.STEP, lane] == reached:
                     finite = np.isfinite(work[layout.ERROR, lane])
                     status[cell] = Status.STEP_UNDERFLOW.value if finite else Status.NOT_FINITE.value
@@ -153,13 +155,6 @@ def integrate(
                 else:
                     continue
             cells.steps[cell] += tries[lane]
-            attempts[lane] += 1
-            for index in range(cells.state.shape[1]):
-                work[at.peaks + index, lane] = max(work[at.peaks + index, lane], abs(work[at.state + index, lane]))
-            may_repeat = share and attempts[lane] < _MOST_ATTEMPTS and not noisy[lane] and tries[lane] < budget
-            if may_repeat and not is_resolved(work, at, lane, floors[lane]):
-                status[cell], tries[lane], fresh = Status.OK.value, 0, True
-                continue
             _unload(work, at, lane, cells, cell, positive, cut <= 1)
             if reached < span and watching:
                 stretches[cell, 1] = work[layout.START, lane] + reached
@@ -168,18 +163,8 @@ def integrate(
 
 @compiled
 def _load(
-    work: np.ndarray,
-    at: Layout,
-    lane: int,
-    cells: Cells,
-    cell: int,
-    positive: np.ndarray,
-    stretch: tuple[float, float, float],
-    attempt: int,
-    tolerances: tuple[float, float, float],
-    floors: np.ndarray,
+    work: np.ndarray, at: Layout, lane: int, cells: Cells, cell: int, positive: np.ndarray, stretch: tuple[float, ...]
 ) -> None:
-    """Begin a stretch. A further attempt at it takes its floors from the peaks of the last."""
     start, end, phase = stretch
     work[layout.START, lane], work[layout.SPAN, lane], work[layout.PHASE, lane] = start, end - start, phase
     work[layout.STEP, lane] = _FIRST_STEP * (end - start)
@@ -188,12 +173,9 @@ def _load(
     for index in range(cells.parameters.shape[1]):
         work[HEAD + index, lane] = cells.parameters[cell, index]
     for index in range(cells.state.shape[1]):
-        peak = max(cells.peaks[cell, index], abs(cells.state[cell, index]))
-        floors[lane, index] = work[at.peaks + index, lane] if attempt else peak
-        work[at.state + index, lane], work[at.peaks + index, lane] = cells.state[cell, index], peak
-    set_floors(floors[lane], tolerances[1], tolerances[2], floors[lane])
-    for index in range(cells.state.shape[1]):
-        work[at.floors + index, lane] = floors[lane, index]
+        cells.peaks[cell, index] = max(cells.peaks[cell, index], abs(cells.state[cell, index]))
+        work[at.state + index, lane], work[at.peaks + index, lane] = cells.state[cell, index], cells.peaks[cell, index]
+    raise_scales(cells.peaks[cell], cells.scales[cell], True)
     for slot in positive:
         if work[slot, lane] < 0:
             work[layout.LOWEST, lane] = -np.inf
@@ -207,8 +189,8 @@ def _unload(work: np.ndarray, at: Layout, lane: int, cells: Cells, cell: int, po
         if work[slot, lane] < work[layout.LOWEST, lane]:
             work[slot, lane] = 0.0
     for index in range(cells.state.shape[1]):
-        cells.state[cell, index], cells.peaks[cell, index] = work[at.state + index, lane], work[at.peaks + index, lane]
-        cells.floors[cell, index] = work[at.floors + index, lane]
+        cells.state[cell, index] = work[at.state + index, lane]
+        cells.peaks[cell, index] = max(work[at.peaks + index, lane], abs(cells.state[cell, index]))
         if cells.status[cell] == Status.OK.value and not np.isfinite(cells.state[cell, index]):
             cells.status[cell] = Status.NOT_FINITE.value
     for watch in range(cells.crossed.shape[1]):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hpcmm.jit import compiled
+from hpcmm.jit import compiled, inlined
 from hpcmm.ode import layout
 from hpcmm.ode.layout import LANES, Layout, call
 
@@ -61,19 +61,27 @@ def find_roots(
 
 @compiled
 def _first_crossed(samples: np.ndarray, lane: int, may_shorten: bool) -> float:
+    first = UNCROSSED
+    for margin in range(samples.shape[1]):
+        values = samples[:SAMPLES, margin, lane]
+        if may_shorten and _is_unclear(values):
+            return UNCLEAR
+        for sample in range(1, SAMPLES):
+            if values[sample] < 0:
+                first = min(first, sample / (SAMPLES - 1))
+    return first
+
+
+@inlined
+def _is_unclear(values: np.ndarray) -> bool:
+    """Whether a margin may dip below zero between its samples, as far as their differences tell."""
+    low, high, wobble, last_bend, dips = values[0], values[0], 0.0, 0.0, False
     for sample in range(1, SAMPLES):
-        crossed, middle = False, min(sample, SAMPLES - 2)
-        for margin in range(samples.shape[1]):
-            before, after = samples[sample - 1, margin, lane], samples[sample, margin, lane]
-            bend = (
-                samples[middle - 1, margin, lane]
-                - 2 * samples[middle, margin, lane]
-                + samples[middle + 1, margin, lane]
-            )
-            # Four times what a parabola through the samples would need to turn, and eight times how far it dips.
-            if may_shorten and 2 * abs(bend) > abs(after - before) and min(before, after) < abs(bend):
-                return UNCLEAR
-            crossed |= after < 0
-        if crossed:
-            return sample / (SAMPLES - 1)
-    return UNCROSSED
+        before, after, middle = values[sample - 1], values[sample], min(sample, SAMPLES - 2)
+        bend = values[middle - 1] - 2 * values[middle] + values[middle + 1]
+        # Four times what a parabola through the samples would need to turn, and eight times how far it dips.
+        dips |= 2 * abs(bend) > abs(after - before) and 0 <= min(before, after) < abs(bend)
+        low, high = min(low, after), max(high, after)
+        wobble, last_bend = max(wobble, abs(bend - last_bend) if sample > 1 else 0.0), bend
+    # Samples that are too far apart to follow a wave could soon fall in step with it.
+    return dips or (4 * wobble > high - low and 20 * wobble > low)

@@ -9,6 +9,7 @@ from hpcmm.network.formula import Formula, fold, names_in, walk
 
 # What a value can be, as flags.
 _ZERO, _POSITIVE, _NEGATIVE, _EITHER = range(4)
+_ENDLESS = _POSITIVE | 4  # a positive number over zero
 
 Reactions: TypeAlias = Iterable[tuple[Formula, Mapping[str, float]]]
 
@@ -47,17 +48,27 @@ def _sign(formula: Formula, positive: Collection[str] = (), zero: str = "") -> i
         return _POSITIVE * (leaf > 0) + _NEGATIVE * (leaf < 0)
 
     def of_part(part: tuple, *signs: int) -> int:
+        if part[0] not in ("+", "/", "^"):
+            signs = tuple(sign & _EITHER for sign in signs)
         first, last = signs[0], signs[-1]
         match part[0]:
             case "+":
-                return reduce(int.__or__, signs)
+                return (
+                    _EITHER
+                    if any(sign & _NEGATIVE for sign in signs) and _ENDLESS in signs
+                    else reduce(int.__or__, signs)
+                )
             case "*":
                 return reduce(_times, signs)
             case "/":
-                return _times(first, last or _POSITIVE)
+                if (first, last) == (_POSITIVE, _ZERO):
+                    return _ENDLESS
+                return _ZERO if last == _ENDLESS != first else _times(first, last & _EITHER or _POSITIVE)
+            case "^" if first in (_ZERO, _ENDLESS) and last == _POSITIVE:
+                return first
             case "^":
                 is_even = isinstance(part[2], float) and part[2] % 2 == 0
-                return _ZERO if (first, last) == (_ZERO, _POSITIVE) else (first & ~(is_even * _NEGATIVE)) | _POSITIVE
+                return _EITHER if first & _NEGATIVE and not is_even else _POSITIVE
             case "min":
                 return (first & last & _POSITIVE) | ((first | last) & _NEGATIVE)
             case "max":

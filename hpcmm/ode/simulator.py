@@ -11,12 +11,11 @@ from numpy.typing import ArrayLike
 from hpcmm.errors import InputError, suggest
 from hpcmm.network import Event, Formula, Network, load_network, parse, require_no_protocol
 from hpcmm.network.formula import names_in
-from hpcmm.ode.accuracy import Check, solve_accurately
-from hpcmm.ode.course import Course, Effort, Equilibration, Plan
+from hpcmm.ode.accuracy import TIGHTENS, Check, more_steps, solve_accurately
+from hpcmm.ode.course import Batch, Effort, Equilibration, Plan
 from hpcmm.ode.kernel import Kernel, Kernels
 from hpcmm.ode.layout import LANES
 from hpcmm.ode.start import Start
-from hpcmm.ode.status import Status
 from hpcmm.ode.system import reduce_network
 from hpcmm.pool import in_blocks
 
@@ -99,10 +98,10 @@ class Simulator:
             raise InputError(f"rtol is {rtol} and atol {atol}. Give rtol from 1e-13 to 0.1, and atol from 0.")
         if check not in get_args(Check):
             raise InputError(f"check is {check!r}. {suggest(str(check), get_args(Check))}")
-        self._rtol, self._atol, self._check = float(rtol), atol, check
-        # A fourth-order method needs ten times the steps for four more digits.
-        steps = patience * (max_steps or _DEFAULT_STEPS * max(1, DEFAULT_RTOL / rtol) ** 0.25)
-        self._budgets = steps * (1 if max_steps or check == "none" else _CHECKED_PATIENCE), steps
+        steps = round(patience * (max_steps or _DEFAULT_STEPS * more_steps(DEFAULT_RTOL, rtol)))
+        budget = steps * (_CHECKED_PATIENCE if check in TIGHTENS and not max_steps else 1)
+        self._effort = Effort(float(rtol), float(atol or 0), _SMALLEST_SHARE * (atol is None), budget, steps)
+        self._check = check
 
     def with_options(self, **options: Any) -> "Simulator":
         """A copy with another `rtol`, `atol`, `max_steps`, `check` and `patience`, all of which must be given."""
@@ -151,39 +150,17 @@ class Simulator:
             self._starts[given] = Start(self.network, self.species, self.parameters, given)
         state = self._starts[given].state(matrix, amounts, start)
 
+        batch = Batch(times, start, matrix, state)
+
         def follow(first: int, last: int) -> None:
             block = slice(first, last)
-            course = self._follow(times, start, matrix[block], state[block], self._rtol, values[block])
-
-            def again(some: np.ndarray, rtol: float) -> Course:
-                return self._follow(times, start, matrix[block][some], state[block][some], rtol)
-
-            solve_accurately(course, again, self._check)
+            course = solve_accurately(
+                self._plan, self._kernels, self._effort, batch.only(block), values[block], self._check
+            )
             status[block], steps[block] = course.cells.status, course.cells.steps
 
         in_blocks(follow, cells, _LEAST_CELLS_FOR_A_THREAD, _BLOCK_CELLS)
         return Result(values, status, steps, times, self.observables)
-
-    def _follow(
-        self,
-        times: np.ndarray,
-        start: float,
-        matrix: np.ndarray,
-        state: np.ndarray,
-        rtol: float,
-        values: np.ndarray | None = None,
-    ) -> Course:
-        tighter, more = rtol / self._rtol, max(1.0, self._rtol / rtol) ** 0.25
-        floors = (0.0, rtol * _SMALLEST_SHARE) if self._atol is None else (self._atol * tighter, 0.0)
-        effort = Effort(rtol, *floors, *(round(budget * more) for budget in self._budgets))
-        course = Course(self._plan, self.kernel, effort, times, start, matrix, state, values)
-        if np.count_nonzero(status := course.cells.status):
-            undefined = np.flatnonzero((status == Status.NOT_FINITE) | (status == Status.STEP_UNDERFLOW))
-            if len(undefined) and (kernel := self._kernels.with_limits):
-                course.take(
-                    undefined, Course(self._plan, kernel, effort, times, start, matrix[undefined], state[undefined])
-                )
-        return course
 
 
 def checked_times(given: ArrayLike, start: float | None) -> tuple[np.ndarray, float]:

@@ -24,10 +24,6 @@ def just_after(time: Any) -> Any:
     return time + SAME_TIME * np.abs(time) + 1e-100
 
 
-def is_same_time(first: Any, second: Any) -> Any:
-    return (first <= just_after(second)) & (second <= just_after(first))
-
-
 @dataclass(frozen=True)
 class Watch:
     """The parameter `side` holds the sign of `argument`; or its floor, if the switch `counts`."""
@@ -65,11 +61,10 @@ class Switches:
         """The formula with each of its switches held."""
         return rewrite(formula, self._frozen)
 
-    def next_after(self, now: np.ndarray, known: Mapping[str, Any]) -> np.ndarray:
+    def next_after(self, after: np.ndarray, known: Mapping[str, Any]) -> Any:
         """Each cell's next switch in time, or infinity."""
-        after = just_after(now)
-        soonest = np.full(now.shape, np.inf)
-        values = {**known, PHASE: after, TIME: 0.0}
+        soonest: Any = np.inf
+        values = {**known, PHASE: after, TIME: 0.0} if self._timed else {}
         for (argument, counts), rate in self._timed.items():
             offset, slope = evaluate(argument, values), evaluate(rate, values)
             with np.errstate(all="ignore"):

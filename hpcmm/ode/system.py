@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from hpcmm.network import Formula, Network
 from hpcmm.network.formula import TIME, evaluate, first_defined, names_in, negative, rewrite, substitute, total, walk
 from hpcmm.network.model import Event, TriggeredEvent
 from hpcmm.ode.layout import Layout
+from hpcmm.ode.limits import with_limits
 from hpcmm.ode.signs import kept_positive, never_negative
 from hpcmm.ode.sliding import Slide, with_sliding
 from hpcmm.ode.switches import Switches
@@ -64,6 +65,10 @@ class Reduction:
     @cached_property
     def has_stops(self) -> bool:
         return bool(self.switches or self.timed_events or self.triggered_events)
+
+    @cached_property
+    def outputs_with_limits(self) -> list[Formula]:
+        return [with_limits(formula) for formula in self.outputs]
 
     @cached_property
     def outputs_are_readouts(self) -> bool:
@@ -158,20 +163,27 @@ def _over_readouts(outputs: Sequence[Formula], index: dict[str, int]) -> tuple[l
     """The solver interpolates only sums of species; whatever else an output does is applied afterwards."""
     readouts: dict[Weights, int] = {}
 
+    @cache  # so that equal parts become one
     def convert(formula: Formula) -> Formula:
         if not names_in(formula) & index.keys():
             return formula
         if (weights := _linear_weights(formula, index)) is not None and min(weights.values()) > 0:
             return readout_name(readouts.setdefault(tuple(sorted(weights.items())), len(readouts)))
         assert isinstance(formula, tuple)
-        operation, *operands = formula[0], *map(convert, formula[1:])
-        if operation == "+" and any(isinstance(part, float) and part < 0 for part in walk(formula)):
-            # What is left of terms that cancel is rounding error, and must not pass for a signal.
-            size = total([("abs", term) for term in operands])
-            return ("if", ("<", ("abs", total(operands)), ("*", _CANCELLED, size)), 0.0, total(operands))
-        return (operation, *operands)
+        converted = (formula[0], *map(convert, formula[1:]))
+        if formula[0] != "+" or not any(map(_is_subtracted, formula[1:])):
+            return converted
+        # What is left of terms that cancel is rounding error, and must not pass for a signal.
+        size = total([("abs", term) for term in converted[1:]])
+        return ("if", ("<", ("abs", converted), ("*", _CANCELLED, size)), 0.0, converted)
 
     return [convert(output) for output in outputs], tuple(readouts)
+
+
+def _is_subtracted(term: Formula) -> bool:
+    if isinstance(term, tuple):
+        return term[0] in ("*", "/") and any(map(_is_subtracted, term[1:]))
+    return isinstance(term, float) and term < 0
 
 
 def _negated(rate: Formula) -> Formula:

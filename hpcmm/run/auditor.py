@@ -16,7 +16,7 @@ from hpcmm.run import audit, cuts
 from hpcmm.sampler.walk import evaluate
 
 _BATCH = 16
-_START_DRAWS = 16
+_START_DRAWS = 8
 _REFERENCE_FINENESS = 8
 
 
@@ -34,12 +34,15 @@ class Auditor:
         self._simulation, self._precision = problem.scenario.simulation, problem.precision
 
     def for_start(self) -> Precision:
-        """A precision at which the chains can find a start."""
+        """A precision at which the chains can find a start, and the model's units do no harm."""
         uniforms = np.random.default_rng(0).random((_START_DRAWS, len(self._problem.names)))
-        _, status = self._score(self._precision, points := self._problem.priors.draw(uniforms))
-        if not np.isin(status, self._problem.unknown_causes).all():
-            return self._precision
-        return self._mended(self._precision, points, int(np.bincount(status).argmax()))
+        points, precision = self._problem.priors.draw(uniforms), self._precision
+        (usual, _), (scaled, status) = (self._score(p, points) for p in (precision, precision._replace(check="scales")))
+        if np.isclose(usual, scaled, rtol=0, atol=1).mean() < 0.5:
+            precision = precision._replace(check="scales")
+        if np.isin(status, self._problem.unknown_causes).all():
+            return self._mended(precision, points, int(np.bincount(status).argmax()))
+        return precision
 
     def preview(self, points: np.ndarray, has_failures: bool) -> Precision:
         """A precision that should pass the audit, judged from a few points near the posterior."""
@@ -48,6 +51,8 @@ class Auditor:
         points, usual = points[status == 0], usual[status == 0]
         if has_failures and len(points) and (cut := self._find_cut(points, usual, cuts.PROBES // 4, 0)):
             precision = self._mended(precision, cut.points, cut.status)
+        if not audit.is_safe((scaled := self._accurate(precision, points)) - usual):
+            precision, usual = precision._replace(check="scales"), scaled
         accurate = self._accurate(precision.tighter(100), points)
         rtol = audit.sufficient_rtol(accurate - usual, precision.rtol)
         while (finer := self._finer(precision)) != precision:
@@ -69,6 +74,10 @@ class Auditor:
             by_solver, by_grid = (audit.weigh(points, w) for w in (same_grid - stored, accurate - same_grid))
             if reference != tight and by_grid.spread > by_solver.spread:
                 precision = self._finer(precision, _REFERENCE_FINENESS)
+            elif (
+                not audit.weigh(points, self._accurate(precision, points) - stored).passed and precision.check == "none"
+            ):
+                precision = precision._replace(check="scales")
             elif (rtol := precision.rtol / by_solver.tightening) > TIGHTEST_RTOL:
                 precision = precision._replace(rtol=rtol)
         record = {"step": step, "rtol": self._precision.rtol, "reference_rtol": tight.rtol, **asdict(result)}
@@ -88,7 +97,7 @@ class Auditor:
         )
 
     def _mended(self, precision: Precision, points: np.ndarray, cause: int) -> Precision:
-        """The least precision that solves as many of these failing points as any does."""
+        """The last precision that solves a fair part of the points that still fail. Each step makes a run dearer."""
         remedy: Callable[[Precision], Precision] = partial(Precision.further, simulation=self._simulation)
         if cause in (Status.STEP_BUDGET, Status.NO_STEADY_STATE):
             remedy = Precision.more_patient
@@ -99,12 +108,12 @@ class Auditor:
         best, points = precision, points[:_BATCH]
         while len(points) and remedy(precision) != precision:
             failing = np.isin(self._score(precision := remedy(precision), points)[1], self._problem.unknown_causes)
-            best, points = best if failing.all() else precision, points[failing]
+            best, points = best if failing.mean() > 0.75 else precision, points[failing]
         return best
 
     def _accurate(self, precision: Precision, points: np.ndarray) -> np.ndarray:
         """Log-likelihoods, NaN where there is none."""
-        log_likelihood, status = self._score(precision.more_patient(), points)
+        log_likelihood, status = self._score(precision.more_patient()._replace(check="scales"), points)
         return np.where(status, np.nan, log_likelihood)
 
     def _score(self, precision: Precision, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

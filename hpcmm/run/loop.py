@@ -128,7 +128,7 @@ class Loop:
 
     def _adopt(self, precision: Precision) -> None:
         self._problem = self._problem.with_precision(precision)
-        self.status.rtol, self.status.patience, self.status.fineness, self.status.horizon, _ = precision
+        vars(self.status).update(precision._asdict())
 
     def _sharpen(self, precision: Precision) -> None:
         if precision != self._problem.precision:

@@ -18,6 +18,7 @@ class Status:
         first_draw: the posterior counts from this draw on; earlier ones had too loose a solver.
         rtol: the solver's tolerance for the draws that count.
         patience, fineness, horizon: their factors on the budget of steps, the grid's points and its length.
+        check: which of their cells were solved again; see the solver.
         previewed: whether warm-up has had its look at all those.
         audits: the record of each solver audit, the latest last.
         sampler: the sampler's own counters, such as acceptance and swap rates.
@@ -38,13 +39,17 @@ class Status:
     patience: int = 1
     fineness: int = 1
     horizon: int = 1
+    check: str = "none"
     previewed: bool = False
 
     @property
     def precision(self) -> dict[str, Any]:
         """What a problem's `with_precision` takes, to score as the draws that count were scored."""
-        found = {"rtol": self.rtol, "patience": self.patience, "fineness": self.fineness, "horizon": self.horizon}
-        return {name: value for name, value in found.items() if value}
+        return {
+            name: value
+            for name in ("rtol", "patience", "fineness", "horizon", "check")
+            if (value := getattr(self, name))
+        }
 
     def describe_precision(self) -> str:
         factors = {"steps": self.patience, "grid points": self.fineness, "time to find landmarks": self.horizon}

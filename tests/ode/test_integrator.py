@@ -9,16 +9,11 @@ from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 
 from hpcmm import InputError, Simulator
-from hpcmm.network import Event, Network, Reaction, parse
+from hpcmm.network import Event
 from hpcmm.network.formula import evaluate
 from hpcmm.ode import Status, layout
 from hpcmm.pool import limit_threads
-
-
-def network(rates, start, **parameters):
-    """One species for each right-hand side."""
-    reactions = tuple(Reaction(parse(rate), {name: 1.0}) for name, rate in rates.items())
-    return Network({name: parse(start[name]) for name in rates}, parameters, reactions)
+from tests.ode.models import network
 
 
 def by_scipy(model, times, **parameters):
