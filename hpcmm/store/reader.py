@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from hpcmm.store.status import Status
 from hpcmm.store.tree import METADATA, Tree
 
 KIND = "calibration"
+COPIED = "copy"  # the `stopped_by` of a store that lacks its last draws
+_GROUPS_OF_DRAWS = ("posterior", "sample_stats", "tempering")
 
 
 class RunStore(Tree):
@@ -31,6 +34,21 @@ class RunStore(Tree):
             self.chains = self.arrays["posterior", "chain"].length
             self.draws = self.arrays["posterior", "draw"].length
             self.warmup_draws = self.arrays["warmup_posterior", "draw"].length
+            if self.attributes["hpcmm_format"] < 3:
+                for name in self.names:
+                    self.arrays["posterior", name] = replace(self.arrays["posterior", name], padded_with_zeros=True)
+
+    def keep_whole_draws(self) -> None:
+        """In a copy taken during a checkpoint, end at the last draw that all arrays hold. That is no converged run."""
+        drawn = {
+            key: array
+            for key, array in self.arrays.items()
+            if key[0] in _GROUPS_OF_DRAWS and "draw" in array.dimensions
+        }
+        if (whole := min(map(self.written, drawn.values()))) < self.draws:
+            self.arrays |= {key: array.with_length(whole) for key, array in drawn.items()}
+            first = min(self.status.first_draw, whole)
+            self.draws, self.status = whole, replace(self.status, converged=False, stopped_by=COPIED, first_draw=first)
 
     @property
     def is_live(self) -> bool:

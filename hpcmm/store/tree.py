@@ -4,20 +4,21 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
+from unicodedata import normalize
 
 import numpy as np
 
 from hpcmm.errors import InputError, suggest
 from hpcmm.store.array import Array
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 METADATA = "zarr.json"
 BUNDLE = "problem.zip"
+_LONGEST_KEY = 200  # bytes; most disks take 255 in a file's name
 
 
 class Tree:
@@ -45,8 +46,9 @@ class Tree:
                 if node["node_type"] == "group":
                     self.groups[key] = node["attributes"]
                 else:
-                    group, _, name = key.rpartition("/")
-                    self.arrays[group, unquote(name)] = Array.from_metadata(node)
+                    array = Array.from_metadata(key, node)
+                    self.arrays[key.rpartition("/")[0], array.name] = array
+            self._require_apart()
 
     def variables(self, group: str) -> list[str]:
         """The arrays of a group, without its coordinates."""
@@ -57,9 +59,22 @@ class Tree:
         """An array, or a slice or some indices of it along the axis on which it grows."""
         if (group, name) not in self.arrays:
             raise InputError(f"{self.path}: {group} has no '{name}'. {suggest(name, self.variables(group))}")
-        key = array_key(group, name)
-        with self.reading(key):
-            return self.arrays[group, name].read(self.path / key, selection)
+        array = self.arrays[group, name]
+        with self.reading(array.key):
+            return array.read(self.path, selection)
+
+    def written(self, array: Array) -> int:
+        with self.reading(array.key):
+            return array.written(self.path)
+
+    def require_whole(self) -> None:
+        """Refuse a copy that was taken during a commit."""
+        for array in self.arrays.values():
+            if self.written(array) < array.length:
+                raise InputError(
+                    f"{self.path} was copied during a checkpoint, and {array.key} lacks its last entries. "
+                    "Copy the whole folder again, or start anew with another --out."
+                )
 
     def bundle(self) -> dict[str, bytes]:
         """The files of the problem."""
@@ -86,6 +101,17 @@ class Tree:
                 f"{self.path} is damaged: cannot read {part} ({error}). "
                 "Copy the whole folder again, or start anew with another --out."
             ) from error
+
+    def _require_apart(self) -> None:
+        """Before format 3, Kd and kd had paths that some disks take for one."""
+        first: dict[str, str] = {}
+        for key in (array.key for array in self.arrays.values()):
+            other = first.setdefault(_folded(key), key)
+            if other != key and (self.path / key).samefile(self.path / other):
+                raise InputError(
+                    f"{self.path} is damaged: {other} and {key} are one folder on this disk, which ignores case. "
+                    "Open the original, on the disk where it was written."
+                )
 
     def _require(self, kind: str) -> None:
         if "hpcmm_format" not in self.attributes:
@@ -114,3 +140,17 @@ def array_key(group: str, name: str) -> str:
     unsafe = "/\\%\0" + ("." if name in (".", "..", METADATA) else "")
     escaped = "".join(f"%{ord(letter):02X}" if letter in unsafe else letter for letter in name)
     return f"{group}/{escaped}".lstrip("/")
+
+
+def free_key(group: str, name: str, taken: Iterable[str]) -> str:
+    """The `array_key`, with ~2, ~3 and so on after it if any disk could take it for one that is `taken`."""
+    key = stem = array_key(group, name).encode()[:_LONGEST_KEY].decode(errors="ignore")
+    used, number = set(map(_folded, [*taken, f"{group}/{METADATA}"])), 1
+    while _folded(key) in used:
+        key = f"{stem}~{(number := number + 1)}"
+    return key
+
+
+def _folded(key: str) -> str:
+    """What macOS and Windows make of a path: they ignore case, the coding of accents, or dots at the end."""
+    return normalize("NFD", key.casefold()).rstrip(". ")

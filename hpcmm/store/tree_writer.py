@@ -18,7 +18,7 @@ from hpcmm.errors import InputError
 from hpcmm.store.array import Array
 from hpcmm.store.durable import explain_write_errors, replace_file, sync_directory
 from hpcmm.store.lock import LOCK_FILE, PULSE_FILE, WriterLock
-from hpcmm.store.tree import BUNDLE, FORMAT_VERSION, METADATA, Tree, array_key, is_vacant
+from hpcmm.store.tree import BUNDLE, FORMAT_VERSION, METADATA, Tree, free_key, is_vacant
 
 _SYNC_THREADS = 4
 
@@ -92,7 +92,9 @@ class TreeWriter:
         """Add an empty array that grows along `axis`, with the type and the other lengths of `like`."""
         if group:
             self.groups.setdefault(group, {})
-        self.arrays[group, name] = Array.empty(dimensions, np.asarray(like), axis, chunk_length)
+        earlier = self.arrays.get((group, name))
+        key = earlier.key if earlier else free_key(group, name, (array.key for array in self.arrays.values()))
+        self.arrays[group, name] = Array.empty(name, key, dimensions, np.asarray(like), axis, chunk_length)
         self._pending[group, name] = []
 
     def append(self, group: str, name: str, values: ArrayLike) -> None:
@@ -116,7 +118,7 @@ class TreeWriter:
             if snapshot is not None:
                 self._write_snapshot(snapshot)
             nodes = {name: _group(attributes) for name, attributes in self.groups.items()}
-            nodes |= {array_key(*key): array.metadata() for key, array in self.arrays.items()}
+            nodes |= {array.key: array.metadata() for array in self.arrays.values()}
             listing = {"kind": "inline", "must_understand": False, "metadata": nodes}
             root = _group(self.attributes) | {"consolidated_metadata": listing}
             self._lock.verify()
@@ -135,9 +137,8 @@ class TreeWriter:
     def _write_chunks(self) -> None:
         def write(key: tuple[str, str]) -> Array:
             array, parts = self.arrays[key], self._pending[key]
-            directory = self._directory / array_key(*key)
-            directory.mkdir(exist_ok=True)
-            return array.extend(directory, np.concatenate(parts, array.axis)) if parts else array
+            (self._directory / array.key).mkdir(exist_ok=True)
+            return array.extend(self._directory, np.concatenate(parts, array.axis)) if parts else array
 
         for group in self.groups:
             (self._directory / group).mkdir(exist_ok=True)
