@@ -12,7 +12,11 @@ from hpcmm.analysis.estimates import Apart, Estimate, derived_draws, estimate, e
 from hpcmm.analysis.stored import RunLike, open_run
 from hpcmm.analysis.text import aligned, number, plain
 from hpcmm.analysis.verdict import Verdict, judge
+from hpcmm.errors import InputError
+from hpcmm.problem.sources import RowCounts, stored_counts
+from hpcmm.problem.trimming import row_counts
 from hpcmm.store import Status
+from hpcmm.store.tree import BUNDLE
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -30,7 +34,13 @@ _COLUMNS = {
 
 @dataclass
 class Summary:
-    """Prints as a table and a verdict. `draws` counts the judged draws of all chains."""
+    """Prints as a table and a verdict. `draws` counts the judged draws of all chains.
+
+    Attributes:
+        tables: the rows and the reader's notes, by `data.NAME` or `populations.NAME`.
+        discrepancy: a sentence, if the stored scenario no longer gives the stored log-likelihoods.
+        load_error: why the stored scenario cannot be loaded here, if it cannot.
+    """
 
     path: Path
     status: Status
@@ -44,6 +54,9 @@ class Summary:
     derived: dict[str, Estimate] = field(default_factory=dict)
     apart: list[Apart] = field(default_factory=list)
     untrusted_code: bool = False
+    tables: dict[str, RowCounts] = field(default_factory=dict)
+    discrepancy: str | None = None
+    load_error: str | None = None
 
     @property
     def converged(self) -> bool:
@@ -85,7 +98,8 @@ class Summary:
         work = f"{status.steps:,} steps, {status.evaluations:,} evaluations"
         if status.seconds:
             work += f" in {status.seconds:,.0f} s ({status.evaluations / status.seconds:,.0f} a second)"
-        facts = [("Work", work), ("Draws", f"{self.draws:,} from the latter half of {self.chains} chains")]
+        chains = f"{self.chains} chains" if self.chains > 1 else "one chain"
+        facts = [("Work", work), ("Draws", f"{self.draws:,} from the latter half of {chains}")]
         if status.slurm_job:
             facts.append(("Slurm job", f"{status.slurm_job}, {self.job_state or 'not in a queue here'}"))
         if self.parameters:
@@ -99,7 +113,7 @@ class Summary:
         if not self.imported:
             failed = "; ".join(f"{n:,} {cause.replace('_', ' ')}" for cause, n in status.failures.items())
             facts += [("Failed solves", failed or "none"), ("Solver audit", _audit_line(status))]
-        return facts
+        return facts + [("Table", f"{key}: {counts}") for key, counts in self.tables.items()]
 
     def __str__(self) -> str:
         parts = [aligned(table(self.parameters, "parameter"))] if self.parameters else []
@@ -136,11 +150,18 @@ def summary(
         imported=store.attributes.get("imported"),
         job_state=job_state(store.status.slurm_job) if job_state else None,
     )
+    with store.reading(BUNDLE):
+        result.tables = stored_counts(run.bundle) or {}
     if run.length:
         result.parameters, result.apart = estimate_parameters(run)
         result.untrusted_code = bool(json.loads(run.bundle["index.json"])["code"]) and not run.trust_code
         if not result.untrusted_code:
-            result.derived = {name: estimate(draws) for name, draws in derived_draws(run).items()}
+            try:
+                result.tables = result.tables or row_counts(run.problem)
+                result.derived = {name: estimate(draws) for name, draws in derived_draws(run).items()}
+                result.discrepancy = run.discrepancy
+            except InputError as error:
+                result.load_error = str(error)
     return result
 
 

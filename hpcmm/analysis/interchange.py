@@ -10,6 +10,7 @@ from hpcmm.analysis.courses import require_size
 from hpcmm.analysis.predictive import solved_blocks
 from hpcmm.analysis.stored import StoredRun
 from hpcmm.pool import Pool
+from hpcmm.store import RunStore
 from hpcmm.store.tree import array_key
 
 if TYPE_CHECKING:
@@ -37,15 +38,18 @@ def as_arviz(groups: dict[str, "Dataset"]) -> Any:
     )
 
 
+def to_dataset(store: RunStore, group: str, draws: np.ndarray) -> "Dataset":
+    from xarray import Dataset
+
+    variables = {name: (_DRAWS, store.read(group, name, draws)) for name in store.variables(group)}
+    return Dataset(variables, {"chain": np.arange(store.chains), "draw": draws})
+
+
 def to_arviz(run: StoredRun, log_likelihood: bool, draws: int | None) -> Any:
     from xarray import Dataset
 
     store, chosen = run.store, _chosen(run, draws)
-    axes = {"chain": np.arange(store.chains), "draw": chosen}
-    groups = {
-        group: Dataset({name: (_DRAWS, store.read(group, name, chosen)) for name in names}, axes)
-        for group, names in (("posterior", run.names), ("sample_stats", store.variables("sample_stats")))
-    }
+    groups = {group: to_dataset(store, group, chosen) for group in ("posterior", "sample_stats")}
     # ArviZ would take a statistic of this name for pointwise values.
     groups["sample_stats"] = groups["sample_stats"].rename(log_likelihood="total_log_likelihood")
     groups["observed_data"] = Dataset(
@@ -56,7 +60,7 @@ def to_arviz(run: StoredRun, log_likelihood: bool, draws: int | None) -> Any:
         }
     )
     if log_likelihood:
-        terms = pointwise(run, store.points(chosen))
+        terms, axes = pointwise(run, store.points(chosen)), groups["posterior"].coords
         groups["log_likelihood"] = Dataset({n: ((*_DRAWS, _row_axis(n)), v) for n, v in terms.items()}, axes)
     return as_arviz(groups)
 

@@ -1,5 +1,6 @@
 """A calibration's store, with the problem that it holds."""
 
+import logging
 import os
 from functools import cached_property
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from hpcmm.analysis.rescoring import discrepancy
 from hpcmm.errors import InputError
 from hpcmm.problem import Priors, Problem
 from hpcmm.store import RunStore
@@ -14,15 +16,22 @@ from hpcmm.store.tree import BUNDLE
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+    from xarray import Dataset
 
 MAX_DRAWS = 100_000
 
 
 class StoredRun:
-    """A run as of its last commit. Analyses use its judged draws: the latter half of those that count."""
+    """A run as of its last commit. Analyses use its judged draws: the latter half of those that count.
+
+    Attributes:
+        discrepancy: a sentence, if `problem` has been made and no longer gives the stored log-likelihoods.
+    """
 
     def __init__(self, path: str | os.PathLike, trust_code: bool = False) -> None:
         self.store, self.trust_code = RunStore(path), trust_code
+        self.store.keep_whole_draws()
+        self.discrepancy: str | None = None
         self.path: Path = self.store.path
         self.name, self.names = self.path.absolute().name.removesuffix(".zarr"), self.store.names
 
@@ -38,7 +47,19 @@ class StoredRun:
     @cached_property
     def problem(self) -> Problem:
         with self.store.reading(BUNDLE):
-            return Problem.from_bundle(self.bundle, self.trust_code, self.store.status.rtol)
+            problem = Problem.from_bundle(self.bundle, self.trust_code, self.store.status.rtol)
+        if found := discrepancy(problem, self.store):
+            self.discrepancy = f"{found} Its draws are not this scenario's posterior, so do not rely on them."
+            logging.getLogger("hpcmm").warning("%s: %s", self.path, self.discrepancy)
+        return problem
+
+    @property
+    def posterior(self) -> "Dataset":
+        """One (chain, draw) variable for each parameter: all the draws that count, not only the judged ones."""
+        from hpcmm.analysis.interchange import to_dataset
+
+        counted = np.arange(self.store.draws)[self.store.counted]
+        return to_dataset(self.store, "posterior", counted).assign_attrs(self.store.groups["posterior"])
 
     @property
     def length(self) -> int:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from hpcmm.analysis.text import listed, number
 from hpcmm.ode import Status
 from hpcmm.sampler.convergence import LEAST_DRAWS, RULES, Rule
+from hpcmm.store.reader import COPIED
 
 if TYPE_CHECKING:
     from hpcmm.analysis.diagnosis import Summary
@@ -37,7 +38,10 @@ def judge(run: "Summary", in_report: bool = False) -> Verdict:
 def _headline(run: "Summary") -> str:
     status = run.status
     if status.converged:
-        return f"Converged by the {status.rule} rule ({_limits(RULES[status.rule])})."
+        doubt = ", but the stored scenario does not bear the draws out" if run.discrepancy else ""
+        return f"Converged by the {status.rule} rule ({_limits(RULES[status.rule])}){doubt}."
+    if status.stopped_by == COPIED:
+        return "Not judged: this copy was taken during a checkpoint, and lacks the run's last draws."
     if run.live:
         phase = "sampling" if run.draws else "without posterior draws yet"
         return f"Still running, at step {status.steps:,}, {phase}. Not converged so far."
@@ -70,6 +74,12 @@ def _short_of(run: "Summary", rule: Rule) -> list[str]:
 
 def _sampling(run: "Summary") -> Iterator[str]:
     status, rule = run.status, RULES[run.status.rule]
+    if run.discrepancy:
+        yield run.discrepancy
+    if run.load_error:
+        yield f"The stored scenario does not load, so the draws cannot be checked or predicted from: {run.load_error}"
+    if run.imported and run.chains == 1:
+        yield "The run was tempered, so only its coldest chain is kept. Import a second run with it, as a check."
     if 0 < run.draws < LEAST_DRAWS * run.chains:
         yield f"Each chain has fewer than {LEAST_DRAWS} judged draws, too few to judge."
     elif short := _short_of(run, rule):
@@ -99,7 +109,7 @@ def _sampling(run: "Summary") -> Iterator[str]:
     if status.converged and not status.audit and not run.imported:
         yield "The solver audit was not run, so the effect of solver error is unknown."
     if run.untrusted_code:
-        yield "The run holds Python code of its own. Pass --trust-code to see its derived quantities."
+        yield "The run holds Python code of its own. Pass --trust-code to check it and see its derived quantities."
 
 
 def _learning(run: "Summary") -> Iterator[str]:
@@ -113,6 +123,10 @@ def _learning(run: "Summary") -> Iterator[str]:
 
 def _next_step(run: "Summary", in_report: bool) -> str:
     status, path = run.status, shlex.quote(run.path.absolute().name if in_report else str(run.path))
+    if run.discrepancy:
+        return "calibrate again, with `hpcmm run` and another --out."
+    if status.stopped_by == COPIED:
+        return "copy the whole folder again."
     if status.converged:
         step = "confirm with a second --seed and `hpcmm compare`; `hpcmm advise` ranks what to measure next."
         if _short_of(run, RULES["default"]) and not run.imported:

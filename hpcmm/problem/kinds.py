@@ -5,12 +5,14 @@ import sys
 from functools import cache
 from importlib.abc import SourceLoader
 from importlib.util import module_from_spec, spec_from_loader
+from pathlib import Path
 from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
 from hpcmm.errors import InputError, suggest
 from hpcmm.measurement import KINDS, Measurement
+from hpcmm.problem.own_code import excerpt, excerpt_of_class
 
 
 def own_file(kind: Any) -> str | None:
@@ -40,9 +42,30 @@ def find_kind(kind: Any, code: bytes | None, place: str) -> type[Measurement]:
     return found
 
 
+def class_reference(kind: type) -> str:
+    return f"{kind.__module__}.py:{kind.__name__}"
+
+
+def running_class(file: Path, kind: str) -> type | None:
+    """The class in `file.py:Class`, if that file is the script that is running, which must not run again."""
+    script = sys.modules["__main__"]
+    is_running = file.resolve() == Path(getattr(script, "__file__", "")).resolve()
+    return getattr(script, kind.rpartition(":")[2], None) if is_running else None
+
+
+def own_excerpt(kind: Any, code: bytes | None) -> tuple[str, bytes] | None:
+    """A user's kind as a store names it, and the code that it needs. None for one of ours."""
+    if isinstance(kind, type):
+        return class_reference(kind), excerpt_of_class(kind)
+    if (file := own_file(kind)) and code is not None:
+        name = kind.rpartition(":")[2]
+        return f"{Path(file).name}:{name}", excerpt(code, name, vars(_module(file, code)))
+    return None
+
+
 @cache
 def _module(file: str, code: bytes) -> ModuleType:
-    """Loaded from the bytes that the run store keeps, so that both always hold the same code."""
+    """Loaded from bytes, which may come from a run store."""
 
     class Loader(SourceLoader):
         def get_filename(self, name: str) -> str:

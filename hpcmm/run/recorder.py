@@ -11,7 +11,7 @@ import numpy as np
 from hpcmm.cluster.slurm import current_job
 from hpcmm.errors import InputError
 from hpcmm.problem import Problem
-from hpcmm.problem.tables import Table
+from hpcmm.problem.trimming import observed_columns
 from hpcmm.run.progress import Progress
 from hpcmm.sampler import Draws, Sampler, Settings
 from hpcmm.sampler.convergence import RULES, Monitor
@@ -60,6 +60,11 @@ class Recorder:
             self.status, snapshot = store.status, store.snapshot()
             if snapshot and store.attributes["hpcmm_format"] == 1:
                 snapshot = from_format_1(snapshot)
+            if snapshot and snapshot["step"] != self.status.steps:
+                raise InputError(
+                    f"{self.path} was copied while its run went on, and its snapshot is of another checkpoint. "
+                    "Copy the whole folder again, or start anew with another --out."
+                )
             piece = max(1, _MOST_PENDING_BYTES // (8 * store.chains * len(store.names)))
             for start in range(self.status.first_draw, store.draws, piece):
                 self._monitor.add(store.points(slice(start, start + piece)))
@@ -136,8 +141,8 @@ class Recorder:
             chains=settings.chains,
             seed=settings.seed,
             settings=settings.model_dump(),
-            bundle=problem.bundle(),
-            observed={name: _columns(dataset.table) for name, dataset in problem.datasets.items()},
+            bundle=(bundle := problem.bundle()),
+            observed=observed_columns(problem, bundle),
             status=self.status,
             overridden=self._overridden,
             rtol=problem.rtol,
@@ -165,14 +170,3 @@ class Recorder:
                 writer.add_tempering(draws.log_likelihood, sampler.tuning.betas)
                 self._monitor.add(natural)
         self._rounds = []
-
-
-def _columns(table: Table) -> dict[str, np.ndarray]:
-    """Numbers where a whole column reads as such, and text elsewhere."""
-    columns = {}
-    for name, cells in zip(table.columns, table.data, strict=True):
-        try:
-            columns[name] = table.numbers(name)
-        except InputError:
-            columns[name] = cells
-    return columns

@@ -6,8 +6,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from hpcmm.analysis.rescoring import discrepancy
 from hpcmm.errors import InputError
 from hpcmm.problem import Problem
+from hpcmm.problem.toml import validate
 from hpcmm.sampler import Settings
 from hpcmm.sampler.convergence import RULES
 from hpcmm.store import RunStore, versions
@@ -17,7 +19,7 @@ _FREE_TO_CHANGE = ("stop", "max_steps")
 
 def settle(problem: Problem, options: Mapping[str, Any], store: RunStore | None = None) -> Settings:
     """The scenario's settings, overridden by `options`, and checked against the run in `store`."""
-    stated = Settings(**problem.scenario.sampler).model_dump()
+    stated = validate(Settings, problem.scenario.sampler, f"{problem.sources.name}, sampler").model_dump()
     # What the first command overrode holds until a later one says otherwise.
     overridden = store.attributes.get("overridden", ()) if store else ()
     kept = {name: store.settings[name] for name in overridden if store and name not in _FREE_TO_CHANGE}
@@ -54,6 +56,9 @@ def _require_same(problem: Problem, settings: Settings, store: RunStore) -> None
         raise InputError(
             f"{store.path} holds a different run:{listing}\nUndo the change to resume it, or choose another --out."
         )
+    store.require_whole()
+    if found := discrepancy(problem, store):
+        raise InputError(f"{store.path}: {found} To resume would mix two posteriors. Choose another --out.")
     for name, version in versions().items():
         if store.versions.get(name, version) != version:
             logging.getLogger("hpcmm").warning(

@@ -8,14 +8,15 @@ import pytest
 import hpcmm
 from benchmarks.analysis_speed import write_store
 from hpcmm.analysis.interchange import arviz
+from hpcmm.problem import kinds
 from hpcmm.store import RunWriter, Status
 
 OWN_CLASS = """
 from pathlib import Path
 import hpcmm
-Path({marker!r}).touch()
 
 class Own(hpcmm.Measurement):
+    Path({marker!r}).touch()
     def pointwise(self, x, p):
         return -(x[:, :, 0] - self.observed) ** 2
     def simulate(self, x, p, rng):
@@ -116,12 +117,14 @@ def test_code_in_a_store_runs_only_when_trusted(line, tmp_path):
     data = {"kind": f"{source}:Own", "file": table, "time": "time", "observable": line.formula}
     path = write_store(tmp_path / "run.zarr", line.problem(data={"y": data}), [line.draws(100)])
     marker.unlink()
+    kinds._module.cache_clear()
     assert "--trust-code" in str(hpcmm.summary(path))
     assert "fit-y" not in hpcmm.report(path).figures
     with pytest.raises(hpcmm.InputError, match="trust"):
         hpcmm.predict(path)
     assert not marker.exists()
     assert "fit-y" in hpcmm.report(path, trust_code=True).figures
+    assert marker.exists()
 
 
 def test_memory_holds_one_parameter_at_a_time(line, tmp_path):
