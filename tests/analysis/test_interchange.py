@@ -114,3 +114,41 @@ def test_the_import_command_and_its_refusals(cli, tmp_path):
         import_pydream(scenario, [chains], out, scale="log10")
     with pytest.raises(hpcmm.InputError, match="cannot be resumed"):
         hpcmm.calibrate(hpcmm.load(scenario), out)
+
+
+def tempered_chains(line, seed=0, count=4, length=600):
+    """Exact draws at PyDREAM's temperatures, recorded as it does: each step before and after a swap."""
+    rng, chains = np.random.default_rng(seed), []
+    for beta in 0.001 ** (np.arange(count) / count):
+        covariance = np.linalg.inv(np.eye(2) / line.prior_sd**2 + beta * line.design.T @ line.design / line.sd**2)
+        mean = covariance @ line.design.T @ line.values * beta / line.sd**2
+        chains.append(rng.multivariate_normal(mean, covariance, length).repeat(2, axis=0))
+    chains = np.array(chains)
+    chains[-2:, 11::20] = chains[:-3:-1, 11::20].copy()
+    return chains
+
+
+@pytest.mark.parametrize("names", ["run{run}", "run{run}_chain_{chain}_600", "{run}/chain{chain}"])
+def test_import_keeps_the_cold_chain_of_each_tempered_run(line, tmp_path, names):
+    runs = [tempered_chains(line, seed) for seed in range(2)]
+    for run, chains in enumerate(runs):
+        (tmp_path / str(run)).mkdir()
+        for chain, draws in enumerate(chains if "chain" in names else [chains]):
+            np.save(tmp_path / names.format(run=run, chain=chain), draws)
+    found = import_pydream(line.problem(), list(tmp_path.rglob("*.npy")), tmp_path / "r.zarr", scale="natural", thin=2)
+    np.testing.assert_array_equal(found.store.points(slice(None)), [chains[0, ::2] for chains in runs])
+
+
+def test_import_asks_where_thinning_hides_the_swaps(line, tmp_path):
+    def imported(chains, name, **options):
+        np.save(tmp_path / "chains.npy", chains)
+        return import_pydream(line.problem(), [tmp_path / "chains.npy"], tmp_path / name, scale="natural", **options)
+
+    chains = tempered_chains(line)[:, ::2]
+    with pytest.raises(hpcmm.InputError, match="--tempered"):
+        imported(chains, "a")
+    with pytest.raises(hpcmm.InputError, match="not the coldest"):
+        imported(chains[::-1], "a", tempered=True)
+    assert imported(chains, "all", tempered=False).store.chains == 4
+    assert_posterior(line, (cold := imported(chains, "cold", tempered=True)).sample(300), 0.2)
+    assert "only its coldest chain" in hpcmm.report(cold, draws=40).to_html()
