@@ -29,7 +29,7 @@ def find_kind(kind: Any, code: bytes | None, place: str) -> type[Measurement]:
     if (file := own_file(kind)) and code is not None:
         try:
             found = getattr(_module(file, code), kind.rpartition(":")[2])
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise InputError(
                 f"{place}.kind: cannot load {kind}: {type(error).__name__}: {error}. Correct it."
             ) from error

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from importlib.util import resolve_name
 from traceback import walk_stack
-from types import CodeType
+from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -24,21 +24,19 @@ _MUTATORS = {"add", "append", "extend", "fill", "fit", "insert", "pop", "registe
 
 def excerpt_of_class(kind: type) -> bytes:
     """For a class given in Python: from a script, a module, a function or a notebook."""
-    module = sys.modules[kind.__module__]
-    namespace = vars(module)
-    return excerpt(source_of(kind), kind.__qualname__, namespace | _enclosed(kind), _line_running(namespace))
+    namespace, cells = vars(sys.modules[kind.__module__]), []
+    for cell in namespace.get("_ih", ()):  # what IPython has run
+        with suppress(SyntaxError):
+            cells.append(ast.unparse(ast.parse(cell)))
+    source, last_line = ("\n".join(cells), 0) if cells else (source_of(kind), _line_running(namespace))
+    return excerpt(source, kind.__qualname__, namespace | _enclosed(kind), last_line)
 
 
 def source_of(kind: type) -> str:
-    """The file that defines a class, or else the cells that IPython has run."""
-    module = sys.modules[kind.__module__]
+    """The file that defines a class, if there is one."""
     with suppress(OSError, TypeError):
-        return inspect.getsource(module)
-    cells = []
-    for cell in getattr(module, "_ih", ()):
-        with suppress(SyntaxError):
-            cells.append(ast.unparse(ast.parse(cell)))
-    return "\n".join(cells)
+        return inspect.getsource(sys.modules[kind.__module__])
+    return ""
 
 
 def excerpt(source: str | bytes, qualified_name: str, namespace: Mapping[str, Any], last_line: int = 0) -> bytes:
@@ -93,7 +91,7 @@ def _needed(statements: list[ast.stmt], name: str, namespace: Mapping[str, Any])
         values = {
             key: text
             for key in sorted(wanted & namespace.keys() - (changing & set().union(*makes.values())))
-            if not key.startswith("__") and (text := _literal(namespace[key]))
+            if not key.startswith("__") and (text := _literal(_part_read(namespace[key], key, kept)))
         }
     made = set(values).union(*(makes[item] for item in kept))
     if not any(isinstance(item, ast.ImportFrom) and item.names[0].name == "*" for item in kept) or name not in made:
@@ -150,10 +148,26 @@ def _words(statement: ast.AST) -> set[str]:
     return {getattr(node, "id", "") or getattr(node, "attr", "") for node in ast.walk(statement)}
 
 
+def _part_read(value: Any, name: str, statements: list[ast.stmt]) -> Any:
+    """Of options such as `args.sd` or `config["sd"]`, only those that are read, if that is all the name is used for."""
+    nodes = (node for item in statements for node in ast.walk(item))
+    uses = [node for node in nodes for part in ast.iter_child_nodes(node) if getattr(part, "id", None) == name]
+    keys = [use.slice.value for use in uses if isinstance(use, ast.Subscript) and isinstance(use.slice, ast.Constant)]
+    attributes = sorted(use.attr for use in uses if isinstance(use, ast.Attribute))
+    if type(value) is dict:
+        return {key: item for key, item in value.items() if key in keys} if len(keys) == len(uses) else value
+    if len(attributes) == len(uses) and not isinstance(value, ModuleType | type):
+        part = SimpleNamespace(**{key: getattr(value, key, ...) for key in attributes})
+        return part if _literal(part) else value
+    return value
+
+
 def _literal(value: Any) -> str | None:
     """Source that gives the value, if it is plain data."""
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufU":
         return f"__import__('numpy').array({_literal(value.tolist())}, {value.dtype.str!r})[()]"
+    if type(value) is SimpleNamespace:
+        return (text := _literal(vars(value))) and f"__import__('types').SimpleNamespace(**{text})"
     if type(value) in (list, tuple, set, frozenset, dict):
         parts = [_literal(item) for item in (value.items() if type(value) is dict else value)]
         texts = [part for part in parts if part]
@@ -172,4 +186,4 @@ def _enclosed(kind: type) -> dict[str, Any]:
 
 def _line_running(namespace: Mapping[str, Any]) -> int:
     frames = ((frame, line) for frame, line in walk_stack(None) if frame.f_code.co_name == "<module>")
-    return next((line for frame, line in frames if frame.f_globals is namespace and "_ih" not in namespace), 0)
+    return next((line for frame, line in frames if frame.f_globals is namespace), 0)

@@ -109,6 +109,15 @@ SCRIPTS = {
         CLASS square(x[:, :, 0] - self.observed) * len(self.data.rows)
         build(Own)
         """,
+    "options": """
+        import argparse, hpcmm
+        parser = argparse.ArgumentParser()
+        parser.add_argument("sd", type=float)
+        parser.add_argument("donor")
+        args, config = parser.parse_args(["0.4", "PRIVATE"]), {"power": 2, "token": "PRIVATE"}
+        CLASS -((x[:, :, 0] - self.observed) / args.sd) ** config["power"]
+        build(Own)
+        """,
     "objects": """
         from __future__ import annotations
         import hpcmm
@@ -190,7 +199,7 @@ def test_a_file_gives_only_its_class(decay, tmp_path):
 
 
 def test_a_file_is_kept_whole_if_its_class_needs_that(decay, tmp_path):
-    setup = "import hpcmm, types\nnoise = types.SimpleNamespace(sd=1)\nsetattr(noise, 'sd', 0.5)\n"
+    setup = "import hpcmm\nclass noise: sd = 1\nsetattr(noise, 'sd', 0.5)\n"
     (file := tmp_path / "own.py").write_text(setup + CLASS.format("-(((x[:, :, 0] - self.observed) / noise.sd) ** 2)"))
     restored(hpcmm.load(decay(kind=f"{file}:Own")))
 
