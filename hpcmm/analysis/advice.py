@@ -78,7 +78,8 @@ def advise(
         raise InputError(f"That makes {count:,} candidates; the limit is {MAX_CANDIDATES:,}. Name fewer.")
 
     wanted = _target(run, points, target, condition, set, at, normalize, pool)
-    chains = np.arange(len(points)) % run.store.chains
+    order = np.arange(len(points))
+    chains = order % run.store.chains if run.store.chains > 1 else 4 * order // len(order)  # or a lone one's quarters
     errors = np.random.default_rng(seed).standard_normal(len(points))
     axis, rows = np.union1d(grid, when), []
     failed = {f"the target {target}": int(np.isnan(wanted).all(axis=1).sum())}

@@ -20,7 +20,6 @@ from hpcmm.analysis.text import aligned, listed, number, plain
 from hpcmm.errors import InputError
 from hpcmm.pool import Pool
 from hpcmm.problem import Problem
-from hpcmm.problem.sources import differences
 from hpcmm.sampler.convergence import RULES, rhat
 
 if TYPE_CHECKING:
@@ -253,4 +252,4 @@ def _across_seeds(stored: Mapping[str, StoredRun], notes: list[str]) -> list[dic
 
 
 def _is_same_problem(first: StoredRun, second: StoredRun) -> bool:
-    return not differences(first.bundle, second.bundle)
+    return not first.problem.differences(second.problem.bundle())

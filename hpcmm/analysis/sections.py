@@ -31,7 +31,7 @@ _TRACES, _OBSERVABLES, _CURVE_DRAWS, _MOST_HELD_OUT = 9, 6, 200, 50
 
 def calibration_page(run: StoredRun, draws: int | None, pool: Pool | None) -> Page:
     found = summary(run)
-    page = Page(run.name, judge(found, in_report=True), found.converged, found.facts())
+    page = Page(run.name, judge(found, in_report=True), found.converged and not found.discrepancy, found.facts())
     if not found.draws:
         return page
     run.thinned(1000 if draws is None else draws)  # A bad count is an error, and no note on the page.

@@ -29,6 +29,7 @@ class Dataset:
     Attributes:
         table: those rows; `source_rows` is where each is in the whole table.
         missing, held_out: how many rows of the scenario's choice are not fitted, and why.
+        predicted: which rows of the whole table are fitted or can be predicted.
         plan: each row's time, condition and observables.
         parameters: the columns of each of the measurement model's parameters.
     """
@@ -46,6 +47,7 @@ class Dataset:
         self.missing, self.held_out = (int((chosen & ~observed).sum()), int((chosen & observed & held_out).sum()))
         # A row that says neither what was seen nor when or where, such as a footnote, asks for no prediction.
         chosen &= observed | described(whole, spec, planner, place)
+        self.predicted = chosen
         self.source_rows = np.flatnonzero(fitted if rows == FITTED else chosen)
         if not len(self.source_rows):
             raise InputError(

@@ -23,10 +23,11 @@ from hpcmm.problem.precision import Precision
 from hpcmm.problem.priors import Priors
 from hpcmm.problem.rows import ExperimentKey, Planner
 from hpcmm.problem.solving import side_by_side, solve_all
-from hpcmm.problem.sources import Sources, differences
+from hpcmm.problem.sources import Sources, differences, stored_counts
 from hpcmm.problem.tables import Table, read_table
 from hpcmm.problem.target import PosteriorTarget
 from hpcmm.problem.toml import read_toml
+from hpcmm.problem.trimming import trimmed
 
 _SOLVER_CAUSES = len(Status)
 
@@ -236,9 +237,9 @@ class Problem:
             replace(self.sources, tables={**self.sources.tables, **replaced}), ALL, self.precision, self._last_time
         )
 
-    def bundle(self) -> dict[str, bytes]:
-        """All that is needed to make this problem again without its files. `priors.json` can be read alone."""
-        return self.sources.bundle() | {"priors.json": self.priors.to_json().encode()}
+    def bundle(self, trim: bool = True) -> dict[str, bytes]:
+        """What is needed to make this problem again without its files. `priors.json` can be read alone."""
+        return (trimmed(self) if trim else self.sources).bundle() | {"priors.json": self.priors.to_json().encode()}
 
     @classmethod
     def from_bundle(cls, files: Mapping[str, bytes], trust_code: bool = False) -> "Problem":
@@ -252,7 +253,7 @@ class Problem:
 
     def differences(self, files: Mapping[str, bytes]) -> list[str]:
         """How this problem's model, data or priors differ from a bundle's."""
-        return differences(files, self.bundle())
+        return differences(files, self.bundle(trim=stored_counts(files) is not None))
 
     def __reduce__(self) -> tuple:
         return Problem, (self.sources, self._rows, self.precision, self._last_time)
@@ -297,7 +298,7 @@ def gather(scenario: "str | Path | Mapping[str, Any] | Problem", data_dir: str |
         from hpcmm.problem.petab import to_scenario
 
         return Sources.gather(to_scenario(path), str(path), path.parent, folder)
-    return Sources.gather(read_toml(path), str(path), path.parent, folder, path.read_bytes())
+    return Sources.gather(read_toml(path), str(path), path.parent, folder)
 
 
 def load(scenario: Any, data_dir: str | Path | None = None, rtol: float | None = None) -> Problem:

@@ -37,9 +37,9 @@ class Run:
     @property
     def posterior(self) -> "xr.Dataset":
         """One (chain, draw) variable for each parameter, in natural units: the draws that count."""
-        import xarray as xr
+        from hpcmm.analysis import open_run
 
-        return xr.open_zarr(self.path, group="posterior", chunks=None).isel(draw=RunStore(self.path).counted)
+        return open_run(self.path).posterior
 
     def summary(self) -> Any:
         from hpcmm.analysis import summary

@@ -12,7 +12,7 @@ LEAST_DRAWS = 50  # in each chain; fewer can meet a rule by chance
 def gelman_rubin(draws: np.ndarray) -> float:
     """The classic statistic, sqrt((n - 1) / n + B / (n W)), with Bessel's correction in both variances."""
     count = draws.shape[1]
-    if count < 2:
+    if min(draws.shape) < 2:
         return np.nan
     with np.errstate(all="ignore"):
         between = draws.mean(axis=1).var(ddof=1) / draws.var(axis=1, ddof=1).mean()

@@ -64,7 +64,8 @@ def draw_data(ax, result, name):
 def draw_fates(ax, result):
     dataset = result.problem.datasets["fate"]
     doses, fates = dataset.plan.settings["dose_ng_per_ml"], dataset.measurement.observed
-    rate, jitter = dataset.table.numbers("kc0_relative"), np.random.default_rng(0).random(len(doses))
+    cells, jitter = result.problem.populations["cells"], np.random.default_rng(0).random(len(doses))
+    rate = cells.table.numbers("kc0_relative")[cells.find(dataset.measurement.data, "cell")]
     for index, dose in enumerate(np.unique(doses)):
         heights = fates - 0.32 + 0.36 * index + 0.28 * jitter
         look = {"color": (style.ORANGE, "0.35")[index], "markersize": 2.5, "label": f"{dose:g} ng/mL of TRAIL"}
