@@ -37,7 +37,7 @@ def write_large(folder):
         },
     }
     (folder / "large.toml").write_text(tomli_w.dumps(scenario))
-    hpcmm.synthesize(folder / "large.toml", folder, overwrite=True)
+    hpcmm.synthesize(folder / "large.toml")["blots.csv"].to_csv(folder / "blots.csv", index=False)
     return folder / "large.toml"
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hpcmm.analysis.estimates import Apart, Estimate, derived_draws, estimate, estimate_parameters
+from hpcmm.analysis.predictive import judge_censored
 from hpcmm.analysis.stored import RunLike, open_run
 from hpcmm.analysis.text import aligned, number, plain
 from hpcmm.analysis.verdict import Verdict, judge
@@ -52,6 +53,8 @@ class Summary:
     job_state: str | None = None
     parameters: dict[str, Estimate] = field(default_factory=dict)
     derived: dict[str, Estimate] = field(default_factory=dict)
+    censored: dict[str, int] = field(default_factory=dict)
+    misfits: list[str] = field(default_factory=list)
     apart: list[Apart] = field(default_factory=list)
     untrusted_code: bool = False
     tables: dict[str, RowCounts] = field(default_factory=dict)
@@ -100,6 +103,8 @@ class Summary:
             work += f" in {status.seconds:,.0f} s ({status.evaluations / status.seconds:,.0f} a second)"
         chains = f"{self.chains} chains" if self.chains > 1 else "one chain"
         facts = [("Work", work), ("Draws", f"{self.draws:,} from the latter half of {chains}")]
+        if self.censored:
+            facts.append(("Censored rows", ", ".join(f"{count:,} in {name}" for name, count in self.censored.items())))
         if status.slurm_job:
             facts.append(("Slurm job", f"{status.slurm_job}, {self.job_state or 'not in a queue here'}"))
         if self.parameters:
@@ -159,6 +164,7 @@ def summary(
             try:
                 result.tables = result.tables or row_counts(run.problem)
                 result.derived = {name: estimate(draws) for name, draws in derived_draws(run).items()}
+                result.censored, result.misfits = judge_censored(run)
                 result.discrepancy = run.discrepancy
             except InputError as error:
                 result.load_error = str(error)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hpcmm.analysis.cautions import warn_if_unconverged
 from hpcmm.analysis.courses import require_size
 from hpcmm.analysis.predictive import solved_blocks
 from hpcmm.analysis.stored import StoredRun
@@ -91,6 +92,7 @@ def pointwise(run: StoredRun, points: np.ndarray, pool: Pool | None = None) -> d
 
 def _chosen(run: StoredRun, draws: int | None) -> np.ndarray:
     run.store.require_draws()
+    warn_if_unconverged(run)
     return np.arange(run.store.draws)[run.store.judged] if draws is None else run.thinned(draws)
 
 

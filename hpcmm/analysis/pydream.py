@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from hpcmm.analysis.cautions import warn_if_unconverged
 from hpcmm.analysis.predictive import solved_blocks
 from hpcmm.analysis.stored import StoredRun
 from hpcmm.analysis.text import listed
@@ -95,7 +96,8 @@ def import_pydream(
     ) as writer:
         writer.add_draws(values, stats)
         writer.checkpoint(status)
-    return StoredRun(out)
+    warn_if_unconverged(run := StoredRun(out))
+    return run
 
 
 def _read_runs(files: list[Path], width: int, thin: int) -> dict[Path, tuple[np.ndarray, bool]]:

@@ -17,6 +17,7 @@ _LITTLE_CONTRACTION = 0.1
 _FAR_SHIFT = 3.0
 _MANY_FAILURES = 0.05
 _RARE_SWAPS = 0.05
+_REMEDIES = {cause.name.lower(): cause.remedy for cause in Status}
 _QUEUED = ("PENDING", "RUNNING", "REQUEUED", "CONFIGURING", "COMPLETING", "SUSPENDED")
 
 
@@ -32,7 +33,8 @@ class Verdict:
 
 def judge(run: "Summary", in_report: bool = False) -> Verdict:
     """A report is passed on to others, so it names the store without its folders."""
-    return Verdict(_headline(run), [*_sampling(run), *_learning(run)], _next_step(run, in_report))
+    misfits = [] if in_report else run.misfits  # A report judges the fit itself.
+    return Verdict(_headline(run), [*misfits, *_sampling(run), *_learning(run)], _next_step(run, in_report))
 
 
 def _headline(run: "Summary") -> str:
@@ -48,7 +50,10 @@ def _headline(run: "Summary") -> str:
     if run.imported:
         return f"Not converged: the chains from {run.imported} do not meet the {status.rule} rule."
     if status.stopped_by == "audit":
-        return "Not converged: solver error moves the posterior even at the tightest tolerance."
+        return "Not converged: numerical error moves the posterior even at the tightest tolerance and finest grid."
+    if status.stopped_by == "failures" and status.audit:
+        cause = status.audit["cut_by"].replace("_", " ")
+        return f"Not converged: failures ({cause}) cut off about {status.audit['cut']:.0%} of the posterior, or more."
     cause = f"stopped by {status.stopped_by}" if status.stopped_by else "interrupted"
     rest = "Do not rely on the estimates." if run.draws else "There are no posterior draws yet."
     return f"Not converged: {cause} at step {status.steps:,}. {rest}"
@@ -99,12 +104,11 @@ def _sampling(run: "Summary") -> Iterator[str]:
             yield f"Two rungs swap only {min(swaps):.1%} of the time. Raise `temperatures` or `warmup`."
         elif not status.sampler["round_trips"]:
             yield "No replica has travelled the whole ladder and back, so a far mode may have been missed."
-    remedies = {cause.name.lower(): cause.remedy for cause in Status}
     for cause, count in status.failures.items():
         if (share := count / max(status.evaluations, 1)) > _MANY_FAILURES:
             yield (
                 f"{share:.0%} of evaluations, over all temperatures, failed ({cause.replace('_', ' ')}) "
-                f"and were rejected. {remedies.get(cause, 'Check that the priors keep to plausible values.')}"
+                f"and were rejected. {_REMEDIES.get(cause, 'Check that the priors keep to plausible values.')}"
             )
     if status.converged and not status.audit and not run.imported:
         yield "The solver audit was not run, so the effect of solver error is unknown."
@@ -138,6 +142,9 @@ def _next_step(run: "Summary", in_report: bool) -> str:
         return "sample for longer and import again, or calibrate the scenario with `hpcmm run`."
     if status.stopped_by == "audit":
         return "look for a reading that jumps with the parameters, or noise far below the solver's accuracy."
+    if status.stopped_by == "failures" and status.audit:
+        remedy = _REMEDIES.get(status.audit["cut_by"], "Give the feature an `otherwise`.")
+        return f"mend the failures, or rule them out by the priors, and run anew. {remedy}"
     more = " and a larger --max-steps" if run.max_steps and status.steps >= run.max_steps else ""
     step = f"resume with `hpcmm run SCENARIO --out {path}`{more}."
     if run.apart and not status.sampler.get("swap_rates"):

@@ -14,7 +14,6 @@ def command(
 ) -> None:
     """Write a run's judged draws as CSV."""
     from hpcmm.analysis import open_run
-    from hpcmm.analysis.cautions import warn_if_unconverged
     from hpcmm.analysis.saving import check_not_fitted
     from hpcmm.outputs import check_file
     from hpcmm.problem.tables import write_csv
@@ -23,4 +22,3 @@ def command(
     if out:
         check_not_fitted(check_file(out, "export", ".csv"), run)
     write_csv(run.to_frame(draws), out or sys.stdout)
-    warn_if_unconverged(run)

@@ -1,4 +1,3 @@
-import sys
 import time
 from pathlib import Path
 from typing import Annotated
@@ -53,9 +52,4 @@ def command(
         if not reason.startswith("SIG"):  # A signal wants the machine back.
             print(run.summary())
         if not run.converged:
-            print(
-                f"Not converged: stopped by {reason} at step {run.steps:,}. "
-                f"{out} holds the checkpoint; `hpcmm run` resumes it.",
-                file=sys.stderr,
-            )
             raise typer.Exit(3)

@@ -1,5 +1,4 @@
 import json
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -36,5 +35,4 @@ def command(
     if world().rank == 0:
         print(json.dumps(result.to_dict(), indent=2) if as_json else result)
         if not result.complete:
-            print(f"Stopped after {result.resamples:,} resamples. The same command resumes.", file=sys.stderr)
             raise typer.Exit(3)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from hpcmm.cluster import fail_together, stop_signals, world
 from hpcmm.cluster.slurm import job_state
-from hpcmm.errors import InputError
+from hpcmm.errors import InputError, warn
 from hpcmm.problem import Problem
 from hpcmm.run.loop import Loop
 from hpcmm.run.progress import Listener, display
@@ -123,4 +123,9 @@ def calibrate(
                     Loop(problem, settings, given, recorder, listener, signals).run(deadline, audit)
             status = everyone.broadcast(recorder.status if recorder else None)
     assert status
+    if not status.converged and everyone.rank == 0:
+        warn(
+            f"Not converged: stopped by {status.stopped_by} at step {status.steps:,}. "
+            f"{out} holds the checkpoint; `hpcmm run` resumes it."
+        )
     return Run(path, status.converged, status.steps, status)

@@ -10,6 +10,7 @@ import numpy as np
 
 from hpcmm.cluster.slurm import current_job
 from hpcmm.errors import InputError
+from hpcmm.ode import Status as SolverStatus
 from hpcmm.problem import Problem
 from hpcmm.problem.trimming import observed_columns
 from hpcmm.run.progress import Progress
@@ -60,6 +61,8 @@ class Recorder:
             self.status, snapshot = store.status, store.snapshot()
             if snapshot and store.attributes["hpcmm_format"] == 1:
                 snapshot = from_format_1(snapshot)
+            if snapshot and snapshot["chains.outcomes"].shape[1] < len(self._problem.causes):  # before format 3
+                snapshot["chains.outcomes"] = np.insert(snapshot["chains.outcomes"], SolverStatus.INACCURATE, 0, axis=1)
             if snapshot and snapshot["step"] != self.status.steps:
                 raise InputError(
                     f"{self.path} was copied while its run went on, and its snapshot is of another checkpoint. "

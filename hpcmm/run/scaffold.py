@@ -17,6 +17,7 @@ from hpcmm.errors import InputError, suggest
 from hpcmm.network import Network, load_network, parse
 from hpcmm.network.formula import names_in
 from hpcmm.network.protocol import ProtocolNetwork
+from hpcmm.outputs import check_folder
 from hpcmm.problem import Problem
 from hpcmm.problem.protocols import Adoption, grid_start
 from hpcmm.problem.sources import Sources
@@ -127,6 +128,7 @@ def _copy_example(name: str, folder: Path) -> Scaffold:
 
 
 def _require_absent(path: Path) -> None:
+    check_folder(path.parent)
     if os.path.lexists(path):
         raise InputError(f"{path} exists, and init overwrites nothing. Choose another --out.")
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from hpcmm.cluster import fail_together, stop_signals, world
 from hpcmm.cluster.signals import StopRequest
-from hpcmm.errors import InputError
+from hpcmm.errors import InputError, warn
 from hpcmm.pool import Pool
 from hpcmm.run.resources import resources
 from hpcmm.selection import Contest, Round, Selection, Study, bootstrap, conclude, first_fits, load_study
@@ -69,6 +69,8 @@ def select(
                     result = job.run(given.pool, signals, progress)
         result = everyone.broadcast(result)
     assert result
+    if not result.complete and everyone.rank == 0:
+        warn(f"Stopped after {result.resamples:,} resamples.{' The same command resumes.' if path else ''}")
     return result
 
 

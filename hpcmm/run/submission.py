@@ -9,6 +9,7 @@ from typing import Any
 from hpcmm.cluster import slurm
 from hpcmm.cluster.batch import Allocation, Job, render
 from hpcmm.errors import InputError
+from hpcmm.outputs import check_folder
 from hpcmm.problem import load
 from hpcmm.problem.toml import read_toml
 from hpcmm.run.doctor import writable_cache
@@ -71,6 +72,7 @@ def submit(
         }
         (_prepare_selection if is_selection else _prepare_calibration)(file, folder, runs)
         for store, options in runs.items():
+            check_folder(store.parent)
             if has_writer(store):
                 raise InputError(f"A job is writing to {store}. Wait for it, or choose another --out.")
             words = ["select" if is_selection else "run", str(file.absolute())]

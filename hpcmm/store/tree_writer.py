@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hpcmm.errors import InputError
+from hpcmm.outputs import check_place
 from hpcmm.store.array import Array
 from hpcmm.store.durable import explain_write_errors, replace_file, sync_directory
 from hpcmm.store.lock import LOCK_FILE, PULSE_FILE, WriterLock
@@ -45,7 +46,7 @@ class TreeWriter:
         cls, path: str | os.PathLike, kind: str, bundle: Mapping[str, bytes], fill: Callable[[Self], None]
     ) -> Self:
         """A new store, which appears whole, with what `fill` gives it, or not at all."""
-        path = Path(path)
+        path = check_place(path)
         target = path.resolve()
         draft = target.with_name(f"{target.name}.draft")
         with explain_write_errors(path):
@@ -158,7 +159,7 @@ class TreeWriter:
 
     def _tidy(self, nodes: dict[str, dict]) -> None:
         """Drop the old snapshot, and update the metadata for readers that ignore the root's listing."""
-        for file in self._directory.glob("snapshot-*"):
+        for file in self._directory.glob("snapshot-[ab].npz*"):
             if file.name != self.attributes.get("snapshot"):
                 with suppress(OSError):
                     file.unlink()

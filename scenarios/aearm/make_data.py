@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 import hpcmm
+from hpcmm.problem.tables import write_csv
 
 FOLDER = Path(__file__).parent
 SEED = 1
@@ -55,7 +56,8 @@ def main(out=FOLDER):
     with tempfile.TemporaryDirectory() as designs:
         for scenario, (file, design) in DESIGNS.items():
             pd.DataFrame(design).to_csv(Path(designs, file), index=False)
-            hpcmm.synthesize(FOLDER / f"{scenario}.toml", out, seed=SEED, data_dir=designs, overwrite=True)
+            tables = hpcmm.synthesize(FOLDER / f"{scenario}.toml", seed=SEED, data_dir=designs)
+            write_csv(tables[file], Path(out, file))
 
 
 if __name__ == "__main__":

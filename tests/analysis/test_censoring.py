@@ -47,6 +47,7 @@ def test_one_violated_bound_is_drawn_counted_and_flagged(line, tmp_path):
     run = hpcmm.open_run(store(line, tmp_path / "run.zarr", columns, hold_out={"time": 6}, **BOUNDED))
     finding = "Misfit in y: the fit violates the bounds of 1 of 2 censored rows."
     assert judge_censored(run) == ({"y": 2}, [finding])
+    assert finding in str(summary := hpcmm.summary(run)) and "Censored rows: 2 in y" in str(summary)
     page = hpcmm.report(run, draws=200)
     assert page.verdict.findings.count(finding) == 1 and not page.good
     fit, held_out = page.sections["Data against fit"]

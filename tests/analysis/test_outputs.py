@@ -149,6 +149,28 @@ def test_synthesize_overwrites_no_input(study):
     assert contents() == before
 
 
+def test_stores_and_scenarios_are_not_made_over_inputs_or_in_stores(study):
+    np.save("chains.npy", np.full((2, 20, 1), 0.1))
+    before = contents()
+    for maker in (
+        "run scenario.toml",
+        "submit scenario.toml --dry-run",
+        "import-pydream scenario.toml chains.npy --scale natural",
+        "init model.bngl data.csv --match value=A",
+        "init --example blot",
+    ):
+        for out in ("data.csv", "run.zarr/new.zarr", "run.zarr/posterior/k"):
+            assert command(f"{maker} --out {out}") == 2, (maker, out)
+    assert contents() == before
+
+
+def test_a_stopped_calibration_says_so_and_keeps_a_users_file(study, caplog):
+    for steps in (2, 4):
+        hpcmm.calibrate(hpcmm.load("scenario.toml"), "new.zarr", max_steps=steps, progress=False)
+        Path("new.zarr", f"snapshot-{steps}.png").touch()
+    assert caplog.text.count("Not converged") == 2 and Path("new.zarr/snapshot-2.png").exists()
+
+
 def test_unsolved_parameter_sets(study, caplog):
     Path("sets.csv").write_text("k\n0.1\n-1000\n")  # exp(10,000) overflows.
     assert command("simulate scenario.toml --parameters sets.csv --out out.csv") == 1
@@ -200,6 +222,7 @@ def test_a_lack_of_convergence_is_said_once(line, tmp_path, caplog, converged):
         lambda: hpcmm.advise(store, "a", candidates="A", times=np.ones(1)),
         lambda: hpcmm.compare([store], draws=8),
         lambda: loo(store),
+        lambda: hpcmm.open_run(store).to_frame(),
         lambda: command(f"export {store}"),
     ):
         caplog.clear()

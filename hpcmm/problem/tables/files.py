@@ -1,14 +1,13 @@
 """Finding data files, and writing tables."""
 
 import hashlib
-import os
 import re
-import uuid
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from hpcmm.cache import cache_directory
 from hpcmm.errors import HpcmmError, InputError
+from hpcmm.outputs import replacing
 from hpcmm.problem.tables.csv_text import write_rows
 
 if TYPE_CHECKING:
@@ -80,21 +79,5 @@ def write_csv(frame: "DataFrame", target: str | Path | TextIO) -> None:
     if not isinstance(target, str | Path):
         write_rows(frame, target)
         return
-    if Path(target).exists() and not Path(target).is_file():
-        with Path(target).open("w", encoding="utf-8", newline="") as stream:
-            write_rows(frame, stream)
-        return
-    path = Path(target).resolve()
-    if not path.parent.is_dir():
-        raise InputError(f"{target} cannot be written: its folder does not exist. Make the folder first.")
-    draft = path.with_name(f".{uuid.uuid4().hex}.csv")
-    try:
-        with draft.open("w", encoding="utf-8", newline="") as stream:
-            if path.exists():
-                draft.chmod(path.stat().st_mode)
-            write_rows(frame, stream)
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(target, "w", encoding="utf-8", newline="") as stream:
+        write_rows(frame, stream)
