@@ -188,6 +188,8 @@ def _audit_line(status: Status) -> str:
         f"{audit['reference_rtol']:g}: weights {audit['efficiency']:.1%} efficient, "
         f"largest shift {number(audit['shift'], '.2g')} SD"
     )
+    if "cut" in audit:
+        line += f"; failures cut off {audit['cut']:.0%}"
     if any(past.get("tightened") for past in status.audits):
-        line += f"; tightened to {status.rtol:g}, so the first {status.first_draw:,} draws do not count"
+        line += f"; went on with {status.describe_precision()}, so the first {status.first_draw:,} draws do not count"
     return line

@@ -90,7 +90,9 @@ def fold(formula: Formula, leaf: Callable[[Any], Any], node: Callable[..., Any])
 
 def _fold(part: tuple, leaf: Callable[[Any], Any], node: Callable[..., Any], done: dict[int, Any]) -> Any:
     if id(part) not in done:
-        done[id(part)] = node(part, *[_fold(x, leaf, node, done) if isinstance(x, tuple) else leaf(x) for x in part[1:]])
+        done[id(part)] = node(
+            part, *[_fold(x, leaf, node, done) if isinstance(x, tuple) else leaf(x) for x in part[1:]]
+        )
     return done[id(part)]
 
 

@@ -55,7 +55,8 @@ class Plan:
     @cached_property
     def events_change_outputs(self) -> bool:
         reduction = self.reduction
-        targets = {name for e in (*reduction.timed_events, *reduction.triggered_events) for name in e.assignments}
+        targets = {name for event in reduction.timed_events for name in event.assignments}
+        targets |= {name for event in reduction.triggered_events for name in event.assignments}
         return bool(targets & names_in(("+", *reduction.outputs)))
 
 

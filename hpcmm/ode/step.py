@@ -144,7 +144,8 @@ class _StepWriter:
         new = [program.add(point, last) for point, last in zip(self.point, stages[-1], strict=True)]
         tolerances: list[Operand] = []
         squares: Operand = 0.0
-        for i, estimate in enumerate(stages[-1]):
+        for i in range(self.size):
+            estimate: Operand = stages[-1][i]
             size = compute("abs", self.state[i])
             program.assign(self.peaks[i], compute("max", size, self.peaks[i]))
             tolerances.append(program.fma(compute("max", size, compute("abs", new[i])), layout.RTOL, self.floors[i]))
@@ -162,8 +163,8 @@ class _StepWriter:
         error = compute("if", compute("<", self.least_pivot, 0.0), _MOST_SHRINK**-8, error)
         accepted = compute("<=", error, 1.0)
 
-        for slot, value in zip(self.previous, self.state, strict=False):
-            program.assign(slot, value)
+        for slot, old in zip(self.previous, self.state, strict=False):
+            program.assign(slot, old)
         for slot, value in (*zip(self.state, new, strict=True), *carried):
             program.assign(slot, compute("if", accepted, value, slot))
 

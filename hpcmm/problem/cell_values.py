@@ -61,8 +61,9 @@ def cell_values(
         if target not in network.species or derived_name(target) in names_in(result):
             return result
         # An amount that is set outright still varies with the parameter that it is otherwise a multiple of.
-        inherited = (factor_name(name) for name in _factors(network.initial_values[target]) if name in varied)
-        return product([result, *(factor for factor in inherited if factor not in names_in(result))])
+        inherited = (name for name in _factors(network.initial_values[target]) if name in varied)
+        seen = names_in(result)
+        return product([result, *(factor_name(n) for n in inherited if not seen & {factor_name(n), own_name(n)})])
 
     def final(formula: Formula) -> Formula:
         late = {derived_name(s): s for s in settings if derived_name(s) in names_in(formula)}

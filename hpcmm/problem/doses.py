@@ -23,7 +23,11 @@ class Doses:
             if some & new.keys():
                 changes[species] = after
             else:
-                changes[species] = ("+", species, added[initial] if initial in added else difference(after, initial))
+                changes[species] = (
+                    "+",
+                    species,
+                    added[str(initial)] if initial in added else difference(after, initial),
+                )
         # A parameter that only gives an amount keeps its value, so that a later dose can name it again.
         standing_in = set().union(*dosed.values()) - self._in_use
         return {name: formula for name, formula in changes.items() if name not in standing_in}

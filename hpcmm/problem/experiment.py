@@ -116,7 +116,8 @@ class Trajectories:
                 replicas, members = replica[rows], unit[rows] - low
                 known = {name: values[replicas, self._columns[name]] for name in names if name in self._columns}
                 known |= {name: constant[members] for name, constant in some.constants.items()}
-                for target in self.varied if self.population else ():
+                for target in self.varied:
+                    assert self.population
                     known |= self.population.own_values(target, values, replicas, some.cells[members])
                 for target, formula in settings.items():
                     column(target)[rows] = evaluate(formula, known)

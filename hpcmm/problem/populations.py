@@ -58,7 +58,7 @@ class Population:
         self.factors = {targets[name]: factor for name, factor in factors.items()}
         self.amounts = {targets[name]: self._column(column, positive=False) for name, column in spec.absolute.items()}
         self.means = {target: float(np.abs(own).mean()) for target, own in self.amounts.items()}
-        self.targets, self.drawn = list(targets.values()), [targets[name] for name in spec.vary]
+        self.targets, self.drawn = list(targets.values()), [targets[name] for name in spec.vary if not spec.synthetic]
 
         for key in sorted(spec.cv_of.keys() - scores.keys()):
             raise InputError(f"{place}.cv_of: '{key}' does not vary with a cv. {suggest(key, scores)}")

@@ -330,7 +330,8 @@ def _require_matched_cells(problem: Problem) -> None:
                 raise InputError(
                     f"{problem.sources.name}, data.{name}: each row is of one cell, but the population '{cells}' draws "
                     f"{', '.join(drawn)} at random, so its cells are not the ones that were observed. Give each cell's "
-                    "own values in the population's `file`, or set `average = true` for the population's mean."
+                    "own values in the population's `file`, or set `average = true` for the population's mean. If "
+                    "`synthesize` made the data from these very cells, give the population `synthetic = true`."
                 )
 
 

@@ -92,6 +92,7 @@ class PopulationSpec(TableSource):
     vary: list[str] = Field(default_factory=list)
     cells: int | None = Field(default=None, ge=2, le=MAX_POPULATION)
     seed: int = Field(default=0, ge=0)
+    synthetic: bool = False
     correlations: list[Correlation] = Field(default_factory=list)
     cv: Any = None
     cv_of: dict[str, Any] = Field(default_factory=dict)

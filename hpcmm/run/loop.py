@@ -164,9 +164,8 @@ class Loop:
         self._sharpen(precision)
         if recorder:
             cause = f"Failures ({record['cut_by']}) cut" if "cut" in record else "Numerical error moved"
-            warn(
-                f"{cause} the posterior. Going on with {self.status.describe_precision()}; earlier draws no longer count."
-            )
+            precise = self.status.describe_precision()
+            warn(f"{cause} the posterior. Going on with {precise}; earlier draws no longer count.")
             recorder.discount_draws()
             recorder.checkpoint(sampler)
         return None

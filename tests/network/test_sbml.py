@@ -7,7 +7,7 @@ import pytest
 import roadrunner
 
 from hpcmm import InputError, Simulator
-from hpcmm.network import load_network
+from hpcmm.network import Network, load_network
 
 TIMES = np.linspace(0, 6, 13)
 BASE = "compartment c = 2; species A in c = 3, B in c = 0.5; k = 0.4; J: A -> 2 B; c * k * A;"
@@ -39,6 +39,18 @@ MODELS = {
     + "at time >= 2.2, priority = 2, fromTrigger = false: A = A * 3;",
     "triggers at the outset": BASE + "at time >= 0: A = 9; at time >= 0, t0 = false: B = 7;",
     "guarded triggers": BASE + "at time >= 1.2 && time < 4 && k > 0: A = 9; at time > 2 && k < 0: B = 7;",
+    "a trigger on the state": BASE + "at A < 1: A = 3;",
+    "a trigger that is not linear in time": BASE + "at sin(2 * time) > 0.5: A = A + 1;",
+    "a delay that varies": BASE + "at A after time > 1: A = 3;",
+    "an event that triggers another": BASE + "at time > 1.2: B = 9; at B > 8: A = 0, k = 1;",
+    "events that are cancelled": BASE
+    + "at 1 after B > 2 && B < 3, persistent = false: A = 9; at 0.1 after B > 3, persistent = false: k = 1;",
+    "priorities that vary": BASE
+    + "at B > 2, priority = A, fromTrigger = false: A = A + 1; at B > 2, priority = B, fromTrigger = false: A = 3 * A;",
+    "factorial": BASE + "-> A; factorial(ceil(B)) / 1000;",
+    "submodels": "model part() species X = 2; r = 0.3; X -> ; r * X; end model *whole() "
+    + BASE
+    + "p: part(); p.X is B; end",
     "repeated doses": BASE + "due = 1.1; at time >= due: A = A + 1, due = due + 1.1001;",
 }
 
@@ -83,6 +95,43 @@ def test_local_parameters_conversion_factors_and_initial_amounts(write):
     assert load_network(path).parameters == {"c": 2, "k": 0.4, "J_k": 0.9}
 
 
+def test_rate_of_a_concentration_in_a_growing_compartment(write):
+    """The integral of a rate is the change."""
+    path = write(BASE + "c' = 0.3 * c; z = 0; z' = rateOf(B) + rateOf(k) + rateOf(c);")
+    found = Simulator(path, ["z", "B + c"], rtol=1e-8).run(TIMES).values[0]
+    np.testing.assert_allclose(found[0], found[1] - 2.5, atol=1e-6)
+
+
+def test_empty_formulas_unused_packages_and_faulty_annotations_change_nothing(write):
+    def edit(document):
+        model = document.getModel()
+        model.createInitialAssignment().setSymbol("k")
+        model.createRateRule().setVariable("k")
+        model.createConstraint()
+        document.enablePackage(libsbml.CompExtension.getXmlnsL3V1V1(), "comp", True)
+        document.setPackageRequired("comp", True)
+
+    expected = Simulator(write(BASE)).run(TIMES).values
+    path = write(BASE, edit)
+    notes = "<annotation><a/></annotation><annotation><b/></annotation><listOfCompartments>"
+    path.write_text(path.read_text().replace("<listOfCompartments>", notes))
+    assert libsbml.readSBMLFromFile(str(path)).getNumErrors(libsbml.LIBSBML_SEV_ERROR)
+    np.testing.assert_array_equal(Simulator(path).run(TIMES).values, expected)
+
+
+def test_equal_priorities_take_turns_by_lot(write):
+    text = "a = 0; b = 0; due = 0;" + "".join(
+        f"at time >= due + 0.01, priority = 1, persistent = false: {n} = {n} + 1, due = time;" for n in "ab"
+    )
+    a, b = Simulator(write(text), ["a", "b"]).run([0, 4.005]).values[0, :, 1]
+    assert a + b == 400 and abs(a - b) < 60
+
+
+def test_a_network_with_events_survives_storage(write):
+    network = load_network(write(MODELS["events that are cancelled"] + "at A < 1: A = B;"))
+    assert Network.from_json(network.to_json()) == network
+
+
 def test_level_two(write):
     compare(write(MODELS["event"], lambda document: document.setLevelAndVersion(2, 4, False)))
 
@@ -96,15 +145,10 @@ def test_sampled_event_time_and_volume(write):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("at A < 1: A = 3;", "trigger that depends on the state"),
-        ("at sin(time) > 0.5: A = 3;", "does not compare time"),
-        ("at A after time > 1: A = 3;", "delay that varies"),
         ("-> A; delay(B, 1);", "'delay'"),
-        ("-> A; rateOf(B);", "'rateOf'"),
-        ("-> A; factorial(k);", "'factorial'"),
         ("x = 1; 0 = x - A;", "algebraic rule"),
         ("constraint positive: A > 0;", "constraint"),
-        ("k = normal(0, 1);", "'distrib' package"),
+        ("k = normal(0, 1);", "function 'normal'"),
         ("B -> A; unset * B;", "'unset' has no value"),
         ("K: B -> A; ;", "kinetic law of K has no formula"),
     ],

@@ -1,5 +1,7 @@
 """The PEtab test suite and a real problem, under default settings."""
 
+import numpy as np
+import pandas as pd
 import pytest
 import yaml
 
@@ -23,3 +25,13 @@ def test_boehm(outside):
     problem = hpcmm.load(outside / "data/petab/Boehm_JProteomeRes2014/Boehm_JProteomeRes2014.yaml")
     assert (len(problem.names), len(problem.datasets), problem.cells) == (9, 1, 1)
     assert hpcmm.evaluate(problem).log_likelihood[0] == pytest.approx(-138.222, abs=5e-4)
+
+
+@pytest.mark.parametrize("name", ["Liu_IFACPapersOnLine2025", "Armistead_CellDeathDis2024"])
+def test_simulated_data(outside, name):
+    folder = outside / "data" / "petab" / "published" / name
+    problem = hpcmm.load(folder / f"{name}.yaml")
+    readings, _ = problem.solve(problem.values())
+    found = np.concatenate([dataset.x(readings)[0, :, 0] for dataset in problem.datasets.values()])
+    expected = pd.read_csv(folder / f"simulatedData_{name}.tsv", sep="\t")
+    assert found == pytest.approx(expected["simulation" if "simulation" in expected else "measurement"], rel=1e-4)
