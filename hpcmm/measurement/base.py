@@ -19,6 +19,8 @@ class Rows(Protocol):
     def __len__(self) -> int: ...
     def has(self, column: str) -> bool: ...
     def numbers(self, column: str, unit: str | None = None) -> np.ndarray: ...
+    def times(self, column: str, unit: str | None, to_unit: str | None) -> np.ndarray: ...
+    def time_scale(self, column: str, to_unit: str | None) -> float: ...
     def texts(self, column: str) -> np.ndarray: ...
     def where(self, row: int, column: str | None = None) -> str: ...
 
@@ -33,6 +35,7 @@ class Data:
         features: the names along the readings' last axis.
         group: (row,) for a population's measurement, each row's index along the readings' group axis.
         declared: the keys that the scenario gives for this data set.
+        time_unit: the model's, if it is declared and the observations are times.
     """
 
     rows: Rows
@@ -41,6 +44,7 @@ class Data:
     features: Sequence[str]
     group: np.ndarray
     declared: frozenset[str] = frozenset()
+    time_unit: str | None = None
 
     def require(self, good: np.ndarray, column: str, remedy: str) -> None:
         """Refuse the first row that is not `good`."""
@@ -93,6 +97,7 @@ class Measurement:
     population: ClassVar[bool] = False
     feature_count: ClassVar[int | None] = None  # None for any number
     accepts_never: ClassVar[bool] = False  # whether an infinite time, for "never", is a valid reading
+    in_reading_units: ClassVar[bool] = True  # whether observations are times if the readings are
     factorises: ClassVar[bool] = True  # whether `pointwise` exists
     failure: ClassVar[str] = "likelihood not finite"  # the name of a rejection
     follows: ClassVar[str | None] = None  # the parameter that `follower_weights` is about
@@ -104,8 +109,19 @@ class Measurement:
     def __post_init__(self) -> None:
         self.observed = self.read()
 
+    @classmethod
+    def words(cls, options: Any) -> list[str]:
+        """The words that are observations in the column `value`, even if they look like gaps."""
+        return []
+
     def read(self) -> np.ndarray:
         """(row,) the observations as numbers, NaN where missing."""
+        for column in self.options.columns():
+            if self.data.rows.time_scale(column, self.data.time_unit) != 1:
+                raise InputError(
+                    f"{self.data.place}: the heading of '{column}' gives another unit of time than the model's. "
+                    f"Convert the column to {self.data.time_unit}, and head it so."
+                )
         observed = self.data.rows.numbers(self.options.value)
         self.data.require(~np.isinf(observed), self.options.value, "Give a finite number, or leave it empty.")
         return observed

@@ -14,6 +14,8 @@ MAX_CATEGORIES = 100
 class Categorical(Measurement):
     """Observations are indices into `labels`."""
 
+    in_reading_units = False
+
     @property
     def labels(self) -> Sequence[Any]:
         declared = self.options.categories
@@ -21,6 +23,10 @@ class Categorical(Measurement):
         if not 2 <= count <= MAX_CATEGORIES:
             raise InputError(f"{self.data.place}.categories: declare from 2 to {MAX_CATEGORIES} categories.")
         return range(count) if isinstance(declared, int) else declared
+
+    @classmethod
+    def words(cls, options: Any) -> list[str]:
+        return [] if isinstance(options.categories, int) else list(map(str, options.categories))
 
     def read(self) -> np.ndarray:
         codes = {_plain(label): code for code, label in enumerate(self.labels)}

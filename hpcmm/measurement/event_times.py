@@ -26,7 +26,14 @@ class EventTimes(Measurement):
     accepts_never = True
 
     def read(self) -> np.ndarray:
-        return np.minimum(self.data.rows.numbers(self.options.value), self.options.end)
+        rows, column, unit = self.data.rows, self.options.value, self.data.time_unit
+        return np.minimum(rows.times(column, None, unit) if unit else rows.numbers(column), self.options.end)
+
+    def write(self, simulated: np.ndarray) -> dict[str, np.ndarray]:
+        scale = self.data.rows.time_scale(self.options.value, self.data.time_unit)
+        # Rounding must not move a cell that did nothing to just before `end`.
+        nudged = (simulated >= self.options.end) & (scale != 1)
+        return super().write(np.where(nudged, np.nextafter(simulated / scale, np.inf), simulated / scale))
 
     def parameters(self) -> dict[str, Parameter]:
         seen = self.observed[self.data.fitted & np.isfinite(self.observed)]

@@ -22,6 +22,7 @@ class Fraction(Measurement):
     population = True
     feature_count = 1
     accepts_never = True
+    in_reading_units = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,6 +1,6 @@
 """One data set: a table, the readings that its rows ask for, and its measurement model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from hpcmm.measurement.steps import Known, apply_steps, names_after
 from hpcmm.problem.rows import ExperimentKey, Planner, RowPlan, described, feature_name, matching
 from hpcmm.problem.scenario import DataSpec
 from hpcmm.problem.tables import Table
+from hpcmm.problem.tables.time_units import seconds_in
 from hpcmm.problem.toml import keys_of, refuse_unknown_keys, validate
 
 # The rows of a table that a problem covers.
@@ -23,12 +24,45 @@ def options_of(spec: DataSpec, kind: type[Measurement], place: str) -> Options:
     return validate(kind.Options, {key: v for key, v in (spec.model_extra or {}).items() if key in known}, place)
 
 
+def require_one_clock(datasets: Iterable["Dataset"], place: str) -> None:
+    """Unless the model's unit of time is declared, a heading's is taken for it. So all must agree."""
+    headings = {seconds_in(unit) or unit: where for data in datasets for where, unit in data.assumed_units.items()}
+    if len(headings) > 1:
+        raise InputError(
+            f"{place}: {' and '.join(headings.values())} are in different units of time. "
+            "Declare the model's own `time_unit` under [simulation], and they are converted to it."
+        )
+
+
+def _declare_names(table: Table, spec: DataSpec, planner: Planner) -> None:
+    """What the scenario or the model names is never a missing value."""
+    if spec.condition_column:
+        table.declare(spec.condition_column, planner.conditions.names)
+    for feature in spec.all_features:
+        if feature.observable_column:
+            table.declare(feature.observable_column, planner.network.names)
+    for column, values in (*spec.where.items(), *spec.hold_out.items()):
+        table.declare(column, (value for value in values if isinstance(value, str)))
+
+
+def _reads_times(spec: DataSpec) -> bool:
+    return not spec.steps and all(feature.read == "time" and not feature.log10 for feature in spec.all_features)
+
+
+def _heading_units(table: Table, time: str | None, outcomes: list[str]) -> dict[str, str]:
+    """The units of time that these columns' headings give, by where each stands."""
+    columns = [time] if time and not table.from_old_store else []
+    columns += [column for column in outcomes if seconds_in(table.time_unit(column) or "")]
+    return {f"'{column}' of {table.name}": unit for column in columns if (unit := table.time_unit(column))}
+
+
 class Dataset:
     """`rows` says which rows it covers: those `FITTED`; `ALL`; or all as a `DESIGN`, of which none is known.
 
     Attributes:
         table: those rows; `source_rows` is where each is in the whole table.
         missing, held_out: how many rows of the scenario's choice are not fitted, and why.
+        assumed_units: each unit of time in a heading that is taken for the model's, by where it stands.
         plan: each row's time, condition and observables.
         parameters: the columns of each of the measurement model's parameters.
     """
@@ -38,10 +72,16 @@ class Dataset:
     ) -> None:
         self.name, self.spec = name, spec
         options, extra = options_of(spec, kind, place), spec.model_extra or {}
+        _declare_names(whole, spec, planner)
+        if words := kind.words(options):
+            whole.declare(options.value, words)
         chosen, held_out = matching(whole, spec.where), matching(whole, spec.hold_out) & bool(spec.hold_out)
         if spec.hold_out and not (chosen & held_out).any():
             raise InputError(f"{place}.hold_out picks no row of {whole.name}. Check the spelling of its values.")
         observed = np.any([whole.texts(column) != "" for column in options.outcomes()], axis=0)
+        skipped = whole.subset(chosen & ~observed)
+        for gap in (gap for column in options.outcomes() for gap in skipped.gaps(column)):
+            whole.note(f"'{gap}' is read as not measured.")
         fitted = chosen & observed & ~held_out & (rows != DESIGN)
         self.missing, self.held_out = (int((chosen & ~observed).sum()), int((chosen & observed & held_out).sum()))
         # A row that says neither what was seen nor when or where, such as a footnote, asks for no prediction.
@@ -62,7 +102,10 @@ class Dataset:
         if kind.feature_count not in (None, len(names)):
             raise InputError(f"{place}.features: this kind of data takes {kind.feature_count}, not {len(names)}.")
 
-        data = Data(self.table, place, fitted, names, np.arange(len(fitted)), frozenset(spec.model_fields_set))
+        timed = kind.in_reading_units and _reads_times(spec) and not whole.from_old_store
+        unit, given = planner.simulation.time_unit, frozenset(spec.model_fields_set)
+        self.assumed_units = {} if unit else _heading_units(whole, spec.time, options.outcomes() if timed else [])
+        data = Data(self.table, place, fitted, names, np.arange(len(fitted)), given, unit if timed else None)
         self.plan = RowPlan(spec, self.table, data, planner)
         asking, cells, self._group = self._cells(kind, whole, data, planner)
         self._parts = self.plan.ask(asking, cells)

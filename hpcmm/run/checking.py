@@ -85,6 +85,11 @@ def check(
             f"{len(network.species)} species, {len(network.reactions)} reactions",
             f"observables: {_listing(network.observables)}",
         ],
+        **{
+            f"Population {name}": [f"{cells.size:,} cells from {cells.table.name}", *cells.table.notes]
+            for name, cells in problem.populations.items()
+            if cells.table
+        },
         **{f"Data set {name}": list(_describe(data, problem)) for name, data in problem.datasets.items()},
         f"Sampled parameters ({len(problem.names)})": _priors(problem),
         "The data cannot inform": [f"{name}: {reason}" for name, reason in reasons.items()],
@@ -115,7 +120,9 @@ def _describe(data: Dataset, problem: Problem) -> Iterator[str]:
     table, plan, measurement = data.table, data.plan, data.measurement
     yield f"{getattr(data.spec.kind, '__name__', data.spec.kind)} data from {table.name}"
     yield from table.notes
-    yield f"{len(table):,} rows fitted, {data.missing:,} without a value, {data.held_out:,} held out"
+    others = len(problem.sources.tables[f"data.{data.name}"]) - len(table) - data.missing - data.held_out
+    fates = f"{len(table):,} rows fitted, {data.missing:,} without a value, {data.held_out:,} held out"
+    yield fates + f", {others:,} left out by `where`" * bool(others)
     yield f"compared with {_listing(np.unique(np.concatenate(plan.observables)))}"
     if scaling := [step for step in (data.spec.normalize, *data.steps) if step]:
         yield f"after rescaling by {', then '.join(scaling)}"

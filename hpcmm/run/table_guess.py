@@ -10,7 +10,8 @@ import numpy as np
 from hpcmm.errors import InputError, suggest
 from hpcmm.network import Network
 from hpcmm.problem.tables import Table
-from hpcmm.problem.tables.cells import key, seconds_in, split_quantity, split_unit
+from hpcmm.problem.tables.cells import LIKELY_NAMES, is_number, key, split_quantity, split_unit
+from hpcmm.problem.tables.time_units import seconds_in
 
 MOST_CONDITIONS = 100
 _MOST_GRADES = 7
@@ -73,8 +74,11 @@ class Guess:
 
 def guess(table: Table, network: Network, given: Mapping[str, str]) -> Guess:
     """`given` names the observable or parameter that a column, or a label in a column, stands for."""
-    result, free = Guess(), [column for column in table.columns if table.texts(column).any()]
     outputs = [*network.observables, *(n for n in (*network.expressions, *network.species) if n[:1] != "_")]
+    for column in table.columns:
+        if not _is_numeric(table, column):
+            table.declare(column, {*outputs, *given} & {*table.gaps(column)})
+    result, free = Guess(), [column for column in table.columns if table.texts(column).any()]
     given = {key(column): name for column, name in given.items()}
 
     def meaning(text: str, names: Any) -> str | None:
@@ -82,10 +86,10 @@ def guess(table: Table, network: Network, given: Mapping[str, str]) -> Guess:
             return name if (name in network.parameters) == (names is network.parameters) else None
         return _match(text, names)
 
-    time, result.time_unit = _time_column(table)
+    time, result.time_unit = _time_column(table, result.notes)
     free.remove(time)
     common: dict[str, Any] = {"time": time}
-    if result.time_unit and not split_unit(time)[1]:
+    if result.time_unit and table.time_unit(time) != result.time_unit:
         common["time_unit"] = result.time_unit
     spreads = {column: _SPREADS[word] for column in free for word in _words(column) if word in _SPREADS}
     spreads = {c: kind for c, kind in spreads.items() if c not in outputs and key(c) not in given}
@@ -113,6 +117,9 @@ def guess(table: Table, network: Network, given: Mapping[str, str]) -> Guess:
         )
 
     for column in free:
+        if not _is_numeric(table, column):
+            table.declare(column, LIKELY_NAMES)
+            labels[column] = _distinct(table, column)
         if (parameter := meaning(column, network.parameters)) and _is_numeric(table, column):
             common.setdefault("set", {})[parameter] = column if column.isidentifier() else f"`{column}`"
             result.set_parameters.append(parameter)
@@ -184,7 +191,7 @@ def _unit_of_cells(table: Table, column: str) -> str | None:
     return next((found[1] for found in map(split_quantity, _distinct(table, column)) if found and found[1]), None)
 
 
-def _time_column(table: Table) -> tuple[str, str | None]:
+def _time_column(table: Table, notes: list[str]) -> tuple[str, str | None]:
     """The column and its unit, as in `time (min)`, `time_s`, `hours` or `5 min`."""
     found = [
         c
@@ -198,14 +205,19 @@ def _time_column(table: Table) -> tuple[str, str | None]:
             "Head exactly one 'time', or 'time (min)' to give its unit."
         )
     (column,) = found
-    units = (split_unit(column)[1], _words(column)[-1], _unit_of_cells(table, column))
-    clock = "s" if any(":" in text for text in _distinct(table, column)) else None
-    return column, next((unit for unit in units if unit and seconds_in(unit)), clock)
+    for unit in (table.time_unit(column), _unit_of_cells(table, column)):
+        if unit and seconds_in(unit):
+            return column, unit
+    colons = {text.count(":") for text in _distinct(table, column)}
+    if 1 in colons:
+        notes.append(f"'{column}' is read as h:mm. If it is mm:ss, set the data's `time_unit` to min.")
+    return column, "h" if 1 in colons else "s" if 2 in colons else None
 
 
 def _kind(table: Table, column: str, result: Guess) -> dict[str, Any]:
     labels = _distinct(table, column)
-    if _is_numeric(table, column) or sum(map(bool, map(split_quantity, labels))) > _MOST_GRADES:
+    mostly_numbers = 2 * sum(map(is_number, labels)) > len(labels)
+    if _is_numeric(table, column) or mostly_numbers or sum(map(bool, map(split_quantity, labels))) > _MOST_GRADES:
         values = table.numbers(column)
         values = values[~np.isnan(values)]
         if not (len(labels) > 1 and len(values) > len(labels) and np.isin(values, range(_MOST_GRADES)).all()):
@@ -216,4 +228,8 @@ def _kind(table: Table, column: str, result: Guess) -> dict[str, Any]:
         labels.sort(key=lambda label: _GRADES.index(key(label)))
     else:
         result.notes.append(f"Put the categories of '{column}' in order, least first. They are as they came.")
+    if "-" in table.gaps(column):
+        result.notes.append(
+            f"A dash in '{column}' is read as not measured. If it means no band, add it to `categories`."
+        )
     return {"kind": "ordinal", "categories": labels}

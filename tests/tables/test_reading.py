@@ -1,10 +1,13 @@
 import datetime
+from dataclasses import replace
 
 import flowio
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hpcmm import InputError
@@ -29,6 +32,21 @@ VARIANTS = {
     "missing": CLEAN.replace("strong,", "strong,N/A"),
     "short row": CLEAN.replace("strong,", "strong"),
     "units in cells": CLEAN.replace("30,", "0.5 h,").replace("60,", "1:00:00,"),
+    "spaces between": "time blot value\n0 none 0.5\n30 faint 1.234\n60 strong NA\n",
+    "lined up": "The value of a blot by time\n\nTime (min)  blot    value  my notes\n----  --  --  --\n"
+    "    0       none    0,5    a b\n   30 min   faint   1,234  -\n# a lost lane here\n   60       strong  -      -\n",
+    "simulator": "# value against time blot\n#   time   blot   value\n"
+    " 0.0e0  none  5.0e-1\n 30  faint  1.234\n 60  strong  nan\n",
+    "spaces above tabs": "# time blot value\n0\tnone\t0.5\n30\tfaint\t1.234\n60\tstrong\tNA\n",
+    "from R": '"time" "blot" "value"\n"1" 0 "none" 0.5\n"2" 30 "faint" 1.234\n"3" 60 "strong" NA\n',
+    "comment sign as a cell": "#\t" + CLEAN.replace(",", "\t"),
+    "indented header": "\t" + CLEAN.replace(",", "\t"),
+    "lined-up header": CLEAN.replace("time,", "time,,").replace(",", "\t"),
+    "numbered rows": "#,time,blot,value,notes\n1,0,none,0.5,\n2,30,faint,1.234,\n4,60,strong,,\n",
+    "heading without cells": CLEAN.replace("value", "value,notes"),
+    "markdown": "```\n|time|blot|value|\n|:-|:-:|--|\n|0|none|0.5|\n|30|faint|1.234|\n|60|strong||\n```\n",
+    "totals": CLEAN + "Mean,,0.867\nTotal:,,1.734\n",
+    "minutes and seconds": CLEAN.replace("\n0,", "\n0:00,").replace("30,", "30:00,"),
     "unit in header": CLEAN.replace("time", "Time (minutes)"),
 }
 
@@ -56,7 +74,29 @@ def test_variants_read_as_the_clean_file(read, text):
 
 
 def test_stored_form_ignores_layout(read):
-    assert len({read(VARIANTS[name], COLUMNS).to_bytes() for name in ("tabs", "title", "padding")}) == 1
+    tables = [read(VARIANTS[name], COLUMNS) for name in ("tabs", "title", "padding")]
+    assert len({replace(table, notes=[]).to_bytes() for table in tables}) == 1
+    assert b"HeLa" not in tables[1].to_bytes()
+
+
+def test_notes_and_declared_names_are_kept(read):
+    table = read(VARIANTS["title"].replace("none", "null").replace("time,blot", "time_h,blot"), COLUMNS)
+    table.subset(np.array([0])).times("time_h", None, "s")
+    table.declare("blot", ["null"])
+    stored = Table.from_bytes("stored", table.subset(np.array([0, 1])).to_bytes())
+    assert stored.notes == table.notes
+    assert "as a title" in stored.notes[1] and stored.notes[-1] == "The heading 'time_h' gives times in h."
+    assert stored.texts("blot").tolist() == ["null", "faint"]
+
+
+def test_a_table_of_an_old_store_reads_as_it_did():
+    stored = b"""{"columns": ["time_s", "t (h)", "band"], "decimal": ".", "aliases": {}, "has_header": true,
+        "data": [["60", "120"], ["1", "2"], ["-", "faint"]]}"""
+    first = Table.from_bytes("stored", stored)
+    for table in (first, Table.from_bytes("again", first.to_bytes())):
+        table.declare("band", ["-", "faint"])
+        assert table.texts("band").tolist() == ["", "faint"]
+        assert table.times("time_s", None, "min").tolist() == table.times("t", None, "min").tolist() == [60, 120]
 
 
 @pytest.mark.parametrize(
@@ -76,12 +116,75 @@ def test_stored_form_ignores_layout(read):
         ("a,value\n", "no rows"),
         ("a,value\nmin,%\n1,2\n", "line 2 looks like a row of units"),
         ("", "is empty"),
-        ("a,value\n1,2\n".encode("utf-16"), "not UTF-8"),
+        ("a,value\n1,2\n".encode("utf-16-le"), "not plain text"),
+        ("a value sd\n1 2 3\n2 4\n3 4 5\n4 5 6\n", "line 3 has fewer cells"),
+        ("cell count value\n1 2\n3 4\n", "shifted|fewer cells"),
+        ("A (nM, total),value,sd\n1,2,3\n4,5,6\n", "headings may be shifted"),
+        ("#,a,value\n0,10\n5,6\n7,8,9\n", "headings may be shifted"),
+        ("#,a,value,sd\n1,0,10\n2,5,6\n", "headings may be shifted"),
+        ("#\ta\tvalue\tsd\n0\t10\t1\t\n5\t6\t1\t\n", "headings may be shifted"),
     ],
 )
 def test_what_is_unclear_is_refused(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text, ["value"]).numbers("value")
+
+
+@given(
+    st.lists(st.tuples(st.text("abµ°é\u2013", min_size=2), st.floats(-1e9, 1e9)), min_size=2, max_size=6),
+    st.sampled_from(["utf-8", "utf-8-sig", "cp1252", "utf-16"]),
+    st.sampled_from([",", ";", "\t", " ", "    "]),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+)
+def test_any_encoding_and_separator(tmp_path_factory, rows, encoding, separator, end):
+    rows = [(f"x{word}", number) for word, number in rows]
+    path = tmp_path_factory.getbasetemp() / "saved.txt"
+    lines = [f"name{separator}µM{end}", *(f"{word}{separator}{number:.17e}{end}" for word, number in rows)]
+    path.write_bytes("".join(lines).encode(encoding))
+    table = read_table(path)
+    assert list(zip(table.texts("name").tolist(), table.numbers("µM"), strict=True)) == rows
+
+
+def test_spaces_inside_cells_separate_nothing(read):
+    assert read("cell count\n1\n2\n").columns == ["cell count"]
+    assert read("time\n5 min\n6 min\n", ["time"]).columns == ["time"]
+    assert read("My sets\nk1, k2\n1, 2\n").columns == ["k1", "k2"]
+    assert read("time\tpERK band\n0\tvery faint\n", ["time", "pERK"]).columns == ["time", "pERK band"]
+
+
+def test_an_observable_called_total_is_data(read):
+    assert len(read("name,time,value\nA,5,1\nB,5,2\ntotal,5,3\n")) == 3
+    assert len(read("statistic,value\nmean,1\nmean,3\nmean,2\n")) == 3
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell", "minutes"),
+    [
+        *((heading, "120", 2) for heading in ("time_s", "t [sec]", "Time/s", "TimeSeconds", "time.s.", "seconds")),
+        *((heading, "2", 120) for heading in ("time in hours", "Time (hrs post dose)", "hpi", "hours_D")),
+        ("time (weeks)", "1", 10080),
+        ("time_24h_plate", "7", 7),
+        ("time (h)", "26:30", 1590),
+        ("time (hh:mm)", "-0:30", -30),
+        ("time (mm:ss)", "1:30.6", 1.51),
+        ("time (h:mm:ss)", "1:00:30", 60.5),
+    ],
+)
+def test_a_unit_in_a_heading_is_honoured(read, heading, cell, minutes):
+    assert read(f"{heading},a\n{cell},1\n").times(heading, None, "min") == pytest.approx([minutes])
+
+
+@pytest.mark.parametrize("heading", ["time (m)", "time_months", "Zeit (Std)", "time after second dose", "h_min_days"])
+def test_an_unclear_unit_must_be_declared(read, heading):
+    table = read(f"{heading},a\n2,1\n")
+    with pytest.raises(InputError, match="no unit of time that can be converted"):
+        table.times(heading, None, "min")
+    assert table.times(heading, "h", "min") == [120]
+
+
+def test_two_parts_need_a_unit(read):
+    with pytest.raises(InputError, match=r"line 2.*could be h:mm or mm:ss"):
+        read("time,a\n1:30,1\n").times("time", None, "min")
 
 
 def test_declared_or_proven_decimal_mark(read):
@@ -105,6 +208,7 @@ def test_units(read):
 def test_a_dash_is_a_grade_among_pluses(read):
     table = read("a,b\n-,-\n++,strong\n")
     assert (table.texts("a")[0], table.texts("b")[0]) == ("-", "")
+    assert read("a,b\n1,-\n2,+0.5\n").texts("b")[0] == ""
 
 
 def test_expected_names_among_values_are_no_header(read):

@@ -3,25 +3,16 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
-
-from hpcmm.errors import InputError
 
 TEXT = np.dtypes.StringDType()
 
 # `none` is a category of blots, and `ND` may mean "not detected", so neither is here.
 DASHES = frozenset(["-", "--", "\N{EN DASH}", "\N{EM DASH}"])
 MISSING = DASHES | {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "missing", "?", "."}
-
-_SECONDS = {
-    **dict.fromkeys(["ms", "msec", "millisecond", "milliseconds"], 0.001),
-    **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0),
-    **dict.fromkeys(["min", "mins", "minute", "minutes"], 60.0),
-    **dict.fromkeys(["h", "hr", "hrs", "hour", "hours"], 3600.0),
-    **dict.fromkeys(["d", "day", "days"], 86400.0),
-}
+# Among words these are as likely to mean no band or no drug, and a genotype.
+LIKELY_NAMES = ("-", "null")
 
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 _QUANTITY = re.compile(rf"([-+]?[.,]?\d(?:[\d.,]|[ '\u2019](?=\d{{3}}))*{_EXPONENT})\s*(.*)", re.DOTALL)
@@ -37,6 +28,11 @@ _ACTIVE_IN_SPREADSHEETS = ("=", "+", "-", "@", "#")
 def key(name: str) -> str:
     """A name without its letter case and stray spaces."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def name_key(name: str) -> str:
+    """The same for all the ways in which one name is typed by hand, or by a program that corrects dashes."""
+    return key(name).replace("\N{EN DASH}", "-").replace("\N{MINUS SIGN}", "-").removesuffix(".")
 
 
 def split_unit(name: str) -> tuple[str, str | None]:
@@ -85,20 +81,6 @@ def same_unit(first: str, second: str) -> bool:
         return unit[:-1].lower() + unit[-1:] if unit[-1:] in "mM" else unit.lower()
 
     return plain(first) == plain(second)
-
-
-def seconds_in(unit: str) -> float | None:
-    """The length of a unit of time, or None if it is not one."""
-    return _SECONDS.get(key(unit).rstrip("."))
-
-
-def convert_time(value: Any, unit: str, to_unit: str) -> Any:
-    """A number or array of times in `unit`, in `to_unit`."""
-    source, target = seconds_in(unit), seconds_in(to_unit)
-    if source is None or target is None:
-        unknown = unit if source is None else to_unit
-        raise InputError(f"'{unknown}' is not a unit of time. Use ms, s, min, h or d.")
-    return value if source == target else value * source / target
 
 
 def protect(text: str) -> str:
