@@ -19,7 +19,10 @@ def command(
     data_dir: DataDir = None,
     as_json: Json = False,
 ) -> None:
-    """Rank candidate models on single-cell snapshots."""
+    """Rank candidate models on single-cell snapshots.
+
+    Exits with status 1 if a candidate could not be solved, and 3 if a fit or the bootstrap is unfinished.
+    """
     from hpcmm.cluster import world
     from hpcmm.run.selection import select
 
@@ -38,3 +41,9 @@ def command(
         if not result.complete:
             print(f"Stopped after {result.resamples:,} resamples. The same command resumes.", file=sys.stderr)
             raise typer.Exit(3)
+        if result.unsolved:
+            print(f"Could not be solved, so the ranking is in doubt: {', '.join(result.unsolved)}.", file=sys.stderr)
+        if result.unconverged:
+            print(f"Did not converge, so the ranking is in doubt: {', '.join(result.unconverged)}.", file=sys.stderr)
+        if result.unsolved or result.unconverged:
+            raise typer.Exit(1 if result.unsolved else 3)

@@ -78,6 +78,7 @@ class _Job:
     ) -> None:
         self.study, self.path, self.options, self.writer, self._stack = study, path, options, writer, stack
         self.done: list[Round] = []
+        self.earlier: Selection | None = None
 
     def resume(self, stored: Tree) -> Selection | None:
         """Take up the stored resamples. Returns the stored result if they are all that is wanted."""
@@ -89,7 +90,7 @@ class _Job:
                 "Undo the change, or choose another --out."
             )
         self.done = [Round(**fields) for fields in read_resamples(stored)]
-        result = Selection(**stored.attributes["result"])
+        result = self.earlier = Selection(**stored.attributes["result"])
         return result if result.complete and result.resamples >= settings.resamples else None
 
     def run(self, pool: Pool, signals: StopRequest, progress: bool) -> Selection:
@@ -115,7 +116,7 @@ class _Job:
         return self._checkpoint(contest)
 
     def _checkpoint(self, contest: Contest) -> Selection:
-        result = conclude(contest, self.done)
+        result = conclude(contest, self.done, self.earlier)
         if self.writer:
             self.writer.attributes |= {"options": self.options, "settings": self.study.settings.model_dump()}
             self.writer.checkpoint(result.to_dict(), contest.parameters)

@@ -11,6 +11,7 @@ from hpcmm.selection.criteria import HeldOut, gmm_bic, lowest, score_held_out, s
 from hpcmm.selection.gmm import PILOT_CELLS, Fit, chi_square, minimise, polish, search, undetermined
 from hpcmm.selection.noise import Noise
 from hpcmm.selection.objective import Objective
+from hpcmm.selection.result import TOO_MANY_PARAMETERS
 from hpcmm.selection.sample import Sample, split
 from hpcmm.selection.study import Study
 from hpcmm.selection.weights import Weights, weigh
@@ -29,6 +30,10 @@ class Entry:
     part: Fit
     held_out: HeldOut
 
+    @property
+    def converged(self) -> bool:
+        return bool(self.main.converged and self.part.converged)
+
 
 @dataclass(frozen=True)
 class Round:
@@ -38,12 +43,14 @@ class Round:
         scores, wins: (criterion, candidate).
         estimates: (candidate, parameter), over `Contest.parameters`; tied ones are NaN.
         chi_squares: (candidate,).
+        unconverged: (candidate,) whether a fit ran out of steps. A store keeps only the total; see `conclude`.
     """
 
     scores: np.ndarray
     wins: np.ndarray
     estimates: np.ndarray
     chi_squares: np.ndarray
+    unconverged: np.ndarray | bool = False
 
 
 class Contest:
@@ -65,7 +72,7 @@ class Contest:
         """A candidate's first fit, or why it has none."""
         candidate, settings = self.study.candidates[index], self.settings
         if self.freedom[index] < 0:
-            return "it has more parameters than there are moments. Fit fewer, or add columns or times."
+            return TOO_MANY_PARAMETERS
         pilot = Objective(candidate, self.main, self.study.scale, None, PILOT_CELLS)
         objective, fits = self.objective(candidate, self.main), []
         try:
@@ -191,4 +198,5 @@ class Contest:
         wins = np.array([lowest(row) for row in scores])
         scored = [entry.held_out if entry else None for entry in entries]
         wins[1] = simplest_adequate(scored, self.sizes, np.concatenate(held_out.counts[1:]))
-        return Round(scores, wins, estimates, chi_squares)
+        unconverged = np.array([entry is not None and not entry.converged for entry in entries])
+        return Round(scores, wins, estimates, chi_squares, unconverged)

@@ -6,6 +6,7 @@ from math import log10
 from typing import Any
 
 TITLES = {"bic": "GMM-BIC", "ace": "ACE", "ace_copula": "copula ACE", "aicc": "AICc"}
+TOO_MANY_PARAMETERS = "it has more parameters than there are moments. Fit fewer, or add columns or times."
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,8 @@ class Selection:
         criteria: for each criterion, its `selected`, `scores`, `probabilities`, and `agreement`: the share of
             resamples in which it picks as the deciding criterion does.
         candidates: for each, `estimates` with 95% bootstrap intervals, `noise_sd`, `cost`, `chi_square`,
-            `degrees_of_freedom`, `p_value`, `converged` and `failed_resamples`; or only its `failure`.
+            `degrees_of_freedom`, `p_value`, `converged`, `unconverged_resamples` and `failed_resamples`; or only
+            its `failure`.
     """
 
     selected: str
@@ -34,6 +36,18 @@ class Selection:
     criteria: dict[str, dict[str, Any]]
     candidates: dict[str, dict[str, Any]]
     notes: list[str]
+
+    @property
+    def unsolved(self) -> list[str]:
+        """The candidates that lost, on the data or in a resample, because their cells could not be solved."""
+        lost = {name: fit["failure"] or fit["failed_resamples"] for name, fit in self.candidates.items()}
+        return [name for name, cause in lost.items() if cause and cause != TOO_MANY_PARAMETERS]
+
+    @property
+    def unconverged(self) -> list[str]:
+        """The candidates with a fit that did not converge, on the data or in a resample."""
+        fitted = ((name, fit) for name, fit in self.candidates.items() if not fit["failure"])
+        return [name for name, fit in fitted if not fit["converged"] or fit.get("unconverged_resamples")]
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -53,6 +53,7 @@ class Snapshot(Strict):
     sheet: str | None = None
     decimal: Literal[".", ","] | None = None
     header: bool | None = None
+    compensate: bool = True
 
 
 class Generate(Strict):

@@ -1,7 +1,7 @@
 """The cells of each snapshot, read from tables or generated."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 
@@ -18,12 +18,17 @@ Columns = list[str] | dict[str, str] | None
 
 @dataclass(frozen=True)
 class Snapshots:
-    """For each of the increasing `times`, its `cells` (cell, column) and where they came from."""
+    """For each of the increasing `times`, its `cells` (cell, column) and where they came from.
+
+    `labels` and the reader's `notes` are kept in the store, so they name files without their folders.
+    """
 
     columns: list[str]
     times: np.ndarray
     cells: list[np.ndarray]
     sources: list[str]
+    labels: list[str]
+    notes: list[str] = field(default_factory=list)
 
 
 def read_snapshots(entries: Sequence[Snapshot], columns: Columns, folder: Path, data_dir: Path | None) -> Snapshots:
@@ -47,7 +52,23 @@ def read_snapshots(entries: Sequence[Snapshot], columns: Columns, folder: Path, 
         if (count := sum(map(len, group))) > MAX_CELLS:
             raise InputError(f"{source} has {count:,} cells; the limit is {MAX_CELLS:,}. Use a random sample.")
     cells = [np.vstack([_readings(table, columns) for table in group]) for group in groups]
-    return Snapshots(names, np.array(times), cells, sources)
+    labels = [f"Time {time:g} ({', '.join(map(_label, group))})" for time, group in zip(times, groups, strict=True)]
+    return Snapshots(names, np.array(times), cells, sources, labels, _notes(tables))
+
+
+def _label(table: Table) -> str:
+    return Path(table.name).name
+
+
+def _notes(tables: list[Table]) -> list[str]:
+    """Each of the reader's sentences once, after the files that it is about."""
+    files: dict[str, list[str]] = {}
+    for table in tables:
+        for note in table.notes:
+            files.setdefault(note, []).append(_label(table))
+    return [
+        f"{'Every snapshot' if len(some) == len(tables) else ', '.join(some)}: {note}" for note, some in files.items()
+    ]
 
 
 def _open(entry: Snapshot, expect: list[str], folder: Path, data_dir: Path | None) -> Table:
@@ -58,7 +79,7 @@ def _open(entry: Snapshot, expect: list[str], folder: Path, data_dir: Path | Non
         raise InputError(f"The snapshot at time {entry.time:g} has `file` = {source!r:.40}. Give a file's name.")
     # Headerless columns are named by numbers, which must not be looked for among the readings.
     expect = [name for name in expect if not name.isdecimal()]
-    return read_table(source, expect, entry.sheet, entry.decimal, entry.header)
+    return read_table(source, expect, entry.sheet, entry.decimal, entry.header, entry.compensate)
 
 
 def _readings(table: Table, columns: list[str] | dict[str, str]) -> np.ndarray:
@@ -89,4 +110,6 @@ def generate_snapshots(recipe: Generate, dynamics: Dynamics, where: str) -> Snap
         cells[index] = values[0, index - 1]
     cells *= random.lognormal(0, recipe.noise, shape)
     sources = [f"{where}, time {time:g}" for time in dynamics.times]
-    return Snapshots(dynamics.columns, dynamics.times, list(cells), sources)
+    return Snapshots(
+        dynamics.columns, dynamics.times, list(cells), sources, [f"Time {time:g}" for time in dynamics.times]
+    )

@@ -29,7 +29,7 @@ class Study:
     Attributes:
         cells: for each time, (cell, column) on the `scale`.
         inputs: the columns of the first snapshot that some candidate uses.
-        notes: sentences on what was dropped or assumed.
+        notes: sentences on how the tables were read, and on what was dropped or assumed.
         description: the settings, candidates, models and a digest of the cells, to tell studies apart.
     """
 
@@ -91,11 +91,12 @@ def _assemble(scenario: Scenario, data: Snapshots, candidates: list[Candidate]) 
     if scenario.criterion == "aicc" and (most := max(len(item.parameters) for item in candidates)) >= means - 1:
         raise InputError(f"AICc is undefined for {most} parameters and {means} means. Leave `criterion` out.")
     inputs = sorted({index for candidate in candidates for index in candidate.dynamics.inputs})
-    notes: list[str] = []
+    notes = list(data.notes)
     cells = []
-    for index, (readings, source) in enumerate(zip(data.cells, data.sources, strict=True)):
+    for index, (readings, source, label) in enumerate(zip(data.cells, data.sources, data.labels, strict=True)):
         used = list(range(len(data.columns))) if index else inputs
-        kept = _usable(readings[:, used], [data.columns[i] for i in used], source, scenario, notes)
+        kept, losses = _usable(readings[:, used], [data.columns[i] for i in used], source, scenario)
+        notes += [f"{label}: {loss}" for loss in losses]
         cells.append(np.full((len(kept), len(data.columns)), np.nan))
         cells[-1][:, used] = kept
         if any(np.array_equal(kept, earlier[:, used]) for earlier in cells[:-1]):
@@ -126,7 +127,9 @@ def _digest(cells: list[np.ndarray]) -> str:
     return " ".join(hashlib.sha256(readings.tobytes()).hexdigest() for readings in cells)
 
 
-def _usable(cells: np.ndarray, columns: list[str], source: str, settings: Settings, notes: list[str]) -> np.ndarray:
+def _usable(cells: np.ndarray, columns: list[str], source: str, settings: Settings) -> tuple[np.ndarray, list[str]]:
+    """The cells that can be used, and a sentence for each reason that others cannot."""
+    losses = []
     for column in np.array(columns)[np.isnan(cells).all(axis=0)]:
         raise InputError(f"{source}: column '{column}' has no readings. Leave it out of `columns`.")
     for reason, dropped in (
@@ -134,7 +137,7 @@ def _usable(cells: np.ndarray, columns: list[str], source: str, settings: Settin
         ("a negative", lambda values: (values < 0) & (settings.negatives == "drop")),
     ):
         if (rows := dropped(cells).any(axis=1)).any():
-            notes.append(f"{source}: dropped {rows.sum():,} of {len(cells):,} cells with {reason} reading.")
+            losses.append(f"dropped {rows.sum():,} of {len(cells):,} cells with {reason} reading.")
             cells = cells[~rows]
     check_cells(cells, columns, source)
     if settings.scale == "log":
@@ -143,4 +146,4 @@ def _usable(cells: np.ndarray, columns: list[str], source: str, settings: Settin
                 f"{source}: column '{column}' has zero or negative readings, which have no logarithm. "
                 'Leave `scale` out, or use scale = "asinh".'
             )
-    return cells
+    return cells, losses

@@ -1,6 +1,7 @@
 """From fits and resamples to probabilities, intervals, and plain sentences on what they mean."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ BAD_FIT_P_VALUE = 0.001
 _MIN_RESAMPLES_FOR_INTERVALS = 10
 
 
-def conclude(contest: Contest, resamples: Sequence[Round]) -> Selection:
+def conclude(contest: Contest, resamples: Sequence[Round], earlier: Selection | None = None) -> Selection:
+    """`earlier` is the stored result of a resumed bootstrap, which counted the unconverged fits until then."""
     study, outcome = contest.study, contest.outcome()
     names, deciding = [candidate.name for candidate in study.candidates], study.settings.criterion
     wins = np.reshape([item.wins for item in resamples], (-1, *outcome.wins.shape))
@@ -28,6 +30,11 @@ def conclude(contest: Contest, resamples: Sequence[Round]) -> Selection:
         name: _candidate(contest, index, entry, outcome, resamples) if entry else {"failure": failure}
         for index, (name, entry, failure) in enumerate(zip(names, contest.entries, contest.failures, strict=True))
     }
+    unconverged = np.zeros(len(names), int) + sum(item.unconverged for item in resamples)
+    for name, count in zip(names, unconverged.tolist(), strict=True):
+        if not candidates[name]["failure"]:
+            before = earlier.candidates[name].get("unconverged_resamples", 0) if earlier else 0
+            candidates[name]["unconverged_resamples"] = before + count
     selected, shares = criteria[deciding]["selected"], criteria[deciding]["probabilities"]
     rivals = _close_rivals(selected, criteria, deciding)
     p_value = candidates[selected]["p_value"]
@@ -47,7 +54,7 @@ def conclude(contest: Contest, resamples: Sequence[Round]) -> Selection:
     verdict += [_agreement(selected, criteria), *_warnings(candidates, len(resamples))]
     if study.settings.method == "paper":
         verdict.append("The paper's method often picks a wrong candidate; the default is right far more often.")
-    return Selection(
+    result = Selection(
         selected=selected,
         probabilities=shares,
         decisive=not rivals,
@@ -62,6 +69,7 @@ def conclude(contest: Contest, resamples: Sequence[Round]) -> Selection:
         candidates=candidates,
         notes=study.notes,
     )
+    return replace(result, decisive=False) if result.unsolved or result.unconverged else result
 
 
 def _number(value: float) -> float | None:
@@ -107,7 +115,7 @@ def _candidate(contest: Contest, index: int, entry: Entry, outcome: Round, resam
         "chi_square": chi_square,
         "degrees_of_freedom": freedom,
         "p_value": float(chdtrc(freedom, chi_square)) if freedom else None,
-        "converged": bool(fit.converged),
+        "converged": entry.converged,
         "failed_resamples": len(resamples) - len(refits),
     }
 
@@ -159,6 +167,8 @@ def _warnings(candidates: dict[str, dict[str, Any]], resamples: int) -> Iterator
             yield f"The data do not determine {_listed(loose, 'or')} of '{name}'."
         if edge := [key for key, value in fit["estimates"].items() if value["at_bound"] and key not in loose]:
             yield f"In '{name}', the fit stops at a bound of {_listed(edge, 'and')}. Widen it under `fit`."
+        if count := fit["unconverged_resamples"]:
+            yield f"The fit of '{name}' did not converge in {count:,} of {resamples:,} resamples. Give tighter bounds."
         if count := fit["failed_resamples"]:
             yield f"'{name}' could not be solved in {count:,} of {resamples:,} resamples, and lost those."
 

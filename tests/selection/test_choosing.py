@@ -123,6 +123,7 @@ def test_a_failed_candidate_does_not_sink_the_others(scenario, cells):
     content["candidates"]["broken"] = {"fit": ["k1"], "set": {"growth": "sqrt(-1)"}}
     result = select(content, resamples=5)
     assert result.selected == "right" and result.probabilities["broken"] == 0
+    assert result.unsolved == ["broken"] and not result.decisive
     assert "'broken' is left out, because it cannot be solved" in str(result)
     content["candidates"] = {"explodes": {"set": {"growth": 10}}}
     with pytest.raises(InputError, match=r"explodes: it cannot be solved.*60 of 60 cells failed"):
