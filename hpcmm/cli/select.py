@@ -41,9 +41,8 @@ def command(
         if not result.complete:
             print(f"Stopped after {result.resamples:,} resamples. The same command resumes.", file=sys.stderr)
             raise typer.Exit(3)
-        if result.unsolved:
-            print(f"Could not be solved, so the ranking is in doubt: {', '.join(result.unsolved)}.", file=sys.stderr)
-        if result.unconverged:
-            print(f"Did not converge, so the ranking is in doubt: {', '.join(result.unconverged)}.", file=sys.stderr)
+        for fault, names in (("Could not be solved", result.unsolved), ("Did not converge", result.unconverged)):
+            if names:
+                typer.echo(f"{fault}, so the ranking is in doubt: {', '.join(names)}.", err=True)
         if result.unsolved or result.unconverged:
             raise typer.Exit(1 if result.unsolved else 3)

@@ -62,9 +62,9 @@ class Dataset:
     Attributes:
         table: those rows; `source_rows` is where each is in the whole table.
         missing, held_out: how many rows of the scenario's choice are not fitted, and why.
-        assumed_units: each unit of time in a heading that is taken for the model's, by where it stands.
         plan: each row's time, condition and observables.
         parameters: the columns of each of the measurement model's parameters.
+        assumed_units: each unit of time in a heading that is taken for the model's, by where it stands.
     """
 
     def __init__(
