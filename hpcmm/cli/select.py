@@ -18,7 +18,10 @@ def command(
     data_dir: DataDir = None,
     as_json: Json = False,
 ) -> None:
-    """Rank candidate models on single-cell snapshots."""
+    """Rank candidate models on single-cell snapshots.
+
+    Exits with status 1 if a candidate could not be solved, and 3 if a fit or the bootstrap is unfinished.
+    """
     from hpcmm.cluster import world
     from hpcmm.run.selection import select
 
@@ -36,3 +39,8 @@ def command(
         print(json.dumps(result.to_dict(), indent=2) if as_json else result)
         if not result.complete:
             raise typer.Exit(3)
+        for fault, names in (("Could not be solved", result.unsolved), ("Did not converge", result.unconverged)):
+            if names:
+                typer.echo(f"{fault}, so the ranking is in doubt: {', '.join(names)}.", err=True)
+        if result.unsolved or result.unconverged:
+            raise typer.Exit(1 if result.unsolved else 3)
