@@ -55,7 +55,7 @@ def scenario(data):
         "model": MODEL,
         "simulation": {"duration": 8, "points": 40},
         "parameters": {"k": around(0.5, 0.4)},
-        "populations": {"cells": {"vary": ["k"], "cells": 12, "cv": 0.3}},
+        "populations": {"cells": {"vary": ["k"], "cells": 12, "cv": 0.3, "synthetic": True}},
         "data": {"d": data},
     }
 

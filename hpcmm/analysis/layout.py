@@ -43,7 +43,9 @@ def dose_label(dataset: Dataset, column: str) -> str:
 
 def value_label(dataset: Dataset) -> str:
     """The column of observations, or the data set's name where the column's says nothing."""
-    column = dataset.measurement.options.value
+    column, unit = dataset.measurement.options.value, dataset.measurement.data.time_unit
+    if isinstance(column, str) and dataset.table.time_scale(column, unit) != 1:
+        return f"time ({unit})"  # converted from the heading's unit
     return column if isinstance(column, str) and column != "value" else dataset.name
 
 

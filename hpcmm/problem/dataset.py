@@ -108,7 +108,7 @@ class Dataset:
         unit, given = planner.simulation.time_unit, frozenset(spec.model_fields_set)
         self.assumed_units = {} if unit else _heading_units(whole, spec.time, options.outcomes() if timed else [])
         data = Data(self.table, place, fitted, names, np.arange(len(fitted)), given, unit if timed else None)
-        self.plan = RowPlan(spec, self.table, data, planner)
+        self.plan = RowPlan(spec, self.table, data, planner, kind.accepts_never)
         asking, cells, self._group = self._cells(kind, whole, data, planner)
         self._parts = self.plan.ask(asking, cells)
         self._shape = (*cells.shape, len(self.features))

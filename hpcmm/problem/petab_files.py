@@ -1,8 +1,10 @@
 """A PEtab problem's YAML file and tables, row by row."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from hpcmm.network.formula import substitute
 from hpcmm.network.parser import FUNCTIONS, OPERATORS
 from hpcmm.problem.tables import read_table
 
+_DEFINING = ("parameter", "condition", "observable", "experiment")
 _CONSTANTS = {"true": 1.0, "false": 0.0, "inf": math.inf}
 # In PEtab, && binds no tighter than ||.
 _OPERATORS = OPERATORS | {"&&": (OPERATORS["||"][0], FUNCTIONS["and"])}
@@ -28,7 +31,9 @@ class Row:
     cells: Mapping[str, str]
 
     def __getitem__(self, column: str) -> str:
-        return self.cells.get(column, "")
+        if column in self.cells:
+            return self.cells[column]
+        return next((cell for name, cell in self.cells.items() if name.lower() == column.lower()), "")
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.where}: {problem}")
@@ -76,6 +81,7 @@ class Files:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.notes: list[str] = []  # on how the measurements were read
         try:
             config = yaml.safe_load(path.read_bytes())
         except OSError as error:
@@ -110,10 +116,24 @@ class Files:
         """The rows of all tables of one kind, each of which must have the column `key`."""
         for path in self.paths(kind):
             table = read_table(path, [key], decimal=".")
+            if kind == "measurement":
+                self.notes += [f"{path.name}: {note}" for note in table.notes]
+            for name in table.columns:
+                table.declare(name, self._names)
             columns = {name: table.texts(name).tolist() for name in table.columns}
             columns[key] = columns.pop(table.columns[table.index(key)])
             for index in range(len(table)):
                 yield Row(table.where(index), {name: cells[index] for name, cells in columns.items()})
+
+    @cached_property
+    def _names(self) -> set[str]:
+        """The words that would be gaps, were they not in the model's file or an id in a table."""
+        model = self.model()
+        names = set(re.findall(r"\w+", model.read_text("latin-1"))) if model.is_file() else set()
+        for kind in _DEFINING:
+            for path in self.paths(kind):
+                names.update(read_table(path, [f"{kind}Id"], decimal=".").gaps(f"{kind}Id"))
+        return {name for name in names if name.lower() in ("na", "null", "missing")}
 
     def by_id(self, kind: str, key: str) -> dict[str, Row]:
         found: dict[str, Row] = {}

@@ -82,7 +82,7 @@ class Measurements:
                 else:
                     features = [{"name": column, "observable_column": column} for column in ("observable", "sd")]
                     spec |= {"features": features, "sd_feature": True}
-            frame.attrs["name"] = f"{name} measurements"
+            frame.attrs |= {"name": f"{name} measurements", "notes": self._files.notes}
             sets[name] = spec
         return sets
 

@@ -15,7 +15,7 @@ from hpcmm.measurement.features import Reader
 from hpcmm.ode import DEFAULT_RTOL, Status
 from hpcmm.pool import LocalPool, Pool
 from hpcmm.problem.conditions import Conditions, Setup
-from hpcmm.problem.dataset import ALL, DESIGN, FITTED, Dataset
+from hpcmm.problem.dataset import ALL, DESIGN, FITTED, Dataset, require_one_clock
 from hpcmm.problem.experiment import Experiment, Trajectories, Units
 from hpcmm.problem.parameters import Parameters
 from hpcmm.problem.populations import Population
@@ -72,6 +72,7 @@ class Problem:
             )
             for name, spec in scenario.data.items()
         }
+        require_one_clock(self.datasets.values(), place)
         parameters.refuse_unused()
         # Rows that are only predicted must not stretch the grid, on which the fitted rows' features depend.
         self._last_time = self._find_last_time() if last_time is None else last_time

@@ -93,7 +93,7 @@ class RowPlan:
         settings: (row,) numbers for each table column that `set` uses.
     """
 
-    def __init__(self, spec: DataSpec, table: Table, data: Data, planner: Planner, accepts_never: bool = False) -> None:
+    def __init__(self, spec: DataSpec, table: Table, data: Data, planner: Planner, accepts_never: bool) -> None:
         self._spec, self._data, self._planner, self._needs_landmarks = spec, data, planner, not accepts_never
         place, simulation = data.place, planner.simulation
         self.times = np.full(len(table), np.nan)

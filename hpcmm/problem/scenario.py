@@ -81,6 +81,7 @@ class TableSource(Strict):
     sheet: str | None = None
     decimal: Literal[".", ","] | None = None
     header: bool = True
+    compensate: bool = True
 
 
 class Correlation(Strict):

@@ -73,7 +73,7 @@ class Sources:
                 raise InputError(f"{place}: name the table in `file`.")
             if isinstance(found, str | Path):
                 found = locate(found, folder, data_dir, source.url, source.sha256)
-            return read_table(found, expect, source.sheet, source.decimal, source.header)
+            return read_table(found, expect, source.sheet, source.decimal, source.header, source.compensate)
 
         tables, code = {}, {}
         for key, population in scenario.populations.items():

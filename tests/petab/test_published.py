@@ -34,4 +34,7 @@ def test_simulated_data(outside, name):
     readings, _ = problem.solve(problem.values())
     found = np.concatenate([dataset.x(readings)[0, :, 0] for dataset in problem.datasets.values()])
     expected = pd.read_csv(folder / f"simulatedData_{name}.tsv", sep="\t")
-    assert found == pytest.approx(expected["simulation" if "simulation" in expected else "measurement"], rel=1e-4)
+    keys = ["observableId", "simulationConditionId", "time"]
+    rows = pd.read_csv(next(folder.glob("measurement*.tsv")), sep="\t")[keys]
+    expected = rows.merge(expected.drop_duplicates(keys), "left")
+    assert found == pytest.approx(expected["simulation"].to_numpy(), rel=1e-4)

@@ -94,7 +94,7 @@ def fates(conversion, cells, **more):
         model=conversion,
         simulation={"duration": 8},
         parameters=RATE,
-        populations={"p": {"vary": ["k", "A_0"], "cells": cells, "cv": 0.1}},
+        populations={"p": {"vary": ["k", "A_0"], "cells": cells, "cv": 0.1, "synthetic": True}},
         data={"d": data | {"weights": {"value": [1, -0.5]}} | more},
     )
 
