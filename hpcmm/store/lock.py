@@ -1,8 +1,8 @@
 """One writer for a store, on any number of nodes.
 
-`flock` settles it at once where it works. Some cluster file systems lack it, or apply it to one node only,
-so the writer also keeps changing a small file. Whoever finds that file watches it for a while: a change
-means a live writer, and silence a dead one. No clocks are compared.
+`flock` settles it at once on one machine. Some cluster file systems lack it, apply it to one node only, or keep
+a dead node's for ever (NFSv3), so the writer also keeps changing a small file. Whoever finds that file watches it
+for a while: a change means a live writer, and silence a dead one. No clocks are compared.
 """
 
 import fcntl
@@ -15,6 +15,8 @@ import uuid
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
+
+import psutil
 
 from hpcmm.errors import HpcmmError, InputError
 
@@ -34,8 +36,7 @@ class WriterLock:
         self._directory = os.open(directory, os.O_RDONLY)
         self._lock = -1
         try:
-            self._lock = self._open(LOCK_FILE, os.O_RDWR | os.O_CREAT)
-            self._wait_for_silence(has_flock=self._flock())
+            self._acquire()
             self._write_pulse(0, os.O_CREAT | os.O_TRUNC)
         except BaseException:
             self._close()
@@ -57,26 +58,45 @@ class WriterLock:
                 os.unlink(PULSE_FILE, dir_fd=self._directory)
         self._close()
 
-    def _flock(self) -> bool:
+    def _acquire(self) -> None:
         try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            has_flock = self._flock()
         except BlockingIOError:
-            raise self._refusal() from None
-        except OSError:
+            if _is_local(owner := self._read_pulse()) and psutil.pid_exists(owner["pid"]):
+                raise self._refusal() from None
+            self._wait_for_silence(owner)
+            # Nobody will ever release that lock, but a new file has none.
+            with suppress(FileNotFoundError):
+                os.unlink(LOCK_FILE, dir_fd=self._directory)
+            try:
+                self._flock()
+            except BlockingIOError:
+                raise self._refusal() from None
+        else:
+            if (owner := self._read_pulse()) and not (has_flock and _is_local(owner)):
+                self._wait_for_silence(owner)
+
+    def _flock(self) -> bool:
+        """Whether the file system has such locks. Raises BlockingIOError if this one is taken."""
+        lock = self._open(LOCK_FILE, os.O_RDWR | os.O_CREAT)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            os.close(lock)
+            if isinstance(error, BlockingIOError):
+                raise
             return False
+        self._lock = lock
         return True
 
-    def _wait_for_silence(self, has_flock: bool) -> None:
-        first = self._read_pulse()
-        if not first or (has_flock and first["host"] == self._owner["host"]):
-            return
+    def _wait_for_silence(self, first: dict) -> None:
         deadline = time.monotonic() + SILENCE_SECONDS
         while time.monotonic() < deadline:
             time.sleep(PULSE_SECONDS / 4)
-            if not (latest := self._read_pulse()):
+            if (latest := self._read_pulse()) != first:
+                if latest:
+                    raise self._refusal()
                 return
-            if latest != first:
-                raise self._refusal()
 
     def _refusal(self) -> InputError:
         owner = self._read_pulse()
@@ -120,9 +140,12 @@ def has_writer(directory: Path) -> bool:
     pulse = directory / PULSE_FILE
     try:
         owner = json.loads(pulse.read_text())
-        if owner["host"] == socket.gethostname():
-            with suppress(PermissionError):
-                os.kill(owner["pid"], 0)
+        if _is_local(owner) and not psutil.pid_exists(owner["pid"]):
+            return False
         return time.time() - pulse.stat().st_mtime < SILENCE_SECONDS
     except (OSError, ValueError):
         return False
+
+
+def _is_local(owner: dict) -> bool:
+    return owner.get("host") == socket.gethostname()

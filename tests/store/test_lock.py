@@ -1,6 +1,7 @@
 import errno
 import fcntl
 import json
+import socket
 import subprocess
 import sys
 
@@ -49,6 +50,31 @@ def test_the_lock_of_a_dead_node_clears(tmp_path, monkeypatch):
     held.verify()
     held.release()
     assert not (tmp_path / "writer.json").exists()
+
+
+@pytest.mark.parametrize("host", ["other", socket.gethostname(), None], ids=["dead", "rebooted", "before any pulse"])
+def test_a_flock_that_a_dead_node_left_clears(tmp_path, monkeypatch, host):
+    monkeypatch.setattr(lock, "SILENCE_SECONDS", 0.3)
+    if host:
+        (tmp_path / "writer.json").write_text(json.dumps({"host": host, "pid": 2**22 + 1, "token": "t", "beat": "5"}))
+    with (tmp_path / "writer.lock").open("w") as stale:
+        fcntl.flock(stale, fcntl.LOCK_EX)
+        held = WriterLock(tmp_path)
+        held.verify()
+        with (tmp_path / "writer.lock").open() as new, pytest.raises(BlockingIOError):
+            fcntl.flock(new, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        held.release()
+
+
+def test_a_live_writer_on_another_node_keeps_its_flock(tmp_path, monkeypatch):
+    monkeypatch.setattr(lock, "PULSE_SECONDS", 0.05)
+    with monkeypatch.context() as patch:
+        patch.setattr(socket, "gethostname", lambda: "other")
+        first = WriterLock(tmp_path)
+    with pytest.raises(InputError, match="on other is writing"):
+        WriterLock(tmp_path)
+    first.verify()
+    first.release()
 
 
 def test_a_frozen_writer_that_was_replaced_stops(tmp_path, without_flock, monkeypatch):
