@@ -1,5 +1,6 @@
 """A disk cache keyed by content, safe when many processes on many nodes share it."""
 
+import errno
 import hashlib
 import os
 import uuid
@@ -7,9 +8,13 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 from filelock import FileLock
 from platformdirs import user_cache_path
+
+Result = TypeVar("Result")
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _LOCK_WAIT_SECONDS = 300
@@ -40,12 +45,29 @@ def cached(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
             stack.enter_context(FileLock(path.with_suffix(".lock"), timeout=_LOCK_WAIT_SECONDS))
         if (content := _read(path)) is None:
             content = make()
+            draft = path.with_suffix(f".{uuid.uuid4().hex}")
             with suppress(OSError):
-                draft = path.with_suffix(f".{uuid.uuid4().hex}")
-                stack.callback(draft.unlink, missing_ok=True)
-                draft.write_bytes(hashlib.sha256(content).digest() + content)
-                draft.replace(path)
+                try:
+                    draft.write_bytes(hashlib.sha256(content).digest() + content)
+                    draft.replace(path)
+                finally:
+                    draft.unlink(missing_ok=True)
     return content
+
+
+def in_cache_or_scratch(name: str, fill: Callable[[Path], Result]) -> Result:
+    """`fill` of the cache's folder `name`; or, if the cache takes no more, of one that lasts as long as the process."""
+    try:
+        return fill(cache_directory() / name)
+    except OSError as error:
+        if not isinstance(error, PermissionError) and error.errno not in (errno.EROFS, errno.ENOSPC, errno.EDQUOT):
+            raise
+    return fill(Path(_scratch().name) / name)
+
+
+@cache
+def _scratch() -> TemporaryDirectory:
+    return TemporaryDirectory(prefix="hpcmm-")
 
 
 def _read(path: Path) -> bytes | None:
