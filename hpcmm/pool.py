@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import Any, Protocol, TypeVar
 
 from hpcmm.errors import InputError
+from hpcmm.machine import affinity, core_limit, slurm_limit
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -38,15 +39,14 @@ class LocalPool:
 
 
 def allotted_threads() -> int:
-    """Threads that the caller may use: `HPCMM_THREADS`, or else its share of the allocation and affinity."""
+    """Threads that the caller may use: `HPCMM_THREADS`, or else what its affinity, cgroups and Slurm allow."""
     if threads := getattr(_allotment, "threads", 0):
         return threads
     if requested := os.environ.get("HPCMM_THREADS"):
         if not requested.isdecimal() or int(requested) < 1:
             raise InputError(f"HPCMM_THREADS is '{requested}'. Set it to a whole number from 1, or unset it.")
         return int(requested)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, int(os.environ.get("SLURM_CPUS_PER_TASK", cores)))
+    return int(min(len(affinity()), core_limit(), slurm_limit("SLURM_CPUS_PER_TASK")))
 
 
 @contextmanager

@@ -10,7 +10,8 @@ from pkgutil import iter_modules
 import typer
 
 from hpcmm import __version__
-from hpcmm.errors import HpcmmError, InputError
+from hpcmm.errors import InputError
+from hpcmm.faults import EXPECTED, SharedRefusal, explain
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -34,6 +35,7 @@ for _module in iter_modules(__path__):
 def main() -> None:
     try:
         app(prog_name="hpcmm")
-    except (HpcmmError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+    except EXPECTED as error:
+        if not (isinstance(error, SharedRefusal) and error.is_echo):
+            print(f"error: {explain(error)}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

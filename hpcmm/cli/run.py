@@ -28,20 +28,18 @@ def command(
 ) -> None:
     """Calibrate a scenario, or resume its run, and print the posterior."""
     started = time.monotonic()
-    from hpcmm.cluster import fail_together, world
-    from hpcmm.problem import load
+    from hpcmm.cluster import world
     from hpcmm.run.calibration import calibrate
 
-    with fail_together():
-        problem = load(scenario, data_dir=data_dir)
     run = calibrate(
-        problem,
+        scenario,
         out,
         seed=seed,
         chains=chains,
         stop=stop,
         max_steps=max_steps,
         max_time=max_time,
+        data_dir=data_dir,
         workers=workers,
         scheduler_file=scheduler_file,
         audit=audit,

@@ -1,5 +1,6 @@
 """Writes the sbatch script, from the templates in slurm/."""
 
+import math
 import re
 import shlex
 import sys
@@ -69,6 +70,12 @@ class Allocation:
     @property
     def cpu_count(self) -> int:
         return self.cpus or (1 if self.tasks else 4)
+
+    @property
+    def memory_bytes(self) -> float:
+        """For each node; infinite if that is left to the site."""
+        size = re.fullmatch(r"([1-9]\d*)([KMGT]?)B?", (self.memory or "").upper())
+        return int(size[1]) * 1024 ** " KMGT".index(size[2] or "M") if size else math.inf
 
     @property
     def plugin(self) -> str | None:

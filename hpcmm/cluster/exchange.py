@@ -7,17 +7,18 @@ import sys
 import time
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, TypeVar
 
 import numpy as np
 
-from hpcmm.errors import HpcmmError, InputError
+from hpcmm.cluster.launcher import launched_size
+from hpcmm.cluster.signals import fatal_signals
+from hpcmm.errors import InputError
+from hpcmm.faults import EXPECTED, SharedRefusal, explain
 
 Item = TypeVar("Item")
 
-# In order of trust. SLURM_NTASKS is left out: a batch script has it without having launched anything.
-_SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 _SPIN_SECONDS = 5e-4
 _LONGEST_NAP_SECONDS = 2e-3
 
@@ -61,6 +62,21 @@ class Exchange:
         return item if self.rank == 0 else copies[0]
 
     @contextmanager
+    def refusing_together(self) -> Iterator[None]:
+        """Bad input on any rank, in a block without messages, is raised on all. srun gives an abort status 137."""
+        message = None
+        try:
+            yield
+        except InputError as error:
+            if self.size == 1:
+                raise
+            message = f"On rank {self.rank} ({socket.gethostname()}): " * bool(self.rank) + explain(error)
+        if messages := list(filter(None, self.gather(message))):
+            refusal = SharedRefusal(messages[0])
+            refusal.is_echo = self.rank > 0
+            raise refusal
+
+    @contextmanager
     def first(self, count: int) -> Iterator["Exchange | None"]:
         """The group of the first `count` ranks; None on the others."""
         if count >= self.size:
@@ -84,25 +100,21 @@ def from_records(records: np.ndarray) -> list[np.ndarray]:
     return [records[name] for name in records.dtype.names or ()]
 
 
-def launched_size() -> tuple[int, str | None]:
-    """How many processes the launcher says it started, and the variable that says so."""
-    name = next((name for name in _SIZE_VARIABLES if name in os.environ), None)
-    return int(os.environ[name]) if name else 1, name
-
-
 def world() -> Exchange:
     """All the ranks of this job."""
     expected, variable = launched_size()
-    if expected == 1 and (variable or "PMIX_RANK" not in os.environ):
+    if expected == 1:
         return Exchange()
     try:
-        from mpi4py import MPI
+        # This waits for every other rank, in C, where no handler of Python's would run.
+        with nullcontext() if "mpi4py.MPI" in sys.modules else fatal_signals():
+            from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise InputError(
             f"A launcher started several processes, but no MPI library loads ({str(error).splitlines()[0]}). "
             "Load the site's MPI module, or `pip install mpich`."
         ) from error
-    if variable and MPI.COMM_WORLD.size != expected:
+    if expected and MPI.COMM_WORLD.size != expected:
         raise InputError(
             f"The launcher started {expected} processes ({variable}), but MPI sees {MPI.COMM_WORLD.size}, so "
             f"they would not work together. It does not match the library, {MPI.get_vendor()[0]}. Use that "
@@ -116,15 +128,17 @@ def fail_together() -> Iterator[None]:
     """An exception on one rank prints its cause and ends every rank; the rest would wait for it for ever."""
     try:
         yield
-    except (Exception, KeyboardInterrupt) as error:
+    except SharedRefusal:
+        raise
+    except BaseException as error:
         ranks = Exchange()
         with suppress(InputError):
             ranks = world()
         if ranks.size == 1:
             raise
-        cause = f"{error}\n" if isinstance(error, HpcmmError | OSError) else traceback.format_exc()
+        cause = explain(error) if isinstance(error, EXPECTED) else traceback.format_exc().rstrip()
         sys.stdout.flush()
-        sys.stderr.write(f"error on rank {ranks.rank} ({socket.gethostname()}): {cause}")
+        sys.stderr.write(f"error on rank {ranks.rank} ({socket.gethostname()}): {cause}\n")
         sys.stderr.flush()
         time.sleep(0.3)  # The launcher drops output that is still on its way at an abort.
         ranks._communicator.Abort(2 if isinstance(error, InputError) else 1)

@@ -4,17 +4,22 @@ import os
 import re
 import subprocess
 from contextlib import suppress
+from typing import Any
 
 from hpcmm.errors import HpcmmError, InputError
 
 _ANSWER_SECONDS = 60
+# These would make one job an array of writers to one store, or make sbatch wait until the job has ended.
+_HARMFUL = re.compile(r"SBATCH_(ARRAY_INX|WAIT)$")
+# What describes a job that `submit` itself runs in. The new job's srun would take it as options.
+_OF_THIS_JOB = re.compile(r"PMIX?_(?!MCA)|SLURM_(?!CONF|CLUSTERS|JWT|MPI_TYPE)")
 _TIME = re.compile(r"(?:(\d+)-)?(\d+)(?::(\d+))?(?::(\d+))?")
 
 
-def ask(*command: str, script: str | None = None, timeout: float = _ANSWER_SECONDS) -> str:
-    """What a Slurm command prints."""
+def ask(*command: str, timeout: float = _ANSWER_SECONDS, **options: Any) -> str:
+    """What a Slurm command prints. `options` go to `subprocess.run`."""
     try:
-        done = subprocess.run(command, input=script, capture_output=True, text=True, timeout=timeout)
+        done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
     except FileNotFoundError:
         raise InputError(f"There is no {command[0]} here. Use a login node of the cluster.") from None
     except subprocess.TimeoutExpired:
@@ -26,7 +31,12 @@ def ask(*command: str, script: str | None = None, timeout: float = _ANSWER_SECON
 
 def sbatch(script: str) -> str:
     """Submit a script. Gives the job's id."""
-    return ask("sbatch", "--parsable", script=script).split(";")[0]
+    unwanted = [_HARMFUL, _OF_THIS_JOB] if current_job() else [_HARMFUL]
+    environment = {name: text for name, text in os.environ.items() if not any(kind.match(name) for kind in unwanted)}
+    # SBATCH_PARTITION and the like override a script's lines, and only the command line overrides them.
+    header = script.partition("\n\n")[0]
+    options = re.findall(r"^#SBATCH (\S+)$", header, re.MULTILINE)
+    return ask("sbatch", "--parsable", *options, input=script, env=environment).split(";")[0]
 
 
 def current_job() -> str | None:
@@ -56,6 +66,7 @@ def seconds(time: str) -> int | None:
 
 def require_time_within_limit(time: str, partition: str | None) -> None:
     """sbatch accepts a time above the partition's limit, and the job then waits for ever."""
+    partition = partition or os.environ.get("SBATCH_PARTITION")
     for line in ask("sinfo", "--noheader", "--format=%P %l").splitlines():
         name, _, limit = line.partition(" ")
         is_chosen = name.rstrip("*") == partition if partition else name.endswith("*")

@@ -4,6 +4,7 @@ import math
 import os
 import sys
 import time
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,8 +13,10 @@ from typing import TYPE_CHECKING, Any
 from hpcmm.cluster import fail_together, stop_signals, world
 from hpcmm.cluster.slurm import job_state
 from hpcmm.errors import InputError
-from hpcmm.problem import Problem
+from hpcmm.problem import Problem, load
+from hpcmm.run.agreement import require_same_command, require_same_problem
 from hpcmm.run.loop import Loop
+from hpcmm.run.memory import Footprint, require_memory
 from hpcmm.run.progress import Listener, display
 from hpcmm.run.recorder import Recorder
 from hpcmm.run.resources import resources
@@ -57,7 +60,7 @@ class Run:
 
 
 def calibrate(
-    problem: Problem,
+    problem: Problem | str | os.PathLike | Mapping[str, Any],
     out: str | os.PathLike,
     *,
     seed: int | None = None,
@@ -65,6 +68,7 @@ def calibrate(
     stop: str | None = None,
     max_steps: int | None = None,
     max_time: float | None = None,
+    data_dir: str | Path | None = None,
     workers: int = 0,
     client: "Client | None" = None,
     scheduler_file: str | os.PathLike | None = None,
@@ -75,10 +79,11 @@ def calibrate(
 ) -> Run:
     """Sample the posterior into the store `out`, or resume the run that is there.
 
-    Under an MPI launcher every rank makes this call, and gets the same result. SIGUSR1, SIGTERM and Ctrl-C
+    Under an MPI launcher every rank makes the same call, and gets the same result. SIGUSR1, SIGTERM and Ctrl-C
     checkpoint and return an unconverged run.
 
     Args:
+        problem, data_dir: a problem, or what `load` takes to make one.
         seed, chains, stop, max_steps: override the scenario's. `max_steps` counts from the start of the run.
         max_time: seconds from `started`, a `time.monotonic()` reading; by default from this call.
         workers, client, scheduler_file: a Dask pool for the integrations; see `resources`.
@@ -91,31 +96,37 @@ def calibrate(
     options = {name: value for name, value in options.items() if value is not None}
     path = Path(out)
     with ExitStack() as stack, fail_together():
-        for name, seconds in (("max-time", max_time), ("checkpoint-seconds", checkpoint_seconds)):
-            if seconds is not None and not seconds > 0:
-                raise InputError(f"--{name} is {seconds}. Give a number of seconds above 0.")
-        signals = stack.enter_context(stop_signals())
         everyone = world()
-        settings = status = recorder = listener = None
-        if everyone.rank == 0:
-            store = None if is_vacant(path) else RunStore(path)
-            settings = settle(problem, options, store)
-            if store and is_finished(store, settings, audit):
-                status = store.status
-            else:
-                recorder = Recorder(
-                    path,
-                    problem,
-                    settings,
-                    resume=bool(store),
-                    overridden=options,
-                    checkpoint_seconds=checkpoint_seconds,
-                )
-                stack.enter_context(closing(recorder))
-                listener = stack.enter_context(display()) if progress is True else progress or None
-        settings, status = everyone.broadcast((settings, status))
-        assert settings
-        if status is None:
+        with everyone.refusing_together():
+            for name, seconds in (("max-time", max_time), ("checkpoint-seconds", checkpoint_seconds)):
+                if seconds is not None and not seconds > 0:
+                    raise InputError(f"--{name} is {seconds}. Give a number of seconds above 0.")
+            problem = load(problem, data_dir)
+        signals = stack.enter_context(stop_signals())
+        require_same_command(everyone, "run", path, **options, workers=workers, audit=audit)
+        require_same_problem(everyone, problem)
+        settings = status = footprint = recorder = listener = None
+        with everyone.refusing_together():
+            if everyone.rank == 0:
+                store = None if is_vacant(path) else RunStore(path)
+                settings = settle(problem, options, store)
+                if store and is_finished(store, settings, audit):
+                    status = store.status
+                else:
+                    footprint = Footprint.of(problem, settings, store)
+                    recorder = Recorder(
+                        path,
+                        problem,
+                        settings,
+                        resume=bool(store),
+                        overridden=options,
+                        checkpoint_seconds=checkpoint_seconds,
+                    )
+                    stack.enter_context(closing(recorder))
+                    listener = stack.enter_context(display()) if progress is True else progress or None
+        settings, status, footprint = everyone.broadcast((settings, status, footprint))
+        if settings and footprint:
+            require_memory(everyone, footprint)
             with resources(workers, client, scheduler_file, settings.chains) as given:
                 if given and recorder and progress is True and (workers or everyone.size > 1):
                     print(given.layout, file=sys.stderr, flush=True)

@@ -14,7 +14,8 @@ from typing import Literal
 from hpcmm.cache import cache_directory
 from hpcmm.cluster import slurm, world
 from hpcmm.cluster.batch import wheel_plugin
-from hpcmm.cluster.exchange import launched_size
+from hpcmm.cluster.launcher import launched_size
+from hpcmm.cluster.placement import Place
 from hpcmm.errors import HpcmmError, InputError
 from hpcmm.pool import allotted_threads
 
@@ -100,11 +101,12 @@ def _bionetgen() -> tuple[State, str]:
 def _cpu() -> tuple[State, str]:
     from hpcmm.ode.kernel import host_cpu, vector_bits
 
-    return "ok", f"{host_cpu()[0]}, {vector_bits()}-bit vectors, {allotted_threads()} threads allotted"
+    threads = f"{allotted_threads()} threads allotted{' (bound to one core)' * Place.here().is_one_core}"
+    return "ok", f"{host_cpu()[0]}, {vector_bits()}-bit vectors, {threads}"
 
 
 def _mpi() -> tuple[State, str]:
-    if launched_size()[0] > 1:
+    if launched_size()[0] != 1:
         ranks = world()
         return "ok", f"Rank {ranks.rank} reaches all {len(ranks.gather(None))} ranks of this launcher."
     try:

@@ -1,5 +1,6 @@
 """Turns a launcher's ranks and the pool options into an exchange and a pool."""
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -12,8 +13,9 @@ from threadpoolctl import threadpool_limits
 
 from hpcmm import __version__
 from hpcmm.cluster import Exchange, fail_together, stop_signals, world
-from hpcmm.cluster.placement import Place, listening_address, share_of_cores, threads_within
+from hpcmm.cluster.placement import Place, listening_address, threads_of_rank, threads_within, wasteful_binding
 from hpcmm.errors import InputError
+from hpcmm.machine import core_limit
 from hpcmm.pool import LocalPool, Pool, allotted_threads, limit_threads
 
 if TYPE_CHECKING:
@@ -47,8 +49,10 @@ def resources(
         everyone = world()
         spare = max(0, everyone.size - chains)
         _check_options(workers, client, scheduler_file, spare)
-        places = everyone.gather(Place.here())
-        stack.enter_context(limit_threads(threads_within(share_of_cores(places[everyone.rank], places))))
+        places = everyone.gather(mine := Place.here())
+        if everyone.rank == 0 and (warning := wasteful_binding(mine, places)):
+            logging.getLogger("hpcmm").warning(warning)
+        stack.enter_context(limit_threads(threads_of_rank(mine, places)))
         # A matrix product's last bits can depend on its threads, and those would take other ranks' cores.
         stack.enter_context(threadpool_limits(1))
         exchange = stack.enter_context(everyone.first(chains))
@@ -70,7 +74,8 @@ def _describe(ranks: list[Place], workers: list[Place]) -> str:
         return f"{len(places)} {what}{'s' * (len(places) > 1)} on {where}"
 
     pool = f"; {count(workers, 'pool worker')}" if workers else ""
-    return f"{count(ranks, 'chain rank')}{pool}; threads on the first rank: {allotted_threads()}"
+    binding = " (bound to one core)" if ranks[0].is_one_core else ""
+    return f"{count(ranks, 'chain rank')}{pool}; threads on the first rank: {allotted_threads()}{binding}"
 
 
 def _check_options(workers: int, client: object, scheduler_file: str | os.PathLike | None, spare: int) -> None:
@@ -97,7 +102,7 @@ def _own_pool(
         with stop_signals():
             servers.serve(ticket, host, allotted_threads())
         return None
-    cores = len(places[0].cores)
+    cores = min(len(places[0].cores), core_limit())
     threads = threads_within(cores // max(1, workers))
     processes = stack.enter_context(servers.worker_processes(ticket, host, workers * is_first, threads))
     spare = everyone.size - exchange.size

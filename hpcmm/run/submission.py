@@ -1,5 +1,6 @@
 """`submit`: prepares scenarios on the login node, and hands them to Slurm."""
 
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from hpcmm.errors import InputError
 from hpcmm.problem import load
 from hpcmm.problem.toml import read_toml
 from hpcmm.run.doctor import writable_cache
+from hpcmm.run.memory import Footprint
 from hpcmm.run.settings import settle
 from hpcmm.store import RunStore, Tree, is_vacant
 from hpcmm.store.lock import has_writer
@@ -59,7 +61,10 @@ def submit(
     request = Allocation(**allocation)
     files = [Path(scenarios)] if isinstance(scenarios, str | os.PathLike) else list(map(Path, scenarios))
     stores = _name_stores(files, seeds, Path(out or ".").absolute())
-    writable_cache()
+    try:
+        writable_cache()
+    except InputError as error:
+        logging.getLogger("hpcmm").warning("%s Until then each job prepares for itself, which may need Perl.", error)
     folder = Path(data_dir).absolute() if data_dir else None
     jobs = []
     for file in files:
@@ -69,7 +74,10 @@ def submit(
             stores[file, seed]: {name: value for name, value in (wishes | {"seed": seed}).items() if value is not None}
             for seed in seeds or [None]
         }
-        (_prepare_selection if is_selection else _prepare_calibration)(file, folder, runs)
+        if is_selection:
+            _prepare_selection(file, folder, runs)
+        else:
+            _prepare_calibration(file, folder, runs, request)
         for store, options in runs.items():
             if has_writer(store):
                 raise InputError(f"A job is writing to {store}. Wait for it, or choose another --out.")
@@ -100,11 +108,18 @@ def _name_stores(files: list[Path], seeds: Sequence[int | None], out: Path) -> d
     return dict.fromkeys(stores, out)
 
 
-def _prepare_calibration(file: Path, data_dir: Path | None, runs: dict[Path, dict[str, Any]]) -> None:
+def _prepare_calibration(
+    file: Path, data_dir: Path | None, runs: dict[Path, dict[str, Any]], request: Allocation
+) -> None:
     """Fill the cache, and refuse now what the job would refuse after its wait in the queue."""
     problem = load(file, data_dir=data_dir)
-    for store, options in runs.items():
-        settle(problem, options, None if is_vacant(store) else RunStore(store))
+    for path, options in runs.items():
+        store = None if is_vacant(path) else RunStore(path)
+        settings = settle(problem, options, store)
+        if request.memory:
+            footprint, ranks = Footprint.of(problem, settings, store), request.task_count
+            on_first_node = sum(footprint.peak(rank, ranks) for rank in range(0, ranks, request.nodes))
+            footprint.require(on_first_node, request.memory_bytes, "by --memory")
     problem.prepare()
 
 

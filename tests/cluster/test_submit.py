@@ -62,6 +62,7 @@ def test_scenarios_and_seeds_make_an_array(execute, scenarios, tmp_path):
         ({"time": "soon"}, "--time"),
         ({"nodes": 2, "tasks": 1}, "--tasks"),
         ({"stop": "never"}, "--stop"),
+        ({"chains": 4096, "memory": "100M"}, "0.1 GB by --memory"),
         ({"seeds": [1, 1]}, "Two jobs"),
         ({"seeds": [1, 2], "out": "one.zarr"}, "Give a folder"),
         ({"seeds": range(10**6)}, "at a time"),

@@ -31,8 +31,11 @@ SelectTypeParameters=CR_CPU
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 SlurmdParameters=config_overrides
 MailProg=/bin/true
-NodeName=alpha,beta CPUs=8
-PartitionName=test Nodes=ALL Default=YES MaxTime=2:00:00
+PreemptType=preempt/partition_prio
+PreemptMode=REQUEUE
+NodeName=alpha,beta CPUs=8 RealMemory=16000
+PartitionName=test Nodes=ALL Default=YES MaxTime=2:00:00 GraceTime=120
+PartitionName=urgent Nodes=ALL MaxTime=10 PriorityTier=2
 """
 
 
@@ -73,7 +76,7 @@ def alpha(folder):
     start("slurmd -D")
     other.stdin.close()
     for _ in range(100):
-        states = subprocess.run(["sinfo", "-hN", "-o%t"], capture_output=True, text=True).stdout.split()
+        states = subprocess.run(["sinfo", "-hN", "-ptest", "-o%t"], capture_output=True, text=True).stdout.split()
         if states == ["idle", "idle"]:
             print(outside_id, flush=True)
             signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The first process must reap the orphans.

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+import tomllib
 
 import arviz
 import numpy as np
@@ -19,7 +20,7 @@ from hpcmm.store import RunStore
 
 
 def calibrate(scenario, out, **options):
-    return hpcmm.calibrate(hpcmm.load(scenario), out, **{"progress": False} | options)
+    return hpcmm.calibrate(scenario, out, **{"progress": False} | options)
 
 
 def files(path):
@@ -135,6 +136,15 @@ def test_chains_that_cannot_start_leave_no_store(tmp_path, out):
     with pytest.raises(InputError, match="no start"):
         calibrate(write_scenario(tmp_path, "[simulation]\nmax_steps = 1"), out)
     assert not out.exists()
+
+
+def test_a_scenario_may_be_a_name_a_dictionary_or_a_problem(scenario, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (data := tmp_path / "data").mkdir()
+    scenario.with_name("B.csv").rename(data / "B.csv")
+    forms = [scenario.name, tomllib.loads(scenario.read_text()), hpcmm.load(scenario, data)]
+    runs = [calibrate(form, f"{index}.zarr", data_dir=data, max_steps=20) for index, form in enumerate(forms)]
+    assert contents(runs[0].path) == contents(runs[1].path) == contents(runs[2].path)
 
 
 def test_max_time_stops_a_run(scenario, out):
