@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hpcmm.analysis import courses
-from hpcmm.analysis.cautions import warn_if_left_out, warn_if_unconverged
+from hpcmm.analysis.courses import warn_if_left_out
 from hpcmm.analysis.stored import RunLike, StoredRun, open_run
 from hpcmm.errors import InputError
 from hpcmm.pool import Pool
@@ -100,7 +100,7 @@ def advise(
     table.attrs["failed"] = sum(failed.values())
     for what, lost in failed.items():
         warn_if_left_out(lost, len(points), f"{run.name}, {what}")
-    warn_if_unconverged(run)
+    run.warn_if_unconverged()
     return table
 
 

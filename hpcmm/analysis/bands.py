@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hpcmm.analysis import courses
-from hpcmm.analysis.cautions import warn_if_left_out, warn_if_unconverged
+from hpcmm.analysis.courses import warn_if_left_out
 from hpcmm.analysis.stored import RunLike, StoredRun, open_run
 from hpcmm.errors import InputError
 from hpcmm.pool import Pool
@@ -103,7 +103,7 @@ def area(scaled_band: np.ndarray) -> np.ndarray:
 
 def describe(run: StoredRun, draws: int, level: float) -> dict:
     """The attributes that every prediction carries. Nobody need look at them, so a lack of convergence is said."""
-    warn_if_unconverged(run)
+    run.warn_if_unconverged()
     return {"run": run.name, "converged": run.store.status.converged, "draws": draws, "level": level}
 
 

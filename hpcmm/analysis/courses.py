@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hpcmm.errors import InputError
+from hpcmm.errors import InputError, warn
 from hpcmm.measurement.landmarks import is_flat
 from hpcmm.ode.simulator import checked_times
 from hpcmm.pool import LocalPool, Pool, split
@@ -99,3 +99,8 @@ def _mean_course(trajectories: Trajectories, values: np.ndarray, times: np.ndarr
     result = trajectories.solve(values, times, 0, len(values) * trajectories.units)
     result.values[result.status != 0] = np.nan
     return result.values.reshape(len(values), trajectories.units, *result.values.shape[1:]).mean(axis=1)
+
+
+def warn_if_left_out(failed: int, draws: int, what: str) -> None:
+    if failed:
+        warn(f"{what}: {failed:,} of {draws:,} draws could not be solved or read, and are left out.")

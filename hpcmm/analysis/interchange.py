@@ -1,12 +1,15 @@
 """A run's judged draws for ArviZ and pandas."""
 
+import os
 import warnings
+from importlib import import_module
+from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
 
 import numpy as np
 
-from hpcmm.analysis.cautions import warn_if_unconverged
 from hpcmm.analysis.courses import require_size
 from hpcmm.analysis.predictive import solved_blocks
 from hpcmm.analysis.stored import StoredRun
@@ -23,9 +26,11 @@ _DRAWS = ("chain", "draw")
 
 def arviz() -> ModuleType:
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # 0.23 announces 1.0 on import.
-        import arviz
-
-    return arviz
+        try:
+            return import_module("arviz")
+        except OSError:  # It notes that announcement in the user's cache, which may be read-only or full.
+            with TemporaryDirectory() as folder, patch.dict(os.environ, XDG_CACHE_HOME=folder):
+                return import_module("arviz")
 
 
 def as_arviz(groups: dict[str, "Dataset"]) -> Any:
@@ -92,7 +97,7 @@ def pointwise(run: StoredRun, points: np.ndarray, pool: Pool | None = None) -> d
 
 def _chosen(run: StoredRun, draws: int | None) -> np.ndarray:
     run.store.require_draws()
-    warn_if_unconverged(run)
+    run.warn_if_unconverged()
     return np.arange(run.store.draws)[run.store.judged] if draws is None else run.thinned(draws)
 
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from hpcmm.analysis import censoring
 from hpcmm.analysis.bands import BAND, band, describe, require_level
-from hpcmm.analysis.cautions import warn_if_left_out
-from hpcmm.analysis.courses import BLOCK_VALUES, require_size
+from hpcmm.analysis.courses import BLOCK_VALUES, require_size, warn_if_left_out
 from hpcmm.analysis.layout import is_per_cell, layout, value_label
 from hpcmm.analysis.stored import RunLike, StoredRun, open_run
 from hpcmm.errors import InputError, suggest

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from hpcmm.analysis.cautions import warn_if_unconverged
 from hpcmm.analysis.predictive import solved_blocks
 from hpcmm.analysis.stored import StoredRun
 from hpcmm.analysis.text import listed
@@ -96,7 +95,7 @@ def import_pydream(
     ) as writer:
         writer.add_draws(values, stats)
         writer.checkpoint(status)
-    warn_if_unconverged(run := StoredRun(out))
+    (run := StoredRun(out)).warn_if_unconverged()
     return run
 
 

@@ -15,7 +15,7 @@ from hpcmm.analysis.stored import StoredRun
 from hpcmm.outputs import PREDICTION_MARK, PREDICTION_PARTS, check_file, check_place, check_zarr_prediction
 from hpcmm.problem.sources import Sources
 from hpcmm.problem.tables import read_table, write_csv
-from hpcmm.store.tree import BUNDLE, array_key
+from hpcmm.store.tree import BUNDLE, free_key
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -99,7 +99,10 @@ def _write_zarr(prediction: Prediction, path: Path) -> None:
     if isinstance(prediction, Dataset):
         tree = DataTree(prediction.copy())
     else:
-        tree = DataTree.from_dict({array_key("", name): data for name, data in prediction.items()})
+        groups: dict[str, Dataset] = {}
+        for name, data in prediction.items():
+            groups[free_key("", name, groups)] = data.assign_attrs(long_name=name)
+        tree = DataTree.from_dict(groups)
     parts = [f"{node.path}/{name}".strip("/") for node in tree.subtree for name in ("", *node.variables)]
     tree.attrs |= {PREDICTION_MARK: True, PREDICTION_PARTS: list(filter(None, parts))}
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:

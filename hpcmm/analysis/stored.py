@@ -31,6 +31,7 @@ class StoredRun:
         self.store, self.trust_code = RunStore(path), trust_code
         self.store.keep_whole_draws()
         self.discrepancy: str | None = None
+        self._has_warned = False
         self.path: Path = self.store.path
         self.name, self.names = self.path.absolute().name.removesuffix(".zarr"), self.store.names
 
@@ -52,11 +53,18 @@ class StoredRun:
             warn(f"{self.path}: {self.discrepancy}")
         return problem.with_precision(check="all")
 
+    def warn_if_unconverged(self) -> None:
+        """A table of numbers cannot say so itself. It is said once, since one analysis calls others."""
+        if not (self.store.status.converged or self._has_warned):
+            self._has_warned = True
+            warn(f"{self.path} has not converged. Do not rely on these numbers; `hpcmm summary` says what to do.")
+
     @property
     def posterior(self) -> "Dataset":
         """One (chain, draw) variable for each parameter: all the draws that count, not only the judged ones."""
         from hpcmm.analysis.interchange import to_dataset
 
+        self.warn_if_unconverged()
         counted = np.arange(self.store.draws)[self.store.counted]
         return to_dataset(self.store, "posterior", counted).assign_attrs(self.store.groups["posterior"])
 

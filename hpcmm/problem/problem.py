@@ -80,6 +80,7 @@ class Problem:
         self.priors = Priors(parameters.priors)
         self.names = self.priors.names
         self._nominal_row = np.array([list(self.nominal.values())])
+        self._placeholders = {name for name, value in self.nominal.items() if "__FREE" in name and np.isnan(value)}
         self._sampled = np.array([self.columns[name] for name in self.names], dtype=np.intp)
         self.experiments = self._experiments(planner)
         self.cells = sum(experiment.units for experiment in self.experiments)
@@ -117,9 +118,7 @@ class Problem:
                 if name not in self.columns:
                     raise InputError(f"{self.sources.name} has no parameter '{name}'. {suggest(name, self.columns)}")
                 values[:, self.columns[name]] = column
-            for name in (
-                n for n, value in self.nominal.items() if "__FREE" in n and np.isnan(value) and n not in given
-            ):
+            for name in sorted(self._placeholders - given.keys()):
                 raise InputError(f"{self.network.name} has no value for {name}. Give one, or a prior, in [parameters].")
             return values
         matrix = np.atleast_2d(sampled)

@@ -141,8 +141,6 @@ class Sources:
         for number, key in enumerate(index["tables"]):
             section, _, name = key.partition(".")
             tables[key] = Table.from_bytes(content[section][name]["file"], files[f"table{number}.json"])
-            if counts:
-                tables[key] = replace(tables[key], notes=counts[key].notes)
         code = {key: files[f"code{number}.py"] for number, key in enumerate(index["code"])}
         for key in code if counts is None else ():  # Such a bundle holds the user's whole script.
             file, _, name = content["data"][key.removeprefix("data.")]["kind"].rpartition(":")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hpcmm.faults import naming_parameters
 from hpcmm.ode import DEFAULT_RTOL
 from hpcmm.pool import Pool
 from hpcmm.problem.clock import ProblemClock
@@ -59,9 +60,16 @@ class PosteriorTarget:
     def log_prior(self, points: np.ndarray) -> np.ndarray:
         return self._problem.priors.log_density(points)
 
+    def natural(self, points: np.ndarray) -> list[dict[str, float]]:
+        return [
+            dict(zip(self._problem.names, row, strict=True)) for row in self._problem.priors.to_natural(points).tolist()
+        ]
+
+    @naming_parameters
     def solve(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._problem.solve(self._problem.values_at(points), self._pool)
 
+    @naming_parameters
     def score(self, points: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._problem.score(self._scored_values(points.take(self._scored, axis=1)), readings)
 
@@ -74,6 +82,7 @@ class RoughTarget(PosteriorTarget):
         self._emulators, self._anchors = emulators, [emulator.anchors for emulator in emulators]
         self.cells = sum(anchors.units for anchors in self._anchors)
 
+    @naming_parameters
     def solve(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         parts, status = solve_all(self._anchors, self._problem.values_at(points), self._pool)
         expanded = [emulator.expand(part) for emulator, part in zip(self._emulators, parts, strict=True)]

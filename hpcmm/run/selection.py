@@ -12,6 +12,7 @@ from hpcmm.cluster import fail_together, stop_signals, world
 from hpcmm.cluster.signals import StopRequest
 from hpcmm.errors import InputError, warn
 from hpcmm.pool import Pool
+from hpcmm.run.agreement import require_same_command, require_same_parts
 from hpcmm.run.resources import resources
 from hpcmm.selection import Contest, Round, Selection, Study, bootstrap, conclude, first_fits, load_study
 from hpcmm.selection.comparison import Arrays, marginals, moment_table
@@ -54,15 +55,21 @@ def select(
     path = None if out is None else Path(out)
     with ExitStack() as stack, fail_together():
         signals, everyone = stack.enter_context(stop_signals()), world()
-        job = result = None
-        if everyone.rank == 0:
-            writer = stored = None
-            if path and not is_vacant(path):
+        require_same_command(everyone, "select", path, **options, workers=workers)
+        job = result = writer = stored = None
+        with everyone.refusing_together():
+            if everyone.rank == 0 and path and not is_vacant(path):
                 writer = stack.enter_context(SelectionWriter.resume(path, KIND))
                 stored = Tree(path, KIND)
                 options = stored.attributes["options"] | options
-            job = _Job(load_study(scenario, data_dir, **options), path, options, writer, stack)
-            result = job.resume(stored) if stored else None
+        options = everyone.broadcast(options)
+        with everyone.refusing_together():
+            study = load_study(scenario, data_dir, **options)
+        require_same_parts(everyone, study.description)
+        with everyone.refusing_together():
+            if everyone.rank == 0:
+                job = _Job(study, path, options, writer, stack)
+                result = job.resume(stored) if stored else None
         if not everyone.broadcast(result):
             with resources(workers, client, scheduler_file) as given:
                 if given and job:

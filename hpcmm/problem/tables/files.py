@@ -2,10 +2,11 @@
 
 import hashlib
 import re
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from hpcmm.cache import cache_directory
+from hpcmm.cache import in_cache_or_scratch
 from hpcmm.errors import HpcmmError, InputError
 from hpcmm.outputs import replacing
 from hpcmm.problem.tables.csv_text import write_rows
@@ -59,9 +60,9 @@ def _download(name: str, url: str, sha256: str) -> Path:
 
     if not url.startswith(("http://", "https://")):
         raise InputError(f"The url of {name} is '{url}'. Give one that starts with https://.")
-    folder = cache_directory() / "data" / sha256
     try:
-        return Path(pooch.retrieve(url, f"sha256:{sha256}", fname=name, path=folder))
+        fetch = partial(pooch.retrieve, url, f"sha256:{sha256}", name)
+        return Path(in_cache_or_scratch(f"data/{sha256}", fetch))
     except ValueError:
         raise InputError(f"{url} does not match the sha256 of {name}. Correct one of the two.") from None
     except OSError as error:
