@@ -19,7 +19,9 @@ def resume(path):
     return hpcmm.calibrate(problem, path, max_steps=20_000, progress=False)
 
 
-@pytest.mark.parametrize(("name", "mean"), [("format1", 1.0113513222824393), ("format2", 1.008777003225425)])
+@pytest.mark.parametrize(
+    ("name", "mean"), [("format1", 1.0113513222824393), ("format2", 1.008777003225425), ("format3", 1.008777003225425)]
+)
 def test_a_released_store_opens_whole_and_resumes(tmp_path, name, mean):
     path = unpacked(name, tmp_path)
     with xr.open_datatree(path, engine="zarr") as tree:
