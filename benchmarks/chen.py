@@ -31,7 +31,7 @@ def by_roadrunner(folder, rtol, atol):
                 parameter.setValue(float(value))
         peer = roadrunner.RoadRunner(libsbml.writeSBMLToString(document))
         peer.integrator.relative_tolerance, peer.integrator.absolute_tolerance = rtol, atol
-        peer.integrator.maximum_num_steps = 10**7
+        peer.integrator.maximum_num_steps = 10**4
         # It knows nothing of the switch in time at which the ligand is added, so that is given as an output time.
         times = np.union1d(np.arange(0, own.time.max(), 50.0), own.time)
         ids = [item.getId() for item in (*model.getListOfSpecies(), *model.getListOfParameters())]
