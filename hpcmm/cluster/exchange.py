@@ -8,6 +8,7 @@ import time
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from importlib.metadata import distributions
 from typing import Any, TypeVar
 
 import numpy as np
@@ -105,6 +106,9 @@ def world() -> Exchange:
     expected, variable = launched_size()
     if expected == 1:
         return Exchange()
+    if variable == "PMI_SIZE" and "SLURM_STEP_ID" in os.environ and any(distributions(name="mpich")):
+        # With UCX, this wheel pads its address with stray memory. Slurm's pmi2 then sometimes cuts it, and all hang.
+        os.environ.setdefault("MPIR_CVAR_CH4_NETMOD", "ofi")
     try:
         # This waits for every other rank, in C, where no handler of Python's would run.
         with nullcontext() if "mpi4py.MPI" in sys.modules else fatal_signals():

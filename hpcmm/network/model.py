@@ -127,6 +127,15 @@ class Network:
         """Each species' initial value in terms of parameters and the starting time alone."""
         return self._resolve({name: self.expand(formula) for name, formula in self.species.items()})
 
+    def behind_amounts(self, species: Iterable[str]) -> set[str]:
+        """These species, and those in whose terms their initial values are written."""
+        found, pending = set[str](), set(species)
+        while pending:
+            found |= pending
+            used = names_in(self.expand(("+", *(self.species[name] for name in pending))))
+            pending = used & self.species.keys() - found
+        return found
+
     @cached_property
     def _expanded_expressions(self) -> dict[str, Formula]:
         return self._resolve(self.expressions)

@@ -60,7 +60,7 @@ class Trajectories:
         self._positions = {name: position for position, name in enumerate(self.simulator.parameters)}
         self._taken = np.array([columns.get(name, 0) for name in self._positions], dtype=np.intp)
 
-        wanted = {*self._positions, *self.simulator.species}
+        wanted = {*self._positions, *network.behind_amounts(self.simulator.species)}
         varied, means = (population.targets, population.means) if population else ([], {})
         every = (cell_values(network, some.layers, self.start, varied, means) for some in units)
         self._settings = [{target: f for target, f in settings.items() if target in wanted} for settings in every]

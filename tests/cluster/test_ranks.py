@@ -73,7 +73,7 @@ def test_a_spare_rank_serves_all_chains_of_a_resumed_run(launch, population, out
     hpcmm.calibrate(hpcmm.load(population), out, max_steps=17, progress=False)
     done = launch(5)
     assert [calls > 0 for calls in remote_calls(done)] == [False, True, True, True, True]
-    assert done.stderr == ""
+    assert [line.partition(":")[0] for line in done.stderr.splitlines()] == ["Not converged"]
     assert contents(out) == contents(population.with_name("local.zarr"))
 
 

@@ -141,6 +141,12 @@ def test_a_job_outlasts_the_sites_defaults_preemption_and_its_time_limit(slurm, 
     assert (job.ask("RestartCnt"), job.log().count("on alpha, beta; threads on the first rank: 3")) == ("2", 3)
 
 
+def test_ranks_find_each_other_whatever_their_memory_held(slurm):
+    litter = "import os; kept = [os.urandom(600 + 3 * n) for n in range(3000)]; del kept[::2]"
+    done = slurm.run("timeout", "-s", "KILL", 60, *ON_BOTH_NODES, sys.executable, "-c", f"{litter}; {PRINT_SIZE}")
+    assert done.stdout.split() == ["<2", "ranks>"] * 2
+
+
 def at_a_terminal(slurm, *command, typing=""):
     """What `srun --pty` shows. It disregards that option unless its own output is a terminal."""
     screen, terminal = pty.openpty()

@@ -175,3 +175,8 @@ def test_names_that_are_written_out_override_a_pattern_in_either_order():
     entries = [("k A_0", 0.1), ("*", {"prior": "log-normal", "sd_log10": 1})]
     for order in (entries, entries[::-1]):
         assert list(hpcmm.build(model=CELLS, parameters=dict(order)).names) == ["k2"]
+
+
+def test_an_amount_that_only_gives_another_its_start_can_be_set():
+    model = replace(LIGAND, species=LIGAND.species | {"L": parse("2 * stock"), "stock": 7.0})
+    assert at(model, [100], {"set": {"stock": 3}}, ["L"]).L[0] == pytest.approx(6 * np.exp(-1), rel=1e-2)

@@ -100,7 +100,7 @@ def fates(conversion, cells, **more):
 
 
 def test_an_undefined_feature_is_a_named_rejection(conversion):
-    result = hpcmm.evaluate(fates(conversion, 50), {"k": [0.5, 0.01, np.inf]})
+    result = hpcmm.evaluate(fates(conversion, 50), {"k": [0.5, 1e-4, np.inf]})
     assert result.status.tolist() == ["ok", "d: undefined feature", "not_finite"]
     assert np.isfinite(result.log_likelihood).tolist() == [True, False, False]
 

@@ -133,8 +133,10 @@ def test_a_bad_option_leaves_no_store(scenario, out, option):
 
 
 def test_chains_that_cannot_start_leave_no_store(tmp_path, out):
+    scenario = write_scenario(tmp_path)
+    scenario.write_text(scenario.read_text().replace('observable = "B"', 'observable = "log(-1 - B)"'))
     with pytest.raises(InputError, match="no start"):
-        calibrate(write_scenario(tmp_path, "[simulation]\nmax_steps = 1"), out)
+        calibrate(scenario, out)
     assert not out.exists()
 
 

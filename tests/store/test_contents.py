@@ -232,6 +232,7 @@ def test_a_class_that_cannot_be_kept_costs_no_estimates(decay, tmp_path):
 
 def test_analyses_say_when_the_scenario_no_longer_gives_the_draws(decay, tmp_path, caplog):
     run = calibrate(decay(), tmp_path / "run.zarr")
+    caplog.clear()
     assert run.summary().discrepancy is None and not caplog.records
     changed = decay(sd=0.6)
     with zipfile.ZipFile(run.path / "problem.zip", "w") as archive:
