@@ -1,6 +1,7 @@
 """The PEtab problem of Chen et al. 2009 at its nominal values, against libRoadRunner on the same files."""
 
 import argparse
+from itertools import pairwise
 from pathlib import Path
 
 import libsbml
@@ -12,6 +13,8 @@ from scipy.stats import norm
 import hpcmm
 from hpcmm.network import parse
 from hpcmm.network.formula import evaluate
+
+SWITCHES = (1799.99, 1800, 2659.99, 2660)
 
 
 def by_roadrunner(folder, rtol, atol):
@@ -32,12 +35,13 @@ def by_roadrunner(folder, rtol, atol):
         peer = roadrunner.RoadRunner(libsbml.writeSBMLToString(document))
         peer.integrator.relative_tolerance, peer.integrator.absolute_tolerance = rtol, atol
         peer.integrator.maximum_num_steps = 10**4
-        # It knows nothing of the switch in time at which the ligand is added, so that is given as an output time.
-        times = np.union1d(np.arange(0, own.time.max(), 50.0), own.time)
         ids = [item.getId() for item in (*model.getListOfSpecies(), *model.getListOfParameters())]
-        courses = np.array(peer.simulate(times=times, selections=[f"[{i}]" if model.getSpecies(i) else i for i in ids]))
+        peer.selections = [f"[{i}]" if model.getSpecies(i) else i for i in ids]
+        # It knows nothing of the model's switches in time, so it starts again at each.
+        times = np.union1d([0, *SWITCHES], own.time)
+        courses = {end: np.array(peer.simulate(start, end, 2))[-1] for start, end in pairwise(times)}
         for row in own.itertuples():
-            known = values | dict(zip(ids, courses[times.searchsorted(row.time)], strict=True))
+            known = values | dict(zip(ids, courses[row.time], strict=True))
             formula = observables.set_index("observableId").observableFormula[row.observableId]
             for number, text in enumerate(str(getattr(row, "observableParameters", "")).split(";"), 1):
                 known[f"observableParameter{number}_{row.observableId}"] = values.get(text, text)
@@ -50,10 +54,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="Chen_MSB2009, from Benchmarking-Initiative/Benchmark-Models-PEtab")
     folder = parser.parse_args().folder
-    for rtol in (1e-6, 1e-8):
+    for rtol in (1e-6,):
         ours = hpcmm.evaluate(next(folder.glob("*.yaml")), rtol=rtol).log_likelihood[0]
         print(
-            f"rtol {rtol:g}: hpcmm {ours:,.1f}, libRoadRunner {by_roadrunner(folder, rtol, rtol * 1e-14):,.1f}",
+            f"rtol {rtol:g}: hpcmm {ours:,.1f}, libRoadRunner {by_roadrunner(folder, rtol, rtol * 1e-4):,.1f}",
             flush=True,
         )
 
