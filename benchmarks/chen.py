@@ -54,12 +54,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="Chen_MSB2009, from Benchmarking-Initiative/Benchmark-Models-PEtab")
     folder = parser.parse_args().folder
-    for rtol in (1e-6,):
-        ours = hpcmm.evaluate(next(folder.glob("*.yaml")), rtol=rtol).log_likelihood[0]
-        print(
-            f"rtol {rtol:g}: hpcmm {ours:,.1f}, libRoadRunner {by_roadrunner(folder, rtol, rtol * 1e-4):,.1f}",
-            flush=True,
-        )
+    ours = hpcmm.evaluate(next(folder.glob("*.yaml")), rtol=1e-6).log_likelihood[0]
+    print(f"hpcmm {ours:,.1f}, libRoadRunner {by_roadrunner(folder, 1e-6, 1e-10):,.1f}")
 
 
 if __name__ == "__main__":
