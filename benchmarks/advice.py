@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import hpcmm
-from hpcmm.problem.toml import read_toml
+from hpcmm.scenario.toml import read_toml
 
 SCENARIO = Path(__file__).parent.parent / "scenarios" / "aearm" / "ordinal_1500s.toml"
 CANDIDATES = ["tBID", "cPARP", "IC_DISC"]

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import hpcmm
-from hpcmm.problem.toml import read_toml
+from hpcmm.scenario.toml import read_toml
 from hpcmm.store import RunWriter, Status
 
 SCENARIO = Path(__file__).parent.parent / "scenarios" / "aearm" / "ordinal_60s.toml"

@@ -13,7 +13,7 @@ from scipy import stats
 import hpcmm
 from hpcmm.network import Network, Reaction
 from hpcmm.pool import limit_threads
-from hpcmm.problem.problem import design
+from hpcmm.posterior.loading import design
 from hpcmm.sampler import Sampler, Settings
 
 MODEL = Network({"A": "A_0", "B": 0.0}, {"k": 0.5, "A_0": 1.0}, (Reaction(("*", "k", "A"), {"A": -1.0, "B": 1.0}),))

@@ -10,7 +10,7 @@ import numpy as np
 
 import hpcmm
 from benchmarks.aearm import FOLDER
-from hpcmm.sampler.convergence import rhat
+from hpcmm.diagnostics.convergence import rhat
 from hpcmm.store import RunStore
 
 # Study, rule, seeds, and the seconds after which it is stopped.

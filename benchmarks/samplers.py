@@ -22,9 +22,9 @@ import numpy as np
 import hpcmm
 from benchmarks import aearm, peers
 from hpcmm.analysis import Densities
+from hpcmm.diagnostics.convergence import ess_bulk, rhat
 from hpcmm.pool import limit_threads
 from hpcmm.sampler import Sampler, Settings
-from hpcmm.sampler.convergence import ess_bulk, rhat
 from hpcmm.store import RunStore
 
 

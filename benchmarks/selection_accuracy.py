@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from hpcmm.network import load_network
 from hpcmm.pool import LocalPool
-from hpcmm.problem.toml import read_toml
+from hpcmm.scenario.toml import read_toml
 from hpcmm.selection import first_fits, load_study
 from hpcmm.selection.criteria import CRITERIA
 

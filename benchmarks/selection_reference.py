@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import hpcmm
-from hpcmm.problem.toml import read_toml
+from hpcmm.scenario.toml import read_toml
 
 FOLDER = Path(__file__).parent.parent / "scenarios" / "snapshots"
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import tomli_w
 
-from hpcmm.problem.toml import read_toml
+from hpcmm.scenario.toml import read_toml
 
 FOLDER = Path(__file__).parent.parent / "scenarios" / "snapshots"
 

@@ -13,9 +13,9 @@ import numpy as np
 
 import hpcmm
 from benchmarks import aearm, peers
-from hpcmm.ode.kernel import Kernel, compile_program, host_cpu, vector_bits
+from hpcmm.ode.codegen.kernel import Kernel, compile_program, host_cpu, vector_bits
+from hpcmm.ode.codegen.program import Program
 from hpcmm.ode.layout import LANES, TRY_STEP
-from hpcmm.ode.program import Program
 from hpcmm.pool import limit_threads
 
 # Models of pysb.examples, with the time spans of their own scripts or papers.

@@ -8,11 +8,13 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import TypeVar
 
 from filelock import FileLock
 from platformdirs import user_cache_path
+
+from hpcmm.errors import InputError
 
 Result = TypeVar("Result")
 
@@ -27,8 +29,9 @@ def cache_directory() -> Path:
 
 @cache
 def source_digest(package_file: str) -> str:
-    """A digest of the package that holds `package_file`, so that a change of code outdates its entries."""
-    sources = sorted(Path(package_file).parent.glob("*.py"))
+    """A digest of the top package that holds `package_file`, so that a change of code outdates its entries."""
+    root = Path(__file__).parent
+    sources = sorted((root / Path(package_file).relative_to(root).parts[0]).rglob("*.py"))
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
 
 
@@ -77,3 +80,16 @@ def _read(path: Path) -> bytes | None:
         return None
     content = stored[_CHECKSUM_BYTES:]
     return content if hashlib.sha256(content).digest() == stored[:_CHECKSUM_BYTES] else None
+
+
+def writable_cache() -> Path:
+    folder = cache_directory()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryFile(dir=folder, buffering=0) as file:
+            file.write(b"test")
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to the cache {folder} ({error.strerror}). Set HPCMM_CACHE to a shared, writable folder."
+        ) from error
+    return folder

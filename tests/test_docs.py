@@ -7,11 +7,11 @@ import pytest
 
 import hpcmm
 from hpcmm.measurement import KINDS
-from hpcmm.measurement.features import LANDMARKS
-from hpcmm.problem import scenario
-from hpcmm.problem.families import FAMILIES
-from hpcmm.problem.toml import Strict, keys_of
+from hpcmm.measurement.features.reader import LANDMARKS
+from hpcmm.priors.families import FAMILIES
 from hpcmm.sampler import Settings
+from hpcmm.scenario import schema as scenario
+from hpcmm.scenario.toml import Strict, keys_of
 
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"

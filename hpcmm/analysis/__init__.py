@@ -1,4 +1,4 @@
-"""Summaries, predictions, comparisons and reports, from a store alone.
+"""Summaries, predictions and comparisons, from a store alone.
 
 Matplotlib, xarray, pandas and ArviZ are imported where they are used, so that a summary starts quickly.
 """
@@ -11,7 +11,6 @@ from hpcmm.analysis.diagnosis import Summary, summary
 from hpcmm.analysis.doses import predict_doses
 from hpcmm.analysis.ladder import Evidence, evidence
 from hpcmm.analysis.leave_one_out import Loo, loo
-from hpcmm.analysis.page import Page, report
 from hpcmm.analysis.predictive import predict_data
 from hpcmm.analysis.pydream import import_pydream
 from hpcmm.analysis.saving import save_prediction
@@ -22,7 +21,6 @@ __all__ = [
     "Densities",
     "Evidence",
     "Loo",
-    "Page",
     "StoredRun",
     "Summary",
     "advise",
@@ -34,7 +32,6 @@ __all__ = [
     "predict",
     "predict_data",
     "predict_doses",
-    "report",
     "save_prediction",
     "summary",
 ]

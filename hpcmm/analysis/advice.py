@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 MAX_DRAWS, MAX_CANDIDATES = 4000, 5000
-_FEWEST_DRAWS, _TIMES = 100, 12
+FEWEST_DRAWS, _TIMES = 100, 12
 
 
 def advise(
@@ -64,9 +64,9 @@ def advise(
     if not 0 < noise < np.inf:
         raise InputError(f"The noise is {noise}. Give a share above zero, such as 0.1.")
     points = run.sample(draws)
-    if not _FEWEST_DRAWS <= len(points) <= MAX_DRAWS:
+    if not FEWEST_DRAWS <= len(points) <= MAX_DRAWS:
         raise InputError(
-            f"Advice takes {_FEWEST_DRAWS} to {MAX_DRAWS:,} draws, not {len(points):,}. "
+            f"Advice takes {FEWEST_DRAWS} to {MAX_DRAWS:,} draws, not {len(points):,}. "
             "Change --draws, or let the run go on."
         )
     names = courses.as_names(candidates) or list(problem.network.observables) or courses.measured(problem)

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.special import bdtrc
 
 from hpcmm.measurement import Measurement, Values
-from hpcmm.measurement.continuous import Continuous
-from hpcmm.measurement.event_times import EventTimes
+from hpcmm.measurement.kinds.continuous import Continuous
+from hpcmm.measurement.kinds.event_times import EventTimes
 
 _TAIL, _FALSE_ALARMS = 0.025, 0.001
 

@@ -9,24 +9,23 @@ import numpy as np
 
 from hpcmm.analysis import courses
 from hpcmm.analysis.bands import predict
+from hpcmm.analysis.blocks import affordable_draws
 from hpcmm.analysis.diagnosis import summary
 from hpcmm.analysis.ladder import evidence
 from hpcmm.analysis.leave_one_out import Loo, loo, sum_error
 from hpcmm.analysis.observations import same_observations
-from hpcmm.analysis.predictive import affordable_draws
 from hpcmm.analysis.saving import count_failed
 from hpcmm.analysis.stored import MAX_DRAWS, RunLike, StoredRun, open_run
-from hpcmm.analysis.text import aligned, listed, number, plain
+from hpcmm.diagnostics.convergence import RULES, rhat
 from hpcmm.errors import InputError
 from hpcmm.pool import Pool
-from hpcmm.problem import Problem
-from hpcmm.sampler.convergence import RULES, rhat
+from hpcmm.posterior.problem import Problem
+from hpcmm.text import aligned, listed, number, plain
 
 if TYPE_CHECKING:
     from pandas import DataFrame
     from xarray import Dataset
 
-    from hpcmm.analysis.page import Page
 
 MAX_RUNS = 50
 _DIAGNOSTICS = {
@@ -98,11 +97,6 @@ class Comparison:
         frames = {"runs": self.runs, "areas": self.areas, "marginals": self.marginals}
         records = {name: frame.reset_index().to_dict("records") for name, frame in frames.items()}
         return plain(records | {"seeds": self.seeds, "notes": self.notes})
-
-    def page(self) -> "Page":
-        from hpcmm.analysis.other_pages import comparison_page
-
-        return comparison_page(self)
 
     def __str__(self) -> str:
         parts = [f"{title}\n{aligned(rows)}" for title, rows in self.tables().items()]

@@ -6,22 +6,21 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hpcmm.errors import InputError, warn
-from hpcmm.measurement.landmarks import is_flat
+from hpcmm.analysis.blocks import BLOCK_VALUES, require_size
+from hpcmm.errors import warn
+from hpcmm.experiment.conditions import Setup
+from hpcmm.experiment.trajectories import Trajectories
+from hpcmm.measurement.features.landmarks import is_flat
 from hpcmm.ode.simulator import checked_times
 from hpcmm.pool import LocalPool, Pool, split
-from hpcmm.problem import Problem
-from hpcmm.problem.conditions import Setup
-from hpcmm.problem.experiment import Trajectories
-from hpcmm.problem.scenario import Condition
-from hpcmm.problem.toml import validate
+from hpcmm.posterior.problem import Problem
+from hpcmm.scenario.schema import Condition
+from hpcmm.scenario.toml import validate
 
 # Names from the scenario, or new names with the keys of a [conditions.NAME] table.
 Conditions: TypeAlias = str | Sequence[str] | Mapping[str, Mapping[str, Any]] | None
 
 PLAIN = "model"
-MAX_VALUES = 50_000_000
-BLOCK_VALUES = 1 << 21
 _SECONDS_A_CELL = 1e-4  # for sizing a pool's blocks only
 
 
@@ -86,13 +85,6 @@ def min_max(courses: np.ndarray) -> np.ndarray:
     """Each course scaled to run from 0 to 1 along the last axis. A flat one is 0."""
     low, high = (extreme.reduce(courses, axis=-1, keepdims=True) for extreme in (np.fmin, np.fmax))
     return (courses - low) / np.where((high == low) | is_flat.py_func(low, high), np.inf, high - low)
-
-
-def require_size(values: int) -> None:
-    if values > MAX_VALUES:
-        raise InputError(
-            f"That makes {values:,} values; the limit is {MAX_VALUES:,}. Ask for fewer draws, times or rows."
-        )
 
 
 def _mean_course(trajectories: Trajectories, values: np.ndarray, times: np.ndarray) -> np.ndarray:

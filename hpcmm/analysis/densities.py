@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hpcmm.errors import InputError
-from hpcmm.problem import Priors, load
+from hpcmm.posterior.loading import load
+from hpcmm.priors.densities import Priors
 
 
 class Densities:

@@ -2,22 +2,20 @@
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from hpcmm.analysis.estimates import Apart, Estimate, derived_draws, estimate, estimate_parameters
+from hpcmm.analysis.estimates import derived_draws, estimate, estimate_parameters
 from hpcmm.analysis.predictive import judge_censored
 from hpcmm.analysis.stored import RunLike, open_run
-from hpcmm.analysis.text import aligned, number, plain
-from hpcmm.analysis.verdict import Verdict, judge
+from hpcmm.diagnostics.findings import Estimate, Findings
+from hpcmm.diagnostics.verdict import Verdict, judge
 from hpcmm.errors import InputError
-from hpcmm.problem.sources import RowCounts, stored_counts
-from hpcmm.problem.trimming import row_counts
+from hpcmm.posterior.trimming import row_counts
+from hpcmm.scenario.sources import stored_counts
 from hpcmm.store import Status
 from hpcmm.store.tree import BUNDLE
+from hpcmm.text import aligned, number, plain
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -33,50 +31,8 @@ _COLUMNS = {
 }
 
 
-@dataclass
-class Summary:
-    """Prints as a table and a verdict. `draws` counts the judged draws of all chains.
-
-    Attributes:
-        tables: the rows and the reader's notes, by `data.NAME` or `populations.NAME`.
-        discrepancy: a sentence, if the stored scenario no longer gives the stored log-likelihoods.
-        load_error: why the stored scenario cannot be loaded here, if it cannot.
-    """
-
-    path: Path
-    status: Status
-    chains: int
-    draws: int
-    live: bool
-    max_steps: int | None = None
-    imported: str | None = None
-    job_state: str | None = None
-    parameters: dict[str, Estimate] = field(default_factory=dict)
-    derived: dict[str, Estimate] = field(default_factory=dict)
-    censored: dict[str, int] = field(default_factory=dict)
-    misfits: list[str] = field(default_factory=list)
-    apart: list[Apart] = field(default_factory=list)
-    untrusted_code: bool = False
-    tables: dict[str, RowCounts] = field(default_factory=dict)
-    discrepancy: str | None = None
-    load_error: str | None = None
-
-    @property
-    def converged(self) -> bool:
-        return self.status.converged
-
-    @property
-    def max_gelman_rubin(self) -> float:
-        return self._worst(np.max, "gelman_rubin")
-
-    @property
-    def max_rhat(self) -> float:
-        return self._worst(np.max, "rhat")
-
-    @property
-    def min_ess(self) -> float:
-        """The least bulk or tail effective sample size."""
-        return self._worst(np.min, "ess_bulk", "ess_tail")
+class Summary(Findings):
+    """Prints as a table and a verdict."""
 
     @property
     def verdict(self) -> Verdict:
@@ -128,10 +84,6 @@ class Summary:
         return "\n\n".join([*parts, str(self.verdict)])
 
     __repr__ = __str__
-
-    def _worst(self, pick: Callable, *names: str) -> float:
-        values = [getattr(found, name) for found in self.parameters.values() for name in names]
-        return float(pick(values)) if values else np.nan
 
 
 def summary(

@@ -6,16 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hpcmm.analysis.bands import BAND, band, describe, require_level
+from hpcmm.analysis.blocks import affordable_draws
 from hpcmm.analysis.layout import dose_column, dose_label, is_per_cell, series_names, value_label
-from hpcmm.analysis.predictive import affordable_draws, find_dataset, replicate
+from hpcmm.analysis.predictive import find_dataset, replicate
 from hpcmm.analysis.stored import RunLike, open_run
 from hpcmm.errors import InputError
-from hpcmm.measurement.categorical import Categorical
-from hpcmm.measurement.fraction import Fraction
+from hpcmm.measurement.kinds.categorical import Categorical
+from hpcmm.measurement.kinds.fraction import Fraction
 from hpcmm.pool import Pool
-from hpcmm.problem import Problem
-from hpcmm.problem.dataset import Dataset
-from hpcmm.problem.tables import Table
+from hpcmm.posterior.dataset import Dataset
+from hpcmm.posterior.problem import Problem
+from hpcmm.tables import Table
 
 if TYPE_CHECKING:
     import xarray as xr

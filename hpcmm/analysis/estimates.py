@@ -1,51 +1,15 @@
 """Each parameter's estimate and diagnostics. One parameter's draws are in memory at a time."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from hpcmm.analysis.stored import StoredRun
-from hpcmm.problem import Priors
-from hpcmm.sampler import convergence
+from hpcmm.diagnostics import convergence
+from hpcmm.diagnostics.findings import Apart, Estimate
+from hpcmm.priors.densities import Priors
 
 _PRIOR_QUANTILES = 4001
 _DERIVED_DRAWS = 20_000
 _LEAST_DRAWS_TO_BE_APART = 20
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """In natural units; `lower` and `upper` bound the central 95%.
-
-    Attributes:
-        contraction: 1 - posterior variance / prior variance, in the prior's own coordinate (the logarithm for
-            a log-normal prior). Near 0 the data taught nothing; near 1 they decided.
-        shift: the posterior mean's distance from the prior's, in prior standard deviations.
-    """
-
-    mean: float
-    sd: float
-    median: float
-    lower: float
-    upper: float
-    gelman_rubin: float
-    rhat: float
-    ess_bulk: float
-    ess_tail: float
-    contraction: float = np.nan
-    shift: float = np.nan
-
-
-@dataclass(frozen=True)
-class Apart:
-    """A chain whose central 80% misses that of the chain with the highest density, in each of `variables`.
-
-    `deficit` is how far its median log posterior density lies below that chain's.
-    """
-
-    chain: int
-    variables: list[str]
-    deficit: float
 
 
 def estimate(draws: np.ndarray, prior: Priors | None = None) -> Estimate:

@@ -10,10 +10,9 @@ from unittest.mock import patch
 
 import numpy as np
 
-from hpcmm.analysis.courses import require_size
-from hpcmm.analysis.predictive import solved_blocks
-from hpcmm.analysis.stored import StoredRun
+from hpcmm.analysis.blocks import require_size, solved_blocks
 from hpcmm.pool import Pool
+from hpcmm.posterior.problem import Problem
 from hpcmm.store import RunStore
 from hpcmm.store.tree import array_key
 
@@ -51,10 +50,10 @@ def to_dataset(store: RunStore, group: str, draws: np.ndarray) -> "Dataset":
     return Dataset(variables, {"chain": np.arange(store.chains), "draw": draws})
 
 
-def to_arviz(run: StoredRun, log_likelihood: bool, draws: int | None) -> Any:
+def to_arviz(store: RunStore, chosen: np.ndarray, problem: Problem | None) -> Any:
+    """With a problem, each row's log-likelihood too."""
     from xarray import Dataset
 
-    store, chosen = run.store, _chosen(run, draws)
     groups = {group: to_dataset(store, group, chosen) for group in ("posterior", "sample_stats")}
     # ArviZ would take a statistic of this name for pointwise values.
     groups["sample_stats"] = groups["sample_stats"].rename(log_likelihood="total_log_likelihood")
@@ -65,25 +64,24 @@ def to_arviz(run: StoredRun, log_likelihood: bool, draws: int | None) -> Any:
             for name, column in columns.items()
         }
     )
-    if log_likelihood:
-        terms, axes = pointwise(run, store.points(chosen)), groups["posterior"].coords
+    if problem:
+        terms, axes = pointwise(problem, store.points(chosen)), groups["posterior"].coords
         groups["log_likelihood"] = Dataset({n: ((*_DRAWS, _row_axis(n)), v) for n, v in terms.items()}, axes)
     return as_arviz(groups)
 
 
-def to_frame(run: StoredRun, draws: int | None) -> "DataFrame":
+def to_frame(store: RunStore, chosen: np.ndarray) -> "DataFrame":
     from pandas import DataFrame, concat
 
-    store, chosen = run.store, _chosen(run, draws)
     places = {"chain": np.arange(store.chains).repeat(len(chosen)), "draw": np.tile(chosen, store.chains)}
-    points = DataFrame(store.points(chosen).reshape(-1, len(run.names)), columns=run.names)
+    points = DataFrame(store.points(chosen).reshape(-1, len(store.names)), columns=store.names)
     scores = {"log_likelihood": store.read("sample_stats", "log_likelihood", chosen).ravel()}
     return concat([DataFrame(places), points, DataFrame(scores)], axis=1)
 
 
-def pointwise(run: StoredRun, points: np.ndarray, pool: Pool | None = None) -> dict[str, np.ndarray]:
+def pointwise(problem: Problem, points: np.ndarray, pool: Pool | None = None) -> dict[str, np.ndarray]:
     """(chain, draw, row) log-likelihoods for each data set that factorises; NaN where a solve fails."""
-    problem, flat = run.problem, points.reshape(-1, points.shape[2])
+    flat = points.reshape(-1, points.shape[2])
     datasets = {name: dataset for name, dataset in problem.datasets.items() if dataset.measurement.factorises}
     require_size(len(flat) * sum(len(dataset.table) for dataset in datasets.values()))
     pieces: dict[str, list[np.ndarray]] = {name: [] for name in datasets}
@@ -93,12 +91,6 @@ def pointwise(run: StoredRun, points: np.ndarray, pool: Pool | None = None) -> d
                 terms = dataset.measurement.pointwise(dataset.x(readings), dataset.p(values))
             pieces[name].append(np.where(status[:, None], np.nan, terms))
     return {name: np.concatenate(some).reshape(*points.shape[:2], -1) for name, some in pieces.items()}
-
-
-def _chosen(run: StoredRun, draws: int | None) -> np.ndarray:
-    run.store.require_draws()
-    run.warn_if_unconverged()
-    return np.arange(run.store.draws)[run.store.judged] if draws is None else run.thinned(draws)
 
 
 def _row_axis(table: str) -> str:

@@ -14,8 +14,8 @@ import numpy as np
 from scipy.special import expit
 
 from hpcmm.analysis.stored import MAX_DRAWS, RunLike, open_run
+from hpcmm.diagnostics.convergence import LEAST_DRAWS, ess_mean
 from hpcmm.errors import InputError
-from hpcmm.sampler.convergence import LEAST_DRAWS, ess_mean
 
 _MARGIN = 50.0
 

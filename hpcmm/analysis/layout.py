@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hpcmm.problem import Problem
-from hpcmm.problem.dataset import Dataset
+from hpcmm.posterior.dataset import Dataset
+from hpcmm.posterior.problem import Problem
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ import numpy as np
 
 from hpcmm.analysis.interchange import arviz, as_arviz, pointwise
 from hpcmm.analysis.stored import RunLike, open_run
+from hpcmm.diagnostics.convergence import LEAST_DRAWS
 from hpcmm.errors import InputError
 from hpcmm.pool import Pool
-from hpcmm.sampler.convergence import LEAST_DRAWS
 
 _NEARLY_EVEN = 0.05
 
@@ -40,7 +40,7 @@ def loo(path: RunLike, *, draws: int = 2000, trust_code: bool = False, pool: Poo
     points = run.store.points(run.thinned(draws))
     if (count := points[..., 0].size) < 2 * LEAST_DRAWS:
         raise InputError(f"{run.path}: {count} draws are too few for LOO. It needs {2 * LEAST_DRAWS}.")
-    if not (by_data := pointwise(run, points, pool)):
+    if not (by_data := pointwise(run.problem, points, pool)):
         raise InputError(f"{run.path}: no data set factorises into rows, so there is no LOO. Use the evidence.")
     terms = np.concatenate(list(by_data.values()), axis=2)
     if failed := int((~np.isfinite(terms).all(axis=2)).sum()):

@@ -4,9 +4,9 @@ import numpy as np
 
 from hpcmm.analysis import censoring
 from hpcmm.measurement import Measurement
-from hpcmm.measurement.categorical import Categorical
-from hpcmm.problem import Problem
-from hpcmm.problem.tables import convert_time
+from hpcmm.measurement.kinds.categorical import Categorical
+from hpcmm.posterior.problem import Problem
+from hpcmm.tables import convert_time
 
 
 def same_observations(first: Problem, second: Problem) -> bool:

@@ -1,31 +1,30 @@
 """`predict_data`: the data that the calibrated model and its measurement models expect."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hpcmm.analysis import censoring
 from hpcmm.analysis.bands import BAND, band, describe, require_level
-from hpcmm.analysis.courses import BLOCK_VALUES, require_size, warn_if_left_out
+from hpcmm.analysis.blocks import FEWEST_DRAWS, affordable_draws, require_size, solved_blocks, values_a_draw
+from hpcmm.analysis.courses import warn_if_left_out
 from hpcmm.analysis.layout import is_per_cell, layout, value_label
 from hpcmm.analysis.stored import RunLike, StoredRun, open_run
 from hpcmm.errors import InputError, suggest
 from hpcmm.measurement import Measurement, Values
-from hpcmm.measurement.categorical import Categorical
-from hpcmm.measurement.continuous import Continuous
-from hpcmm.measurement.fraction import Fraction
-from hpcmm.measurement.gaussian_process import GaussianProcess
-from hpcmm.pool import Pool, split
-from hpcmm.problem import Problem
-from hpcmm.problem.dataset import Dataset
+from hpcmm.measurement.kinds.categorical import Categorical
+from hpcmm.measurement.kinds.continuous import Continuous
+from hpcmm.measurement.kinds.fraction import Fraction
+from hpcmm.measurement.kinds.gaussian_process import GaussianProcess
+from hpcmm.pool import Pool
+from hpcmm.posterior.dataset import Dataset
+from hpcmm.posterior.problem import Problem
 
 if TYPE_CHECKING:
     import xarray as xr
 
 CENSORING = ("at_least", "at_most", "chance")
-_USUAL_DRAWS, _FEWEST_DRAWS = 1000, 40
-_USUAL_SOLVES, _USUAL_VALUES = 50_000, 5_000_000
 
 
 def predict_data(
@@ -80,7 +79,7 @@ def fits_poorly(data: "xr.Dataset") -> bool:
         strangeness = (sets < lower) | (sets > upper)
         strangeness[0] = misses(data.isel(row=fitted), lower, upper)
     observed, *simulated = strangeness.reshape(len(sets), -1).sum(axis=1)
-    if len(simulated) < _FEWEST_DRAWS:
+    if len(simulated) < FEWEST_DRAWS:
         return False
     return bool(observed > max(max(simulated), np.mean(simulated) + 3 * np.std(simulated)))
 
@@ -116,28 +115,11 @@ def find_dataset(problem: Problem, name: str) -> Dataset:
     return problem.datasets[name]
 
 
-def affordable_draws(problem: Problem) -> int:
-    affordable = min(_USUAL_SOLVES // max(problem.cells, 1), _USUAL_VALUES // _values_a_draw(problem))
-    return int(np.clip(affordable, _FEWEST_DRAWS, _USUAL_DRAWS))
-
-
-def solved_blocks(
-    problem: Problem, points: np.ndarray, pool: Pool | None = None
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Values, readings and status for the draws, a few megabytes at a time."""
-    size = sum(experiment.width for experiment in problem.experiments) + _values_a_draw(problem)
-    for dataset in problem.datasets.values():
-        size += len(dataset.table) ** 2 * isinstance(dataset.measurement, GaussianProcess)
-    for start, stop in split(len(points), -(-len(points) * size // BLOCK_VALUES)):
-        values = problem.values(points[start:stop])
-        yield values, *problem.solve(values, pool)
-
-
 def replicate(
     problem: Problem, points: np.ndarray, names: Collection[str], seed: int, pool: Pool | None
 ) -> dict[str, dict[str, np.ndarray]]:
     """For each data set, (draw, row, ...) `simulated`, `expected`, `features` and `tails`, without failed draws."""
-    require_size(len(points) * _values_a_draw(problem))
+    require_size(len(points) * values_a_draw(problem))
     rng = np.random.default_rng(seed)
     pieces: dict[str, list[dict[str, np.ndarray]]] = {name: [] for name in names}
     for values, readings, status in solved_blocks(problem, points, pool):
@@ -212,11 +194,3 @@ def _labelled(problem: Problem, dataset: Dataset, found: dict[str, np.ndarray], 
         variables["features"] = (("draw", "row", "feature"), found["features"])
     attributes = {"x_label": laid.label, "along": laid.along, "per_cell": is_per_cell(dataset)}
     return xr.Dataset(variables, axes, attributes | {"value": value_label(dataset)})
-
-
-def _values_a_draw(problem: Problem) -> int:
-    sizes = (
-        dataset.measurement.observed.size * (1 + len(getattr(dataset.measurement, "labels", ())))
-        for dataset in problem.datasets.values()
-    )
-    return max(1, sum(sizes))

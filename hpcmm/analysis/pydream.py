@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from hpcmm.analysis.predictive import solved_blocks
+from hpcmm.analysis.blocks import solved_blocks
 from hpcmm.analysis.stored import StoredRun
-from hpcmm.analysis.text import listed
+from hpcmm.diagnostics.convergence import RULES
 from hpcmm.errors import InputError, suggest
 from hpcmm.pool import Pool
-from hpcmm.problem import Problem, load
-from hpcmm.problem.trimming import observed_columns
-from hpcmm.sampler.convergence import RULES
+from hpcmm.posterior.loading import load
+from hpcmm.posterior.problem import Problem
+from hpcmm.posterior.trimming import observed_columns
 from hpcmm.store import RunWriter, Status, is_vacant
+from hpcmm.text import listed
 
 SCALES = ("natural", "log10", "coordinates")
 MAX_VALUES = 100_000_000

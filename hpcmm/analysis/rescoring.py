@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hpcmm.problem import Problem
+from hpcmm.posterior.problem import Problem
 from hpcmm.store import RunStore
 
 _DRAWS = 4

@@ -13,9 +13,9 @@ from hpcmm.analysis.bands import BAND
 from hpcmm.analysis.predictive import CENSORING
 from hpcmm.analysis.stored import StoredRun
 from hpcmm.outputs import PREDICTION_MARK, PREDICTION_PARTS, check_file, check_place, check_zarr_prediction
-from hpcmm.problem.sources import Sources
-from hpcmm.problem.tables import read_table, write_csv
+from hpcmm.scenario.sources import Sources
 from hpcmm.store.tree import BUNDLE, free_key
+from hpcmm.tables import read_table, write_csv
 
 if TYPE_CHECKING:
     from pandas import DataFrame

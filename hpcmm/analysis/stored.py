@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from hpcmm.analysis.interchange import to_arviz, to_dataset, to_frame
 from hpcmm.analysis.rescoring import discrepancy
 from hpcmm.errors import InputError, warn
-from hpcmm.problem import Priors, Problem
+from hpcmm.posterior.problem import Problem
+from hpcmm.priors.densities import Priors
 from hpcmm.store import RunStore
 from hpcmm.store.tree import BUNDLE
 
@@ -62,8 +64,6 @@ class StoredRun:
     @property
     def posterior(self) -> "Dataset":
         """One (chain, draw) variable for each parameter: all the draws that count, not only the judged ones."""
-        from hpcmm.analysis.interchange import to_dataset
-
         self.warn_if_unconverged()
         counted = np.arange(self.store.draws)[self.store.counted]
         return to_dataset(self.store, "posterior", counted).assign_attrs(self.store.groups["posterior"])
@@ -100,15 +100,16 @@ class StoredRun:
             log_likelihood: also solve for each draw, and add each row's log-likelihood.
             draws: thin evenly to about this many.
         """
-        from hpcmm.analysis.interchange import to_arviz
-
-        return to_arviz(self, log_likelihood, draws)
+        return to_arviz(self.store, self._chosen(draws), self.problem if log_likelihood else None)
 
     def to_frame(self, draws: int | None = None) -> "DataFrame":
         """A row for each draw, with its chain, its parameters and its log-likelihood."""
-        from hpcmm.analysis.interchange import to_frame
+        return to_frame(self.store, self._chosen(draws))
 
-        return to_frame(self, draws)
+    def _chosen(self, draws: int | None) -> np.ndarray:
+        self.store.require_draws()
+        self.warn_if_unconverged()
+        return np.arange(self.store.draws)[self.store.judged] if draws is None else self.thinned(draws)
 
     def __fspath__(self) -> str:
         return str(self.path)

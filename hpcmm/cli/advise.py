@@ -31,8 +31,8 @@ def command(
     """Rank measurements by how much they would narrow a prediction."""
     from hpcmm.analysis import advise
     from hpcmm.outputs import check_file
-    from hpcmm.problem.tables import write_csv
     from hpcmm.run.resources import resources
+    from hpcmm.tables import write_csv
 
     if out:
         check_file(out, "ranking", ".csv")

@@ -12,6 +12,6 @@ def command(
     seed: Seed = 0,
 ) -> None:
     """Validate a scenario, show how it is read, try its priors, and estimate its cost."""
-    from hpcmm.run.checking import check
+    from hpcmm.onboarding.checking import check
 
     print(check(scenario, data_dir=data_dir, draws=draws, seed=seed or 0))

@@ -26,7 +26,8 @@ def command(
 ) -> None:
     """Set runs side by side: bands, marginals, evidence, LOO, and R-hat across seeds."""
     from hpcmm.analysis import compare
-    from hpcmm.analysis.page import check_outputs
+    from hpcmm.reports.page import check_outputs
+    from hpcmm.reports.reporting import report
     from hpcmm.run.resources import resources
 
     check_outputs(out, figures, format)
@@ -37,6 +38,6 @@ def command(
         result = compare(stores, observable, trust_code=trust_code, pool=given.pool, **options)
     print(json.dumps(result.to_dict(), indent=2) if as_json else result)
     if out or figures:
-        result.page().save(out, figures, format)
+        report(result, out, figures=figures, format=format)
     if result.failed:
         raise typer.Exit(1)

@@ -3,7 +3,7 @@ import typer
 
 def command() -> None:
     """Check BioNetGen, Perl, the CPU, the cache, MPI and Slurm. Exits with status 1 if one is broken."""
-    from hpcmm.run.doctor import doctor
+    from hpcmm.onboarding.doctor import doctor
 
     findings = doctor()
     print("\n".join(map(str, findings)))

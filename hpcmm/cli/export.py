@@ -16,7 +16,7 @@ def command(
     from hpcmm.analysis import open_run
     from hpcmm.analysis.saving import check_not_fitted
     from hpcmm.outputs import check_file
-    from hpcmm.problem.tables import write_csv
+    from hpcmm.tables import write_csv
 
     run = open_run(store)
     if out:

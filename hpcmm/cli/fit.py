@@ -7,8 +7,8 @@ from hpcmm.cli.options import DataDir, ParameterFile, Scenario
 
 def command(scenario: Scenario, parameters: ParameterFile = None, data_dir: DataDir = None) -> None:
     """Fit the measurement models alone to fixed trajectories, and print their parameters as CSV."""
-    from hpcmm.problem import fit
-    from hpcmm.problem.tables import write_csv
+    from hpcmm.problem.evaluation import fit
+    from hpcmm.tables import write_csv
 
     fitted = fit(scenario, parameters, data_dir=data_dir)
     write_csv(fitted, sys.stdout)

@@ -17,7 +17,7 @@ def command(
     time_unit: Annotated[str | None, typer.Option(help="The model's unit of time: s, min, h or d.")] = None,
 ) -> None:
     """Write a commented scenario for a model, its protocol and its tables, or copy an example."""
-    from hpcmm.run.scaffold import init
+    from hpcmm.onboarding.scaffold import init
 
     pairs = [item.partition("=") for item in match or []]
     if not all(column and name for column, _, name in pairs):

@@ -45,8 +45,8 @@ def command(
 
     from hpcmm import analysis
     from hpcmm.analysis.saving import Prediction, areas, check_destination, check_not_fitted, count_failed
-    from hpcmm.problem.toml import read_toml
     from hpcmm.run.resources import resources
+    from hpcmm.scenario.toml import read_toml
 
     of_courses = (observable, condition, conditions_file, settings, time, until, population, normalize)
     if sum(map(bool, (any(of_courses), data, doses or dose))) > 1 or (prior and (doses or dose)):

@@ -22,7 +22,7 @@ def command(
     trust_code: TrustCode = False,
 ) -> None:
     """Write one self-contained page on a calibration or a selection."""
-    from hpcmm.analysis import report
+    from hpcmm.reports.reporting import report
     from hpcmm.run.resources import resources
 
     with resources(workers, None, scheduler_file) as given:

@@ -22,8 +22,8 @@ def command(
     """Print time courses as CSV. Exits with status 1 if one cannot be solved."""
     import numpy as np
 
-    from hpcmm.problem import simulate
-    from hpcmm.problem.tables import write_csv
+    from hpcmm.problem.simulation import simulate
+    from hpcmm.tables import write_csv
 
     courses = simulate(
         scenario,

@@ -15,7 +15,7 @@ def command(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace tables, but never the study's own.")] = False,
 ) -> None:
     """Write the scenario's tables again, with observations drawn from its measurement models."""
-    from hpcmm.problem import synthesize
+    from hpcmm.problem.simulation import synthesize
 
     for file in synthesize(
         scenario, out, parameters=parameters, seed=seed or 0, data_dir=data_dir, overwrite=overwrite

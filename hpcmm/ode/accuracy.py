@@ -5,9 +5,9 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from hpcmm.ode.codegen.kernel import Kernels
 from hpcmm.ode.course import Batch, Course, Effort, Plan
 from hpcmm.ode.floors import unresolved_cells
-from hpcmm.ode.kernel import Kernels
 from hpcmm.ode.status import Status
 
 # Which cells are solved again: none; those in which a species proved to be in other units than it was taken to be;

@@ -8,8 +8,8 @@ import numpy as np
 
 from hpcmm.network.formula import TIME, evaluate, names_in
 from hpcmm.ode import layout
+from hpcmm.ode.codegen.kernel import Kernel
 from hpcmm.ode.floors import raise_scales
-from hpcmm.ode.kernel import Kernel
 from hpcmm.ode.lanes import Cells, integrate
 from hpcmm.ode.status import Status
 from hpcmm.ode.stops import Stops

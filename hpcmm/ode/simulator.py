@@ -12,8 +12,8 @@ from hpcmm.errors import InputError, suggest
 from hpcmm.network import Event, Formula, Network, load_network, parse, require_no_protocol
 from hpcmm.network.formula import names_in
 from hpcmm.ode.accuracy import TIGHTENS, Check, more_steps, solve_accurately
+from hpcmm.ode.codegen.kernel import Kernel, Kernels
 from hpcmm.ode.course import Batch, Effort, Equilibration, Plan
-from hpcmm.ode.kernel import Kernel, Kernels
 from hpcmm.ode.layout import LANES
 from hpcmm.ode.start import Start
 from hpcmm.ode.system import reduce_network

@@ -10,9 +10,10 @@ import numpy as np
 from hpcmm.errors import InputError, suggest, warn
 from hpcmm.ode import Status
 from hpcmm.pool import split
-from hpcmm.problem.problem import Problem, load
-from hpcmm.problem.refinement import accurate_readings
-from hpcmm.problem.tables import read_table
+from hpcmm.posterior.loading import load
+from hpcmm.posterior.problem import Problem
+from hpcmm.posterior.refinement import accurate_readings
+from hpcmm.tables import read_table
 
 if TYPE_CHECKING:
     from pandas import DataFrame

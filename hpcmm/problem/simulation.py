@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 from hpcmm.errors import InputError
 from hpcmm.ode.simulator import check_size, checked_times
 from hpcmm.outputs import check_file, check_folder, check_place, replacing
+from hpcmm.posterior.loading import design
+from hpcmm.posterior.problem import Problem
 from hpcmm.problem.evaluation import count_unsolved, defined_readings, one_set, read_values
-from hpcmm.problem.problem import Problem, design
-from hpcmm.problem.tables import write_csv
+from hpcmm.tables import write_csv
 
 if TYPE_CHECKING:
     from pandas import DataFrame

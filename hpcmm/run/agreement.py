@@ -8,7 +8,7 @@ from typing import Any
 from hpcmm import __version__
 from hpcmm.cluster import Exchange
 from hpcmm.errors import InputError
-from hpcmm.problem import Problem
+from hpcmm.posterior.problem import Problem
 
 
 def require_same_command(everyone: Exchange, command: str, out: str | os.PathLike | None, **options: Any) -> None:

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 from hpcmm.cluster import fail_together, stop_signals, world
 from hpcmm.cluster.slurm import job_state
 from hpcmm.errors import InputError, warn
-from hpcmm.problem import Problem, load
+from hpcmm.posterior.loading import load
+from hpcmm.posterior.problem import Problem
 from hpcmm.run.agreement import require_same_command, require_same_problem
 from hpcmm.run.loop import Loop
 from hpcmm.run.memory import Footprint, require_memory

@@ -11,12 +11,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from hpcmm.cluster import StopRequest
+from hpcmm.diagnostics import audit
+from hpcmm.diagnostics.auditor import Auditor, InterruptedAuditError
 from hpcmm.errors import warn
+from hpcmm.experiment.precision import Precision
 from hpcmm.pool import allotted_threads, limit_threads, split
-from hpcmm.problem import Problem
-from hpcmm.problem.precision import Precision
-from hpcmm.run import audit
-from hpcmm.run.auditor import Auditor, InterruptedAuditError
+from hpcmm.posterior.problem import Problem
 from hpcmm.run.progress import Listener
 from hpcmm.run.recorder import Recorder
 from hpcmm.run.resources import Resources

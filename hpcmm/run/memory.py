@@ -10,7 +10,7 @@ import psutil
 from hpcmm.cluster import Exchange
 from hpcmm.errors import InputError
 from hpcmm.machine import memory_limit
-from hpcmm.problem import Problem
+from hpcmm.posterior.problem import Problem
 from hpcmm.sampler import Settings
 from hpcmm.sampler.adaptation import _MORE_IF_CHEAP, _MOST_RUNGS, _RUNGS_PER_BARRIER
 from hpcmm.sampler.archive import _CAPACITY

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from hpcmm.cluster.slurm import current_job
+from hpcmm.diagnostics.convergence import RULES, Monitor
 from hpcmm.errors import InputError
 from hpcmm.ode import Status as SolverStatus
-from hpcmm.problem import Problem
-from hpcmm.problem.trimming import observed_columns
+from hpcmm.posterior.problem import Problem
+from hpcmm.posterior.trimming import observed_columns
 from hpcmm.run.progress import Progress
 from hpcmm.sampler import Draws, Sampler, Settings
-from hpcmm.sampler.convergence import RULES, Monitor
 from hpcmm.sampler.formats import from_format_1
 from hpcmm.store import RunStore, RunWriter, Status
 

@@ -7,11 +7,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from hpcmm.analysis.rescoring import discrepancy
+from hpcmm.diagnostics.convergence import RULES
 from hpcmm.errors import InputError
-from hpcmm.problem import Problem
-from hpcmm.problem.toml import validate
+from hpcmm.posterior.problem import Problem
 from hpcmm.sampler import Settings
-from hpcmm.sampler.convergence import RULES
+from hpcmm.scenario.toml import validate
 from hpcmm.store import RunStore, versions
 
 _FREE_TO_CHANGE = ("stop", "max_steps")

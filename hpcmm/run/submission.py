@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from hpcmm.cache import writable_cache
 from hpcmm.cluster import slurm
 from hpcmm.cluster.batch import Allocation, Job, render
 from hpcmm.errors import InputError
 from hpcmm.outputs import check_folder
-from hpcmm.problem import load
-from hpcmm.problem.toml import read_toml
-from hpcmm.run.doctor import writable_cache
+from hpcmm.posterior.loading import load
 from hpcmm.run.memory import Footprint
 from hpcmm.run.settings import settle
+from hpcmm.scenario.toml import read_toml
 from hpcmm.store import RunStore, Tree, is_vacant
 from hpcmm.store.lock import has_writer
 

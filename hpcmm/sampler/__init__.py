@@ -1,4 +1,4 @@
-"""DREAM(ZS), tempering and convergence, on arrays only."""
+"""DREAM(ZS) and tempering, on arrays only."""
 
 from hpcmm.sampler.dream import Sampler
 from hpcmm.sampler.settings import Settings

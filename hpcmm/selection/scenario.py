@@ -6,7 +6,7 @@ from pydantic import Field, FiniteFloat, model_validator
 
 from hpcmm.errors import InputError
 from hpcmm.measurement.moments import SHRINKAGE, ScaleName
-from hpcmm.problem.toml import Strict
+from hpcmm.scenario.toml import Strict
 
 MAX_CELLS = 2_000_000
 MAX_RESAMPLES = 100_000

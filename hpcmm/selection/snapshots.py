@@ -9,9 +9,9 @@ import numpy as np
 
 from hpcmm.errors import InputError
 from hpcmm.ode import Status
-from hpcmm.problem.tables import Table, locate, read_table
 from hpcmm.selection.dynamics import Dynamics
 from hpcmm.selection.scenario import MAX_CELLS, Generate, Snapshot
+from hpcmm.tables import Table, locate, read_table
 
 Columns = list[str] | dict[str, str] | None
 

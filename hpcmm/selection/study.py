@@ -13,7 +13,7 @@ import numpy as np
 from hpcmm.errors import InputError
 from hpcmm.measurement.moments import Scale, check_cells, check_moment_count
 from hpcmm.network import Network, load_network
-from hpcmm.problem.toml import read_toml, validate
+from hpcmm.scenario.toml import read_toml, validate
 from hpcmm.selection.candidate import Candidate
 from hpcmm.selection.dynamics import Dynamics
 from hpcmm.selection.scenario import Scenario, Settings

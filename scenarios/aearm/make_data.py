@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import hpcmm
-from hpcmm.problem.tables import write_csv
+from hpcmm.tables import write_csv
 
 FOLDER = Path(__file__).parent
 SEED = 1

@@ -14,10 +14,10 @@ from paper_results import STUDIES, TWINS, gather, tables
 
 import hpcmm
 from hpcmm.analysis.figures.style import render
-from hpcmm.analysis.page import FORMATS
 from hpcmm.cluster import fail_together, world
+from hpcmm.diagnostics.convergence import RULES
 from hpcmm.errors import HpcmmError
-from hpcmm.sampler.convergence import RULES
+from hpcmm.reports.page import FORMATS
 
 FOLDER = Path(__file__).parent
 SLURM = {"nodes": int, "tasks": int, "cpus": int, "time": str, "partition": str, "account": str}

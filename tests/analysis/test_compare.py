@@ -69,7 +69,7 @@ def test_seeds_that_disagree_are_caught(line, exact, tmp_path):
     found = hpcmm.compare([exact, moved, repeat], draws=8)
     (group,) = found.seeds
     assert (group["runs"], group["parameter"], group["agree"]) == (["exact", "moved"], "b", False)
-    assert "no independent check" in str(found) and not found.page().good
+    assert "no independent check" in str(found) and not hpcmm.report(found).good
 
 
 def test_the_command_prefers_the_true_model(cli, line, sampled, every_kind, tmp_path):

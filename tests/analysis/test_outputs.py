@@ -14,10 +14,10 @@ from typer.testing import CliRunner
 
 import hpcmm
 from benchmarks.analysis_speed import near_nominal, write_store
-from hpcmm.analysis import Page, loo, predict_data, predict_doses, save_prediction
-from hpcmm.analysis.page import Block
-from hpcmm.analysis.verdict import Verdict
+from hpcmm.analysis import loo, predict_data, predict_doses, save_prediction
 from hpcmm.cli import app
+from hpcmm.diagnostics.verdict import Verdict
+from hpcmm.reports.page import Block, Page
 
 FILES = {
     "model.bngl": "begin parameters\nk 0.1\nend parameters\nbegin seed species\nA() 10\nend seed species\n"

@@ -8,7 +8,7 @@ import pytest
 import hpcmm
 from benchmarks.analysis_speed import write_store
 from hpcmm.analysis.interchange import arviz
-from hpcmm.problem import kinds
+from hpcmm.scenario import kinds
 from hpcmm.store import RunWriter, Status
 
 OWN_CLASS = """

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from hpcmm.measurement import KINDS, Data
-from hpcmm.problem.tables import read_table
+from hpcmm.tables import read_table
 
 
 @pytest.fixture(scope="session")

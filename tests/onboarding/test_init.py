@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import hpcmm
-from hpcmm.run.scaffold import examples
+from hpcmm.onboarding.scaffold import examples
 
 BLOT, DOSES, WASHOUT = (
     files("hpcmm.examples") / name for name in ("blot/model.py", "doses/model.bngl", "washout/model.xml")

@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import hpcmm
+from hpcmm.diagnostics.convergence import ess_mean
 from hpcmm.network import Network, Reaction, parse
-from hpcmm.problem import Priors
-from hpcmm.problem.clock import speeding_powers
-from hpcmm.problem.families import make_prior
-from hpcmm.problem.scenario import ParameterSpec
-from hpcmm.sampler.convergence import ess_mean
+from hpcmm.posterior.timing import speeding_powers
+from hpcmm.priors.densities import Priors
+from hpcmm.priors.families import make_prior
+from hpcmm.scenario.schema import ParameterSpec
 from hpcmm.store import RunStore
 
 TIMES = np.linspace(0.5, 12, 24)

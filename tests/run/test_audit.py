@@ -6,7 +6,7 @@ import pytest
 
 import hpcmm
 from benchmarks.kills import contents, write_scenario
-from hpcmm.run.audit import weigh
+from hpcmm.diagnostics.audit import weigh
 from hpcmm.store import RunStore
 
 POINTS = np.random.default_rng(0).normal(size=(100_000, 2))
@@ -39,7 +39,7 @@ def loose(tmp_path):
 @pytest.fixture
 def sloppy(loose, monkeypatch):
     """The same where warm-up's look at the solver sees nothing, so that all rests on the last audit."""
-    monkeypatch.setattr("hpcmm.run.audit.sufficient_rtol", lambda log_weights, rtol: rtol)
+    monkeypatch.setattr("hpcmm.diagnostics.audit.sufficient_rtol", lambda log_weights, rtol: rtol)
     return loose
 
 

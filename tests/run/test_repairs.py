@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import norm
 
 import hpcmm
-from hpcmm.run.cuts import find_cut
+from hpcmm.diagnostics.cuts import find_cut
 from tests.ode.models import network, reactions
 
 PRIOR = {"prior": "log-normal", "sd_log10": 0.3}
@@ -48,7 +48,7 @@ def test_a_peak_between_the_grid_points(early_peak, tmp_path):
 
 
 def test_the_last_audit_alone_also_mends_the_grid(early_peak, tmp_path, monkeypatch):
-    monkeypatch.setattr("hpcmm.run.auditor.Auditor.preview", lambda self, *_: self._precision)
+    monkeypatch.setattr("hpcmm.diagnostics.auditor.Auditor.preview", lambda self, *_: self._precision)
     run, draws = calibrate(early_peak[0], tmp_path)
     assert run.converged and run.status.first_draw and draws["k"].median() == pytest.approx(1, rel=0.08)
 

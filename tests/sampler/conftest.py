@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hpcmm.problem import Priors
-from hpcmm.problem.families import make_prior
-from hpcmm.problem.scenario import ParameterSpec
+from hpcmm.diagnostics.convergence import ess_mean
+from hpcmm.priors.densities import Priors
+from hpcmm.priors.families import make_prior
 from hpcmm.sampler import Sampler, Settings
-from hpcmm.sampler.convergence import ess_mean
+from hpcmm.scenario.schema import ParameterSpec
 
 
 @dataclass

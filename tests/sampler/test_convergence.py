@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from hpcmm.sampler.convergence import RULES, Monitor, ess_bulk, ess_tail, gelman_rubin, rhat
+from hpcmm.diagnostics.convergence import RULES, Monitor, ess_bulk, ess_tail, gelman_rubin, rhat
 
 
 def chains(seed, length, memory=0.0, apart=0.0):

@@ -3,9 +3,9 @@ import pytest
 from scipy import stats
 
 from hpcmm import InputError
+from hpcmm.diagnostics.convergence import ess_mean
 from hpcmm.pool import limit_threads
 from hpcmm.sampler import Sampler, Settings, kernel
-from hpcmm.sampler.convergence import ess_mean
 from hpcmm.sampler.tuning import Tuning
 
 WIDE = {"prior": "normal", "mean": 0, "sd": 5}

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hpcmm import InputError
-from hpcmm.problem.tables import Table, read_table
+from hpcmm.tables import Table, read_table
 
 TRUE = np.array([[100.0, 10, 5], [20, 300, 7]])
 SPILL = np.array([[1, 0.3], [0.1, 1]])

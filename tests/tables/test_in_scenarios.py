@@ -4,7 +4,7 @@ from scipy.stats import norm
 
 import hpcmm
 from hpcmm import InputError
-from hpcmm.problem import Problem
+from hpcmm.posterior.problem import Problem
 
 PLAIN = {"time": "time", "observable": "Na", "sd": 1}
 CELLS = {"cells": {"vary": ["k"], "cells": 20, "cv": 0.3}}

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hpcmm import InputError
-from hpcmm.problem.tables import Table, convert_time, layout, read_table, reader
+from hpcmm.tables import Table, convert_time, layout, read_table, reader
 
 CLEAN = "time,blot,value\n0,none,0.5\n30,faint,1.234\n60,strong,\n"
 COLUMNS = ["time", "blot", "value"]

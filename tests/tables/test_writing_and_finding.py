@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hpcmm.errors import HpcmmError, InputError
-from hpcmm.problem.tables import locate, read_table, write_csv
+from hpcmm.tables import locate, read_table, write_csv
 
 CONTENT = b"a\n1\n"
 DIGEST = hashlib.sha256(CONTENT).hexdigest()

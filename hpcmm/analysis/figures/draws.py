@@ -11,7 +11,7 @@ from scipy.ndimage import gaussian_filter1d
 from hpcmm.analysis.estimates import prior_quantiles
 from hpcmm.analysis.figures import style
 from hpcmm.analysis.stored import StoredRun
-from hpcmm.problem.priors import ASINH, LOG, Prior
+from hpcmm.priors.densities import ASINH, LOG, Prior
 
 MOST_MARGINALS = 60
 POSTERIOR: dict[str, Any] = {"facecolor": style.BLUE + "AA", "edgecolor": style.BLUE}

@@ -12,8 +12,8 @@ from xarray import Dataset
 from hpcmm.analysis.bands import band
 from hpcmm.analysis.figures import style
 from hpcmm.measurement import Values
-from hpcmm.measurement.categorical import Categorical
-from hpcmm.problem import dataset as problem_dataset
+from hpcmm.measurement.kinds.categorical import Categorical
+from hpcmm.posterior import dataset as problem_dataset
 
 _GRID, _CURVE_POINTS, _MOST_CELLS, _MOST_SERIES = 60, 120, 500, 6
 _CONTOUR_MASS = 0.95

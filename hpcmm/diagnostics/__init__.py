@@ -1,0 +1,1 @@
+"""Whether a run can be trusted: convergence, audits and the verdict."""

@@ -1,0 +1,138 @@
+"""Conditions: what is set before a simulation, and what is changed during it."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hpcmm.errors import InputError, suggest
+from hpcmm.experiment.cell_values import Layers, derived_name
+from hpcmm.experiment.doses import Doses, direct
+from hpcmm.network import Event, Formula, Network, parse
+from hpcmm.network.formula import names_in, substitute
+from hpcmm.ode.course import Equilibration
+from hpcmm.ode.switches import just_after
+from hpcmm.priors.parameters import Parameters
+from hpcmm.scenario.schema import Change, Condition, Expression
+
+
+class Protocol(NamedTuple):
+    """Conditions with the same protocol are solved in one batch. Events are (time, assignments)."""
+
+    start: float = 0.0
+    equilibrate: Equilibration = False
+    changes: tuple[tuple[Formula, tuple[tuple[str, Formula], ...]], ...] = ()
+
+    @property
+    def events(self) -> list[Event]:
+        return [Event(time, dict(assignments)) for time, assignments in self.changes]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The layers give parameters and initial amounts as formulas of those and of `column_name`s.
+
+    `starved` is what the condition holds back while the cells equilibrate, so that a dose of it comes afterwards.
+    """
+
+    layers: Layers = ()
+    protocol: Protocol = field(default_factory=Protocol)
+    starved: frozenset[str] = frozenset()
+
+    @property
+    def targets(self) -> set[str]:
+        return {target for layer in self.layers for target in layer}
+
+
+def column_name(column: str) -> str:
+    return f"column {column}"
+
+
+class Conditions:
+    """Turns a scenario's conditions, and a data set's own `set`, into setups."""
+
+    def __init__(self, specs: Mapping[str, Condition], network: Network, parameters: Parameters, place: str) -> None:
+        self._network, self._parameters, self._doses = network, parameters, Doses(network)
+        self._setups = {name: self.resolve(spec, f"{place}, conditions.{name}") for name, spec in specs.items()}
+        self.names = list(specs)
+
+    def named(self, name: str | None, place: str) -> Setup:
+        """Letter case does not matter unless two names differ by it alone. No name is the plain model."""
+        if name is None:
+            return Setup()
+        matches = [name] if name in self._setups else [n for n in self.names if n.casefold() == name.casefold()]
+        if len(matches) != 1:
+            raise InputError(f"{place}: the scenario has no condition '{name}'. {suggest(name, self.names)}")
+        return self._setups[matches[0]]
+
+    def resolve(self, spec: Condition, place: str) -> Setup:
+        settings, scaled = self._settings(spec.set, f"{place}.set"), {}
+        for target, factor in self._settings(spec.scale, f"{place}.scale").items():
+            is_derived = target in self._network.species and target not in settings
+            scaled[target] = ("*", derived_name(target) if is_derived else target, factor)
+        changes = tuple(self._change(change, spec.start, f"{place}.changes") for change in spec.changes)
+        # Without changes of its own, a condition that equilibrates can only be the state before a dose.
+        starved = [name for name, value in settings.items() if spec.equilibrate and (value == 0.0 or not changes)]
+        return Setup((settings, scaled), Protocol(spec.start, spec.equilibrate, changes), self._reach(starved))
+
+    def refine(self, setup: Setup, more: Mapping[str, Expression], columns: Collection[str], place: str) -> Setup:
+        """The setup with further settings, which see the earlier ones and a table's columns."""
+        earlier, protocol = setup.targets, setup.protocol
+        first, last, doses = dict[str, Formula](), dict[str, Formula](), dict[str, Formula]()
+        for target, formula in self._settings(more, place, columns).items():
+            names = names_in(formula)
+            if setup.starved and self._reach([target]) & setup.starved:
+                doses[target] = formula
+                first |= {name: name for name in names - self._network.names.keys()}  # columns, carried to the solver
+            else:
+                # What does not build on the condition comes before it, and so reaches what that derives from it.
+                builds_on = target in earlier or names & {*earlier, *self._network.species, *more}
+                (last if builds_on else first)[target] = formula
+        if doses:
+            given = self._doses.assignments(doses, {})
+            # It takes the place of the condition's own dose at the start.
+            rest = (
+                (time, tuple((n, f) for n, f in some if time != protocol.start or n not in given or n in names_in(f)))
+                for time, some in protocol.changes
+            )
+            protocol = protocol._replace(changes=((protocol.start, tuple(given.items())), *rest))
+        return Setup((first, *setup.layers, last), protocol, setup.starved)
+
+    def target(self, name: str, place: str) -> str:
+        """The parameter or species that `name` sets. An observable of one species stands for that species."""
+        network = self._network
+        formula = network.expand(name)
+        while isinstance(formula, tuple) and formula[:-1] in (("+",), ("*", 1.0)):
+            formula = formula[-1]
+        if name in network.parameters or name in network.species:
+            return name
+        if isinstance(formula, str) and formula in network.species:
+            return formula
+        raise InputError(
+            f"{place}: '{name}' is no parameter, species or observable of one species. "
+            f"{suggest(name, [*network.parameters, *network.species])}"
+        )
+
+    def _formula(self, text: Expression, place: str, known: Collection[str] = ()) -> Formula:
+        formula = text if text in self._network.names else parse(text, place)
+        self._network.require(substitute(formula, dict.fromkeys(known, 0.0)), place)
+        self._parameters.note_use(formula)
+        return formula
+
+    def _settings(
+        self, given: Mapping[str, Expression], place: str, columns: Collection[str] = ()
+    ) -> dict[str, Formula]:
+        """By target, formulas of parameters, species, time and columns."""
+        known = {name: column_name(name) for name in columns}
+        formulas = {self.target(n, place): self._formula(text, f"{place}.{n}", columns) for n, text in given.items()}
+        return {target: self._network.expand(substitute(formula, known)) for target, formula in formulas.items()}
+
+    def _reach(self, targets: Collection[str]) -> frozenset[str]:
+        """The targets, and the species that they dose."""
+        return frozenset({*targets, *(self._doses.assignments(dict.fromkeys(targets, 0.0), {}) if targets else ())})
+
+    def _change(self, change: Change, start: float, place: str) -> tuple[Formula, tuple[tuple[str, Formula], ...]]:
+        time = self._formula(change.time, place)
+        if isinstance(time, float) and just_after(time) < start:
+            raise InputError(f"{place}: the change at {time:g} is before the start, {start:g}. Set `start` earlier.")
+        new, added = self._settings(change.set, place), self._settings(change.add, place)
+        return time, tuple((self._doses.assignments if change.derived else direct)(new, added).items())

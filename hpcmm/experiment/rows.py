@@ -1,0 +1,191 @@
+"""What each row of a data table asks of the model: a condition, perhaps a cell, a time and some features."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from hpcmm.errors import InputError
+from hpcmm.experiment.conditions import Conditions, Protocol, Setup, column_name
+from hpcmm.experiment.experiment import Requests
+from hpcmm.experiment.populations import Population
+from hpcmm.measurement import Data
+from hpcmm.measurement.features.reader import AWAITED, Feature
+from hpcmm.network import Network, parse
+from hpcmm.network.formula import names_in
+from hpcmm.priors.parameters import Parameters
+from hpcmm.scenario.schema import DataSpec, FeatureSpec, Simulation
+from hpcmm.tables import Table
+
+MAX_TRAJECTORIES = 2_000_000
+
+
+class ExperimentKey(NamedTuple):
+    population: str | None
+    protocol: Protocol
+    amounts: frozenset[str]  # the species whose initial amounts are set
+
+
+class Planner:
+    """What the data sets of a problem share while it is built."""
+
+    def __init__(
+        self,
+        network: Network,
+        parameters: Parameters,
+        conditions: Conditions,
+        populations: Mapping[str, Population],
+        simulation: Simulation,
+    ) -> None:
+        self.network, self.parameters, self.conditions = network, parameters, conditions
+        self.populations, self.simulation = populations, simulation
+        self.requests: dict[ExperimentKey, Requests] = defaultdict(Requests)
+
+    def key(self, population: str | None, setup: Setup) -> ExperimentKey:
+        return ExperimentKey(population, setup.protocol, frozenset(setup.targets & self.network.species.keys()))
+
+    def observable(self, text: str, place: str) -> str:
+        formula = text if text in self.network.names else parse(text, place)
+        self.network.require(formula, place)
+        self.parameters.note_use(formula)
+        return text
+
+
+def described(table: Table, spec: DataSpec, planner: Planner, place: str) -> np.ndarray:
+    """The rows that have all that it takes to simulate them."""
+    columns = [spec.time, spec.condition_column, spec.cell, *(f.observable_column for f in spec.all_features)]
+    columns += _setting_columns(table, spec, planner, place)
+    return np.all([np.ones(len(table), bool), *(table.texts(column) != "" for column in columns if column)], axis=0)
+
+
+def _setting_columns(table: Table, spec: DataSpec, planner: Planner, place: str) -> list[str]:
+    """The columns that `set` uses. The model's names win over a column's, unless it is spelled exactly so."""
+    used = set().union(*(names_in(parse(text, f"{place}.set")) for text in spec.set.values()))
+    return [n for n in sorted(used) if n in table.columns or (n not in planner.network.names and table.has(n))]
+
+
+def feature_name(spec: FeatureSpec, number: int) -> str:
+    if spec.name:
+        return spec.name
+    observable = spec.observable if spec.observable and spec.observable.isidentifier() else f"feature{number}"
+    at = f"{spec.at:g}" if isinstance(spec.at, float) else spec.at
+    return "_".join(part for part in (observable, spec.read != "value" and spec.read, at and f"at_{at}") if part)
+
+
+class RowPlan:
+    """Rows that ask for the same thing form a group.
+
+    Attributes:
+        times: (row,) in the model's unit, NaN without a time column.
+        conditions: (row,) names, empty for the plain model.
+        settings: (row,) numbers for each table column that `set` uses.
+    """
+
+    def __init__(self, spec: DataSpec, table: Table, data: Data, planner: Planner, accepts_never: bool) -> None:
+        self._spec, self._data, self._planner, self._needs_landmarks = spec, data, planner, not accepts_never
+        place, simulation = data.place, planner.simulation
+        self.times = np.full(len(table), np.nan)
+        if spec.time:
+            if spec.time_unit and not simulation.time_unit:
+                raise InputError(f"{place}.time_unit: declare the model's own `time_unit` under [simulation] too.")
+            self.times = _rounded(table.times(spec.time, spec.time_unit, simulation.time_unit))
+            data.require(~np.isnan(self.times), spec.time, "Each observation needs a time. Give one, or drop the row.")
+        self.conditions = self._texts(spec.condition_column, spec.condition or "")
+        if spec.condition_column:
+            data.require(self.conditions != "", spec.condition_column, "Name one of the scenario's conditions.")
+
+        columns = _setting_columns(table, spec, planner, place)
+        self.settings = {name: table.numbers(name, spec.units.get(name)) for name in columns}
+        for name, numbers in self.settings.items():
+            data.require(~np.isnan(numbers), name, "Each observation needs a number here. Give one, or drop the row.")
+        self.observables = [self._texts(f.observable_column, f.observable or "") for f in spec.all_features]
+
+    def groups(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first row of each group, and each row's group."""
+        labels = [np.unique(column, return_inverse=True)[1] for column in self._columns()]
+        _, first, group = np.unique(np.column_stack(labels), axis=0, return_index=True, return_inverse=True)
+        return first, group.ravel()
+
+    def ask(self, rows: np.ndarray, cells: np.ndarray) -> list[tuple[ExperimentKey, tuple, np.ndarray]]:
+        """Request each feature for `cells` (row, cell) of these rows.
+
+        Gives, in parts: an experiment, an index into an array of (row, cell, feature), and its tickets.
+        """
+        spec, planner, place = self._spec, self._planner, self._data.place
+        if cells.size > MAX_TRAJECTORIES:
+            raise InputError(
+                f"{place} asks for {cells.size:,} cells in all; the limit is {MAX_TRAJECTORIES:,}. Use fewer."
+            )
+        parts, width = [], cells.shape[1]
+        for name, chosen in _by_value(self.conditions[rows]):
+            where = self._data.rows.where(rows[chosen[0]], spec.condition_column) if spec.condition_column else place
+            setup = planner.conditions.refine(
+                planner.conditions.named(name or None, where), spec.set, self.settings, f"{place}.set"
+            )
+            key = planner.key(spec.population, setup)
+            requests = planner.requests[key]
+            columns = {column_name(n): numbers[rows[chosen]].repeat(width) for n, numbers in self.settings.items()}
+            units = requests.units(setup.layers, columns, cells[chosen].ravel()).reshape(-1, width)
+            for index, (feature, observables) in enumerate(zip(spec.all_features, self.observables, strict=True)):
+                for observable, some in _by_value(observables[rows[chosen]]):
+                    asking = rows[chosen[some]]
+                    times = self._times(feature, asking, setup.protocol.start).repeat(width)
+                    tickets = requests.ask(units[some].ravel(), self._feature(feature, observable, asking[0]), times)
+                    parts.append((key, (chosen[some], slice(None), index), tickets.reshape(-1, width)))
+        return parts
+
+    def _columns(self) -> list[np.ndarray]:
+        return [self.conditions, self.times, *self.settings.values(), *self.observables]
+
+    def _texts(self, column: str | None, otherwise: str) -> np.ndarray:
+        rows = self._data.rows
+        return np.array(rows.texts(column).tolist() if column else [otherwise] * len(rows), dtype=str)
+
+    def _feature(self, spec: FeatureSpec, observable: str, row: int) -> Feature:
+        place = self._data.rows.where(row, spec.observable_column) if spec.observable_column else self._data.place
+        observable = self._planner.observable(observable, place)
+        return Feature(
+            observable,
+            self._planner.observable(spec.of, place) if spec.of else observable,
+            spec.at if isinstance(spec.at, str) else "time",
+            spec.read,
+            spec.level or 0.0,
+            spec.number,
+            spec.normalize or self._spec.normalize,
+            spec.log10,
+            spec.otherwise,
+            looks_further=self._needs_landmarks and spec.otherwise is None and spec.at in AWAITED,
+        )
+
+    def _times(self, spec: FeatureSpec, rows: np.ndarray, start: float) -> np.ndarray:
+        """The time of each row's reading, or the start for one that is at a landmark."""
+        if isinstance(spec.at, str):
+            return np.full(len(rows), start)
+        place, simulation, column = self._data.place, self._planner.simulation, self._spec.time
+        if spec.at is None and not column:
+            raise InputError(f"{place}: say when to read: give the `time` column, or `at` in each feature.")
+        times = self.times[rows] if spec.at is None else np.full(len(rows), spec.at)
+        end = np.inf
+        if simulation.interpolate or spec.read != "value":
+            start = simulation.grid_from(start)
+            end = start + (simulation.duration or np.inf)
+        steady = np.isposinf(times) & (spec.read == "value")
+        for row in np.flatnonzero(~((times >= start) & (times <= end) & np.isfinite(times) | steady))[:1]:
+            where = self._data.rows.where(rows[row], column) if spec.at is None else place
+            raise InputError(
+                f"{where}: the time {times[row]:g} is outside the simulation, {start:g} to {end:g}. "
+                "Check `time_unit`, the condition's `start`, and `duration`."
+            )
+        return times
+
+
+def _rounded(times: np.ndarray) -> np.ndarray:
+    """Without the last digits, which a change of unit spoils: 4.1 h is 246 min."""
+    distinct, places = np.unique(times, return_inverse=True)
+    return np.array([float(f"{time:.14g}") for time in distinct.tolist()])[places]
+
+
+def _by_value(column: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    values, inverse, counts = np.unique(column, return_inverse=True, return_counts=True)
+    return list(zip(values.tolist(), np.split(np.argsort(inverse, kind="stable"), counts.cumsum()[:-1]), strict=True))

@@ -1,0 +1,1 @@
+"""From trajectories to the readings that a kind of data scores."""

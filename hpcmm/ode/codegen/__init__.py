@@ -1,0 +1,1 @@
+"""One integration step of a system, as machine code."""

@@ -1,0 +1,215 @@
+"""`check`: what a run would make of a scenario, before any time is spent on it."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hpcmm.errors import InputError
+from hpcmm.ode import Status
+from hpcmm.onboarding.influence import uninformed
+from hpcmm.pool import allotted_threads
+from hpcmm.posterior.dataset import Dataset
+from hpcmm.posterior.loading import load
+from hpcmm.posterior.problem import Problem
+from hpcmm.run.settings import settle
+from hpcmm.sampler import Sampler
+from hpcmm.scenario.toml import read_toml
+
+MAX_DRAWS = 100_000
+
+_DRAWS, _LEAST_DRAWS, _SOLVES = 300, 24, 20_000
+_SHOWN_ROWS, _SHOWN_NAMES = 4, 12
+_TIMING_SECONDS = 0.5
+# Steps to converge, over the square of the number of sampled parameters. It is a rule of thumb.
+_STEPS_BY_RULE = {"paper": (20, 300), "default": (30, 1000), "strict": (100, 3000)}
+
+
+@dataclass(frozen=True)
+class Check:
+    """Print it to read it.
+
+    Attributes:
+        sections: the lines under each heading.
+        uninformed: each parameter that the data cannot inform, and why.
+        failures: how many of the `draws` from the prior failed, by cause.
+        seconds: a rough range for a run to converge on this machine.
+    """
+
+    sections: dict[str, list[str]]
+    warnings: list[str] = field(default_factory=list)
+    uninformed: dict[str, str] = field(default_factory=dict)
+    draws: int = 0
+    failures: dict[str, int] = field(default_factory=dict)
+    seconds: tuple[float, float] | None = None
+
+    def __str__(self) -> str:
+        sections = {**self.sections, "Look over": self.warnings}
+        blocks = ["\n  ".join([heading, *lines]) for heading, lines in sections.items() if lines]
+        return "\n\n".join([*blocks, "The scenario is valid."])
+
+
+def check(
+    scenario: Any, *, data_dir: str | os.PathLike | None = None, draws: int | None = None, seed: int = 0
+) -> Check:
+    """Validate a scenario, show how it is read, try `draws` from its prior, and estimate a run's cost.
+
+    Raises:
+        InputError: if it is not valid, or no draw has a likelihood.
+    """
+    if draws is not None and not 1 <= draws <= MAX_DRAWS:
+        raise InputError(f"--draws is {draws}. Give from 1 to {MAX_DRAWS:,}.")
+    folder = None if data_dir is None else Path(data_dir)
+    is_toml = isinstance(scenario, str | os.PathLike) and Path(scenario).suffix.lower() == ".toml"
+    content = read_toml(scenario) if is_toml else scenario
+    if isinstance(content, Mapping) and "candidates" in content:
+        return _check_selection(scenario, folder)
+    problem, rng = load(scenario, folder), np.random.default_rng(seed)
+    settings = settle(problem, {})
+    sampler = Sampler(problem.target(), settings, seed)
+    draws = draws or int(np.clip(_SOLVES // problem.cells, _LEAST_DRAWS, _DRAWS))
+    trials, failures = _try_prior(problem, draws, rng)
+    reasons = uninformed(problem, rng)
+    rate = _steps_per_second(sampler)
+    low, high = (
+        max(factor * len(problem.names) ** 2, sampler.warmup.end) / rate for factor in _STEPS_BY_RULE[settings.stop]
+    )
+
+    network = problem.network
+    sections = {
+        f"Model {network.name}": [
+            f"{len(network.species)} species, {len(network.reactions)} reactions",
+            f"observables: {_listing(network.observables)}",
+        ],
+        **{
+            f"Population {name}": [f"{cells.size:,} cells from {cells.table.name}", *cells.table.notes]
+            for name, cells in problem.populations.items()
+            if cells.table
+        },
+        **{f"Data set {name}": list(_describe(data, problem)) for name, data in problem.datasets.items()},
+        f"Sampled parameters ({len(problem.names)})": _priors(problem),
+        "The data cannot inform": [f"{name}: {reason}" for name, reason in reasons.items()],
+        "Draws from the prior": trials,
+        "Cost": [
+            f"solves an evaluation: {problem.cells:,}",
+            f"steps a second: {rate:.4g} (threads: {allotted_threads()})",
+            f"roughly {_duration(low)} to {_duration(high)} to meet the '{settings.stop}' rule",
+        ],
+    }
+    return Check(
+        sections, list(_warnings(problem, sum(failures.values()) / draws)), reasons, draws, failures, (low, high)
+    )
+
+
+def _check_selection(scenario: Any, data_dir: Path | None) -> Check:
+    from hpcmm.selection import load_study
+
+    study = load_study(scenario, data_dir)
+    snapshots = [f"time {when:g}: {len(cells):,} cells" for when, cells in zip(study.times, study.cells, strict=True)]
+    candidates = [f"{item.name}: {_listing(item.parameters)}" for item in study.candidates]
+    return Check(
+        {"Snapshots": [f"columns: {_listing(study.columns)}", *snapshots], "Candidates": candidates}, study.notes
+    )
+
+
+def _describe(data: Dataset, problem: Problem) -> Iterator[str]:
+    table, plan, measurement = data.table, data.plan, data.measurement
+    yield f"{getattr(data.spec.kind, '__name__', data.spec.kind)} data from {table.name}"
+    yield from table.notes
+    others = len(problem.sources.tables[f"data.{data.name}"]) - len(table) - data.missing - data.held_out
+    fates = f"{len(table):,} rows fitted, {data.missing:,} without a value, {data.held_out:,} held out"
+    yield fates + f", {others:,} left out by `where`" * bool(others)
+    yield f"compared with {_listing(np.unique(np.concatenate(plan.observables)))}"
+    if scaling := [step for step in (data.spec.normalize, *data.steps) if step]:
+        yield f"after rescaling by {', then '.join(scaling)}"
+    columns: dict[str, Any] = {table.row_word: table.lines, **plan.settings}
+    if data.spec.time:
+        unit = problem.scenario.simulation.time_unit
+        columns["time"] = plan.times
+        yield f"times from {plan.times.min():g} to {plan.times.max():g} {unit or 'model units'}"
+    if any(plan.conditions):
+        columns["condition"] = plan.conditions
+    if np.ndim(observed := measurement.observed) == 1:
+        columns["value"] = observed
+        if (labels := getattr(measurement, "labels", None)) is not None:
+            columns["value"] = [labels[int(code)] for code in observed]
+            counts = Counter(columns["value"])
+            yield f"categories in order: {', '.join(f'{label} ({counts[label]})' for label in labels)}"
+    yield from _aligned([list(columns), *zip(*(column[:_SHOWN_ROWS] for column in columns.values()), strict=True)])
+
+
+def _priors(problem: Problem) -> list[str]:
+    priors = problem.priors
+    ends = np.sort(priors.to_natural(priors.draw(np.outer([0.025, 0.975], np.ones(len(priors.names))))), axis=0)
+    rows = [(n, problem.nominal[n], *ends[:, i], priors.by_name[n].description) for i, n in enumerate(priors.names)]
+    return _aligned([("name", "nominal", "2.5%", "97.5%", "prior"), *rows])
+
+
+def _try_prior(problem: Problem, draws: int, rng: np.random.Generator) -> tuple[list[str], dict[str, int]]:
+    sets = problem.priors.to_natural(problem.priors.draw(rng.random((draws, len(problem.names)))))
+    blocks = np.array_split(np.vstack([problem.values(), problem.values(sets)]), 1 + draws * problem.cells // _SOLVES)
+    scores, status = map(np.concatenate, zip(*(problem.log_likelihood(b) for b in blocks if len(b)), strict=True))
+    codes = Counter(status[1:][status[1:] != 0].tolist())
+    remedies = {code: f" {Status(code).remedy}" if code < len(Status) else "" for code in codes}
+    causes = [f"{count} failed: {problem.causes[code]}.{remedies[code]}" for code, count in codes.most_common()]
+    if not len(good := scores[1:][status[1:] == 0]):
+        raise InputError(
+            f"{problem.sources.name}: none of {draws} draws from the prior has a likelihood. "
+            f"{' '.join(causes)} `hpcmm simulate` shows the trajectories."
+        )
+    lines = [
+        f"{len(good)} of {draws} have a likelihood",
+        f"log-likelihood: median {np.median(good):.6g} and best {good.max():.6g}",
+        *causes,
+        f"at the nominal values: {problem.causes[status[0]] if status[0] else f'{scores[0]:.6g}'}",
+    ]
+    return lines, {problem.causes[code]: count for code, count in codes.items()}
+
+
+def _steps_per_second(sampler: Sampler) -> float:
+    """The sampler's own best pace over a few short rounds. The slow ones include compiling."""
+    chains, steps, rates, spent = range(sampler.settings.chains), 1, [0.0], 0.0
+    while spent < _TIMING_SECONDS or len(rates) < 3:
+        began, count = time.perf_counter(), min(steps, sampler.steps_to_meeting)
+        sampler.merge(sampler.advance(chains, count))
+        seconds = time.perf_counter() - began
+        rates.append(count / seconds)
+        spent, steps = spent + min(seconds, _TIMING_SECONDS / 4), 2 * count if seconds < 0.1 else count
+    return max(rates)
+
+
+def _warnings(problem: Problem, failing: float) -> Iterator[str]:
+    if failing > 0.2:
+        yield f"{failing:.0%} of the prior has no likelihood, and so is ruled out. Check that it should be."
+    used = {str(name).casefold() for data in problem.datasets.values() for name in data.plan.conditions}
+    alike: dict[str, list[str]] = {}
+    for name, spec in problem.scenario.conditions.items():
+        if name.casefold() in used:
+            alike.setdefault(repr(spec), []).append(name)
+    for names in alike.values():
+        if len(names) > 1:
+            yield f"The conditions {_listing(names)} are all the same. Say what each one sets."
+    for name, data in problem.datasets.items():
+        if hasattr(data.measurement, "labels") and len(set(data.measurement.observed.tolist())) == 1:
+            yield f"Every row of {name} has the same category, which says next to nothing."
+
+
+def _aligned(rows: list[Any]) -> list[str]:
+    cells = [[f"{cell:.6g}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def _listing(items: Any) -> str:
+    names = list(map(str, items))
+    return ", ".join(names[:_SHOWN_NAMES]) + (f" and {len(names) - _SHOWN_NAMES} more" * (len(names) > _SHOWN_NAMES))
+
+
+def _duration(seconds: float) -> str:
+    unit, size = next(pair for pair in (("h", 3600), ("min", 60), ("s", 1)) if seconds >= 2 * pair[1] or pair[1] == 1)
+    return f"{max(1, round(seconds / size)):,} {unit}"

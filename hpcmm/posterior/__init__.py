@@ -1,0 +1,1 @@
+"""Parameters, priors and data sets as a batched density."""

@@ -1,0 +1,221 @@
+"""One data set: a table, the readings that its rows ask for, and its measurement model."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from hpcmm.errors import InputError, suggest
+from hpcmm.experiment.rows import ExperimentKey, Planner, RowPlan, described, feature_name
+from hpcmm.jit import compiled
+from hpcmm.measurement import Data, Measurement, Values
+from hpcmm.measurement.features.steps import Known, apply_steps, names_after
+from hpcmm.scenario.kinds import options_of
+from hpcmm.scenario.schema import DataSpec, matching
+from hpcmm.scenario.toml import keys_of, refuse_unknown_keys
+from hpcmm.tables import Table
+from hpcmm.tables.time_units import seconds_in
+
+# The rows of a table that a problem covers.
+FITTED, ALL, DESIGN = "fitted", "all", "design"
+
+
+def require_one_clock(datasets: Iterable["Dataset"], place: str) -> None:
+    """Unless the model's unit of time is declared, a heading's is taken for it. So all must agree."""
+    headings = {seconds_in(unit) or unit: where for data in datasets for where, unit in data.assumed_units.items()}
+    if len(headings) > 1:
+        raise InputError(
+            f"{place}: {' and '.join(headings.values())} are in different units of time. "
+            "Declare the model's own `time_unit` under [simulation], and they are converted to it."
+        )
+
+
+def _declare_names(table: Table, spec: DataSpec, planner: Planner) -> None:
+    """What the scenario or the model names is never a missing value."""
+    if spec.condition_column:
+        table.declare(spec.condition_column, planner.conditions.names)
+    for feature in spec.all_features:
+        if feature.observable_column:
+            table.declare(feature.observable_column, planner.network.names)
+    for column, values in (*spec.where.items(), *spec.hold_out.items()):
+        table.declare(column, (value for value in values if isinstance(value, str)))
+
+
+def _reads_times(spec: DataSpec) -> bool:
+    return not spec.steps and all(feature.read == "time" and not feature.log10 for feature in spec.all_features)
+
+
+def _heading_units(table: Table, time: str | None, outcomes: list[str]) -> dict[str, str]:
+    """The units of time that these columns' headings give, by where each stands."""
+    columns = [time] if time and not table.from_old_store else []
+    columns += [column for column in outcomes if seconds_in(table.time_unit(column) or "")]
+    return {f"'{column}' of {table.name}": unit for column in columns if (unit := table.time_unit(column))}
+
+
+class Dataset:
+    """`rows` says which rows it covers: those `FITTED`; `ALL`; or all as a `DESIGN`, of which none is known.
+
+    Attributes:
+        table: those rows; `source_rows` is where each is in the whole table.
+        missing, held_out: how many rows of the scenario's choice are not fitted, and why.
+        predicted: which rows of the whole table are fitted or can be predicted.
+        plan: each row's time, condition and observables.
+        parameters: the columns of each of the measurement model's parameters.
+        assumed_units: each unit of time in a heading that is taken for the model's, by where it stands.
+    """
+
+    def __init__(
+        self, name: str, spec: DataSpec, kind: type[Measurement], whole: Table, planner: Planner, rows: str, place: str
+    ) -> None:
+        self.name, self.spec = name, spec
+        options, extra = options_of(spec, kind, place), spec.model_extra or {}
+        _declare_names(whole, spec, planner)
+        if words := kind.words(options):
+            whole.declare(options.value, words)
+        chosen, held_out = matching(whole, spec.where), matching(whole, spec.hold_out) & bool(spec.hold_out)
+        if spec.hold_out and not (chosen & held_out).any():
+            raise InputError(f"{place}.hold_out picks no row of {whole.name}. Check the spelling of its values.")
+        observed = np.any([whole.texts(column) != "" for column in options.outcomes()], axis=0)
+        skipped = whole.subset(chosen & ~observed)
+        for gap in (gap for column in options.outcomes() for gap in skipped.gaps(column)):
+            whole.note(f"'{gap}' is read as not measured.")
+        fitted = chosen & observed & ~held_out & (rows != DESIGN)
+        self.missing, self.held_out = (int((chosen & ~observed).sum()), int((chosen & observed & held_out).sum()))
+        # A row that says neither what was seen nor when or where, such as a footnote, asks for no prediction.
+        chosen &= observed | described(whole, spec, planner, place)
+        self.predicted = chosen
+        self.source_rows = np.flatnonzero(fitted if rows == FITTED else chosen)
+        if not len(self.source_rows):
+            raise InputError(
+                f"{place}: {whole.name} has no row to fit. Check `where`, `hold_out` and the column "
+                f"'{options.outcomes()[0]}'; `hpcmm synthesize` can fill that with made-up data."
+            )
+        self.table = whole.subset(self.source_rows)
+        fitted = fitted[self.source_rows]
+        names = [feature_name(feature, number) for number, feature in enumerate(spec.all_features, start=1)]
+        if len(set(names)) < len(names):
+            raise InputError(f"{place}.features: two are alike. Drop one, or give each its own `name`.")
+        self.features = names
+        names = names_after(spec.steps or [], names, spec.components, place)
+        if kind.feature_count not in (None, len(names)):
+            raise InputError(f"{place}.features: this kind of data takes {kind.feature_count}, not {len(names)}.")
+
+        timed = kind.in_reading_units and _reads_times(spec) and not whole.from_old_store
+        unit, given = planner.simulation.time_unit, frozenset(spec.model_fields_set)
+        self.assumed_units = {} if unit else _heading_units(whole, spec.time, options.outcomes() if timed else [])
+        data = Data(self.table, place, fitted, names, np.arange(len(fitted)), given, unit if timed else None)
+        self.plan = RowPlan(spec, self.table, data, planner, kind.accepts_never)
+        asking, cells, self._group = self._cells(kind, whole, data, planner)
+        self._parts = self.plan.ask(asking, cells)
+        self._shape = (*cells.shape, len(self.features))
+        self.measurement = kind(replace(data, group=self._group), options)
+        default_steps = [] if spec.normalize else self.measurement.default_steps()
+        self.steps = default_steps if spec.steps is None else spec.steps
+        self._known: Known = slice(None)
+        if fitted.any() and not fitted.all():
+            in_groups = np.isin(np.arange(len(asking)), self._group[fitted]).repeat(cells.shape[1])
+            self._known = in_groups if kind.population else fitted
+
+        defaults = self.measurement.parameters()
+        try:
+            refuse_unknown_keys(extra, [*keys_of(DataSpec), *keys_of(kind.Options), *defaults])
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
+        self.parameters = {
+            key: planner.parameters.declare(name, key, default, extra.get(key), f"{place}.{key}")
+            for key, default in defaults.items()
+        }
+
+    def locate(self, columns: Mapping[ExperimentKey, np.ndarray]) -> None:
+        """Learn where the readings are, from each experiment's column for each ticket."""
+        self._columns = np.empty(self._shape, dtype=np.intp)
+        for key, index, tickets in self._parts:
+            self._columns[index] = columns[key][tickets]
+        if not (self.measurement.population or self.spec.average):
+            self._columns = self._columns[:, 0]
+        self._flat_columns = self._columns.ravel().astype(np.uint64)
+
+    def raw(self, readings: np.ndarray) -> np.ndarray:
+        """The features before any step: (batch, row, feature), or (batch, group, cell, feature)."""
+        x = _gather(readings, self._flat_columns).reshape(len(readings), *self._columns.shape)
+        if self.spec.average:
+            return np.ascontiguousarray(x.swapaxes(2, 3)).mean(axis=3).take(self._group, axis=1)
+        return x
+
+    def x(self, readings: np.ndarray) -> np.ndarray:
+        """What the measurement model sees."""
+        x = self.raw(readings)
+        if not self.steps:
+            return x
+        with np.errstate(all="ignore"):
+            flat = apply_steps(self.steps, x.reshape(len(x), -1, x.shape[-1]), self._known, self.spec.components)
+        return flat.reshape(*x.shape[:-1], -1)
+
+    def p(self, values: np.ndarray) -> Values:
+        return {key: values.take(columns, axis=1) for key, columns in self.parameters.items()}
+
+    def undefined(self, x: np.ndarray) -> np.ndarray:
+        """(batch,) whether any reading is undefined."""
+        return _undefined(x.reshape(len(x), -1), self.measurement.accepts_never)
+
+    def add_score(
+        self, values: np.ndarray, readings: np.ndarray, total: np.ndarray, status: np.ndarray, code: int
+    ) -> None:
+        """Add to `total`. Where `status` is still 0, an undefined reading sets `code`, and a failure the next."""
+        x = self.x(readings)
+        _add(total, status, self.measurement.log_likelihood(x, self.p(values)), self.undefined(x), code)
+
+    def _cells(self, kind: type[Measurement], whole: Table, data: Data, planner: Planner) -> tuple[np.ndarray, ...]:
+        """The rows that ask for readings, their cells (row, cell), and each row's index among those rows."""
+        spec, rows = self.spec, data.group
+        if spec.population is None:
+            if kind.population:
+                raise InputError(f"{data.place}: this kind of data describes a population. Name one in `population`.")
+            return rows, np.zeros((len(rows), 1), dtype=np.intp), rows
+        if not (population := planner.populations.get(spec.population)):
+            hint = suggest(spec.population, planner.populations)
+            raise InputError(f"{data.place}: there is no population '{spec.population}'. {hint}")
+        if kind.population or spec.average:
+            if spec.cell or (kind.population and spec.average):
+                raise InputError(f"{data.place}: these data describe the whole population. Drop `cell` or `average`.")
+            first, group = self.plan.groups()
+            return first, np.broadcast_to(np.arange(population.size), (len(first), population.size)), group
+        if spec.cell:
+            return rows, population.find(data, spec.cell)[:, None], rows
+        if population.size != len(whole):
+            raise InputError(
+                f"{data.place}: {whole.name} has {len(whole)} rows and the population {population.size} cells. "
+                "Name each row's cell in a `cell` column, or set `average = true` for the population's mean."
+            )
+        return rows, self.source_rows[:, None], rows
+
+
+@compiled
+def _gather(readings: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """`take`, without its check of every index."""
+    taken = np.empty((len(readings), len(columns)))
+    for member in range(len(readings)):
+        for place, column in enumerate(columns):
+            taken[member, place] = readings[member, column]
+    return taken
+
+
+@compiled
+def _undefined(x: np.ndarray, accepts_never: bool) -> np.ndarray:
+    found = np.empty(len(x), np.bool_)
+    for member in range(len(x)):
+        usable = 0
+        for place in range(x.shape[1]):
+            usable += (x[member, place] > -np.inf) & (accepts_never | (x[member, place] < np.inf))
+        found[member] = usable < x.shape[1]
+    return found
+
+
+@compiled
+def _add(total: np.ndarray, status: np.ndarray, terms: np.ndarray, undefined: np.ndarray, code: int) -> None:
+    if len(terms) != len(total):
+        raise ValueError("a measurement model must give one log-likelihood for each member of the batch")
+    for member in range(len(total)):
+        if not status[member] and (undefined[member] or not np.isfinite(terms[member])):
+            status[member] = code if undefined[member] else code + 1
+        total[member] = -np.inf if status[member] else total[member] + terms[member]

@@ -1,0 +1,72 @@
+"""From a scenario, as a file or in Python, to a problem."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from hpcmm.errors import InputError
+from hpcmm.posterior.dataset import DESIGN
+from hpcmm.posterior.problem import Problem
+from hpcmm.scenario.sources import Sources
+from hpcmm.scenario.toml import read_toml
+
+
+def gather(scenario: "str | Path | Mapping[str, Any] | Problem", data_dir: str | Path | None = None) -> Sources:
+    """The sources of a scenario file, a PEtab file, a scenario as a dictionary, or a problem."""
+    folder = None if data_dir is None else Path(data_dir)
+    if isinstance(scenario, Problem):
+        return scenario.sources
+    if isinstance(scenario, Mapping):
+        return Sources.gather(dict(scenario), "the scenario", Path(), folder)
+    path = Path(scenario)
+    if path.suffix.lower() in (".yaml", ".yml"):
+        from hpcmm.scenario.petab.translation import to_scenario
+
+        return Sources.gather(to_scenario(path), str(path), path.parent, folder)
+    return Sources.gather(read_toml(path), str(path), path.parent, folder)
+
+
+def load(scenario: Any, data_dir: str | Path | None = None, rtol: float | None = None) -> Problem:
+    """The problem in a scenario file or a PEtab YAML file. A problem is passed through.
+
+    Args:
+        data_dir: a folder that is searched first for each data file.
+        rtol: a solver tolerance in place of the scenario's.
+    """
+    if not isinstance(problem := scenario, Problem):
+        _require_matched_cells(problem := Problem(gather(scenario, data_dir)))
+    return _with_rtol(problem, rtol)
+
+
+def _with_rtol(problem: Problem, rtol: float | None) -> Problem:
+    if rtol is not None and not rtol > 0:
+        raise InputError(f"rtol is {rtol}. Give a tolerance above zero, such as 1e-6.")
+    return problem.with_precision(rtol=rtol or problem.rtol)
+
+
+def _require_matched_cells(problem: Problem) -> None:
+    """A drawn cell is no observed cell, whatever its number."""
+    for name, dataset in problem.datasets.items():
+        if (cells := dataset.spec.population) and not (dataset.spec.average or dataset.measurement.population):
+            read = {
+                target for e in problem.experiments if e.trajectories.population for target in e.trajectories.varied
+            }
+            if drawn := [target for target in problem.populations[cells].drawn if target in read]:
+                raise InputError(
+                    f"{problem.sources.name}, data.{name}: each row is of one cell, but the population '{cells}' draws "
+                    f"{', '.join(drawn)} at random, so its cells are not the ones that were observed. Give each cell's "
+                    "own values in the population's `file`, or set `average = true` for the population's mean. If "
+                    "`synthesize` made the data from these very cells, give the population `synthetic = true`."
+                )
+
+
+def build(scenario: Mapping[str, Any] | None = None, /, **tables: Any) -> Problem:
+    """A problem from a scenario's keys in Python, where `model` may be an object and `file` a DataFrame."""
+    return load({**(scenario or {}), **tables})
+
+
+def design(scenario: Any, data_dir: str | Path | None = None, rtol: float | None = None) -> Problem:
+    """The problem with every row's observation taken as unknown, so that its tables may have none."""
+    precision = scenario.precision if isinstance(scenario, Problem) else None
+    problem = Problem(gather(scenario, data_dir).with_outcome_columns(), DESIGN, precision)
+    return _with_rtol(problem, rtol).with_precision(check="all")

@@ -1,0 +1,86 @@
+"""A problem as the sampler sees it: arrays of points, in the priors' coordinates."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+
+import numpy as np
+
+from hpcmm.experiment.solving import side_by_side, solve_all
+from hpcmm.experiment.surrogate import PILOT_DRAWS, Emulator, worthwhile
+from hpcmm.faults import naming_parameters
+from hpcmm.ode import DEFAULT_RTOL
+from hpcmm.pool import Pool
+from hpcmm.posterior.likelihood import Likelihood
+from hpcmm.posterior.thresholds import ProblemFollower
+from hpcmm.posterior.timing import ProblemClock
+from hpcmm.priors.densities import Priors
+
+
+class PosteriorTarget:
+    def __init__(self, problem: Likelihood, pool: Pool) -> None:
+        self._problem, self._pool = problem, pool
+        used = set().union(*(experiment.trajectories.used_columns for experiment in problem.experiments))
+        self.solved = np.array([problem.columns[name] in used for name in problem.names], dtype=bool)
+        # Scoring reads the measurement parameters alone, so only those are turned into natural values for it.
+        read = {c for dataset in problem.datasets.values() for cs in dataset.parameters.values() for c in cs.tolist()}
+        scored = {name: prior for name, prior in problem.priors.by_name.items() if problem.columns[name] in read}
+        self._scored = np.array([problem.names.index(name) for name in scored], dtype=np.intp)
+        columns = np.array([problem.columns[name] for name in scored], dtype=np.intp)
+        self._scored_values = partial(Priors(scored).place, row=problem.values()[0], columns=columns)
+        self.cells = problem.cells
+        self.causes: Sequence[str] = problem.causes
+
+    @cached_property
+    def rough(self) -> "RoughTarget | None":
+        if not self._problem.populations:
+            return None
+        # Tightening the tolerance would buy the rough target nothing.
+        problem, usual = self._problem, self._problem.scenario.simulation.rtol or DEFAULT_RTOL
+        problem = problem.with_precision(rtol=max(problem.rtol, usual))
+        pilot = problem.values_at(self.draw_prior(np.random.default_rng(0).random((PILOT_DRAWS, len(self.solved)))))
+        emulators = [Emulator(experiment, pilot) for experiment in problem.experiments]
+        return RoughTarget(problem, self._pool, emulators) if worthwhile(emulators, self.cells) else None
+
+    @cached_property
+    def clock(self) -> ProblemClock | None:
+        clock = ProblemClock(self._problem)
+        return clock if clock.direction.any() else None
+
+    @cached_property
+    def follower(self) -> ProblemFollower | None:
+        follower = ProblemFollower(self._problem, self.solved)
+        return follower if len(follower.coordinates) else None
+
+    def draw_prior(self, uniforms: np.ndarray) -> np.ndarray:
+        return self._problem.priors.draw(uniforms)
+
+    def log_prior(self, points: np.ndarray) -> np.ndarray:
+        return self._problem.priors.log_density(points)
+
+    def natural(self, points: np.ndarray) -> list[dict[str, float]]:
+        return [
+            dict(zip(self._problem.names, row, strict=True)) for row in self._problem.priors.to_natural(points).tolist()
+        ]
+
+    @naming_parameters
+    def solve(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._problem.solve(self._problem.values_at(points), self._pool)
+
+    @naming_parameters
+    def score(self, points: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._problem.score(self._scored_values(points.take(self._scored, axis=1)), readings)
+
+
+class RoughTarget(PosteriorTarget):
+    """The same posterior with most cells interpolated."""
+
+    def __init__(self, problem: Likelihood, pool: Pool, emulators: list[Emulator]) -> None:
+        super().__init__(problem, pool)
+        self._emulators, self._anchors = emulators, [emulator.anchors for emulator in emulators]
+        self.cells = sum(anchors.units for anchors in self._anchors)
+
+    @naming_parameters
+    def solve(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        parts, status = solve_all(self._anchors, self._problem.values_at(points), self._pool)
+        expanded = [emulator.expand(part) for emulator, part in zip(self._emulators, parts, strict=True)]
+        return side_by_side(expanded, len(points)), status

@@ -1,0 +1,1 @@
+"""HTML pages, from the numbers and figures of `analysis`."""

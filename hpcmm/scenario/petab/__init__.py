@@ -1,0 +1,1 @@
+"""A PEtab problem as a scenario."""
