@@ -11,7 +11,7 @@ demo: $(VENV)/.installed
 	$(BIN)/hpcmm run scenarios/aearm/fluorescence.toml --out results/demo.zarr
 	$(BIN)/hpcmm report results/demo.zarr --out results/demo.html
 
-test: lint
+test: lint $(VENV)/pydream
 	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: $(VENV)/.installed-dev
@@ -32,6 +32,10 @@ studies: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.prior_accuracy
 	$(BIN)/python -m benchmarks.calibration_ranks
 	$(BIN)/python -m benchmarks.convergence --out results $(DATA)
+
+# PyDREAM needs an older NumPy, which only the processes that run it see.
+$(VENV)/pydream: | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $@ --no-deps pydream multiprocess dill "numpy<2.4"
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)

@@ -10,14 +10,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
-
 import hpcmm
 from hpcmm.scenario.toml import read_toml
-from hpcmm.store import RunWriter, Status
+from tests.support.stores import CHAINS, near_nominal, write_store
 
 SCENARIO = Path(__file__).parent.parent / "scenarios" / "aearm" / "ordinal_60s.toml"
-CHAINS, PIECE = 4, 10_000
 # A process inherits its parent's peak memory, so a small one stands between.
 WATCHER = """
 import resource, subprocess, sys, time
@@ -34,36 +31,6 @@ start = time.perf_counter()
 hpcmm.predict(run, "tBID", draws=1000, prior=False)
 print(time.perf_counter() - start)
 """
-
-
-def write_store(path, problem, pieces, seed=0, **status):
-    """A store of given draws. Each piece is (chain, draw, parameter), in natural units."""
-    writer = None
-    for values in pieces:
-        writer = writer or RunWriter.start(
-            path,
-            names=problem.names,
-            chains=len(values),
-            seed=seed,
-            settings={},
-            bundle=problem.bundle(),
-            observed={},
-            status=Status(),
-        )
-        points = problem.priors.from_natural(values.reshape(-1, values.shape[2]))
-        density = problem.priors.log_density(points).reshape(values.shape[:2])
-        writer.add_draws(values, {"lp": density, "log_prior": density, "log_likelihood": 0 * density})
-        writer.checkpoint(Status(rtol=problem.rtol, **status))
-    writer.close()
-    return path
-
-
-def near_nominal(problem, draws, spread=0.1):
-    """Pieces for `write_store`, with `draws` in each chain."""
-    rng = np.random.default_rng(0)
-    nominal = np.array([problem.nominal[name] for name in problem.names])
-    for start in range(0, draws, PIECE):
-        yield nominal * np.exp(spread * rng.standard_normal((CHAINS, min(PIECE, draws - start), len(nominal))))
 
 
 def forty_parameters():

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 import hpcmm
-from benchmarks.aearm import FOLDER
 from hpcmm.diagnostics.convergence import rhat
 from hpcmm.store import RunStore
+from tests.support.aearm import FOLDER
 
 # Study, rule, seeds, and the seconds after which it is stopped.
 RUNS = [

@@ -17,9 +17,9 @@ import pandas as pd
 import tomli_w
 
 import hpcmm
-from benchmarks.aearm import FOLDER
 from benchmarks.peers import best_time
 from hpcmm.pool import limit_threads
+from tests.support.aearm import FOLDER
 
 SNAPSHOTS = FOLDER.parent / "snapshots"
 

@@ -10,12 +10,13 @@ from pathlib import Path
 import numpy as np
 
 import hpcmm
-from benchmarks.peers import ACCURACY, best_time, errors, roadrunner_peer
+from benchmarks.peers import ACCURACY, best_time, roadrunner_peer
 from hpcmm.network import load_network
 from hpcmm.ode import DEFAULT_RTOL
 from hpcmm.pool import limit_threads
+from tests.support.lsoda import errors
 
-MODEL = Path(__file__).with_name("receptor.bngl")
+MODEL = Path(__file__).parents[1] / "tests" / "support" / "receptor.bngl"
 TIMES = np.linspace(0, 120, 61)
 COLD_START = """
 import resource, sys, time

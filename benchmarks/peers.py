@@ -8,6 +8,7 @@ import time
 import numpy as np
 
 from hpcmm.network.formula import evaluate
+from tests.support.lsoda import errors, initial_amounts
 
 ACCURACY = 0.005
 RTOLS = (3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 1e-6, 1e-7, 1e-8)
@@ -22,11 +23,6 @@ def best_time(function, repeats=3):
         result = function()
         seconds.append(time.perf_counter() - started)
     return min(seconds), result
-
-
-def errors(values, tight):
-    """Each cell's worst error over observables and times, relative to the trajectory's peak."""
-    return (np.abs(values - tight).max(axis=2) / np.maximum(np.abs(tight).max(axis=2), 1e-300)).max(axis=1)
 
 
 def fastest_within(peer, tight, scale, accuracy=ACCURACY):
@@ -95,13 +91,6 @@ def to_sbml(network, observables, assign_initials=False):
             fill(side, Species=_identifier(name), Stoichiometry=float(abs(change)), Constant=True)
         fill(written.createKineticLaw(), Math=network.expand(reaction.rate))
     return libsbml.writeSBMLToString(document)
-
-
-def initial_amounts(network, parameters):
-    """(cell, species)"""
-    known = {**network.parameters, **parameters}
-    cells = len(next(iter(parameters.values())))
-    return np.column_stack([np.broadcast_to(evaluate(f, known), cells) for f in network.initial_values.values()])
 
 
 def roadrunner_peer(network, observables, times, parameters):

@@ -20,12 +20,13 @@ from pathlib import Path
 import numpy as np
 
 import hpcmm
-from benchmarks import aearm, peers
+from benchmarks import peers
 from hpcmm.analysis import Densities
 from hpcmm.diagnostics.convergence import ess_bulk, rhat
 from hpcmm.pool import limit_threads
 from hpcmm.sampler import Sampler, Settings
 from hpcmm.store import RunStore
+from tests.support import aearm
 
 
 def ours(problem, budget, seed):

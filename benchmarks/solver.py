@@ -12,11 +12,12 @@ from importlib.util import find_spec
 import numpy as np
 
 import hpcmm
-from benchmarks import aearm, peers
+from benchmarks import peers
 from hpcmm.ode.codegen.kernel import Kernel, compile_program, host_cpu, vector_bits
 from hpcmm.ode.codegen.program import Program
 from hpcmm.ode.layout import LANES, TRY_STEP
 from hpcmm.pool import limit_threads
+from tests.support import aearm
 
 # Models of pysb.examples, with the time spans of their own scripts or papers.
 EXAMPLES = {"earm_1_0": 21_600, "kinase_cascade": 300, "fricker_2010_apoptosis": 18_000, "tyson_oscillator": 100}

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import hpcmm
-from benchmarks.prior_accuracy import compare_on_prior_draws
+from tests.support.lsoda import compare_on_prior_draws
 
 REFERENCED = [
     *("fluorescence_albeck2008", "ordinal_1500s", "ordinal_300s", "ordinal_180s", "ordinal_60s"),

@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 import hpcmm
-from benchmarks.analysis_speed import near_nominal, write_store
 from hpcmm.network import Network, Reaction
+from tests.support.stores import near_nominal, write_store
 
 
 class Line:

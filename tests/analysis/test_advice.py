@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import hpcmm
-from benchmarks.analysis_speed import write_store
+from tests.support.stores import write_store
 
 
 def test_narrowing_matches_the_closed_form(line, exact):

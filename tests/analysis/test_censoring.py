@@ -4,11 +4,11 @@ import pytest
 from scipy import stats
 
 import hpcmm
-from benchmarks.analysis_speed import near_nominal, write_store
 from hpcmm.analysis import predict_data, save_prediction
 from hpcmm.analysis.censoring import misfit
 from hpcmm.analysis.observations import same_observations
 from hpcmm.analysis.predictive import fits_poorly, judge_censored
+from tests.support.stores import near_nominal, write_store
 
 BOUNDED = {"lower_column": "low", "upper_column": "high"}
 

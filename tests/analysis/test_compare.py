@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 
 import hpcmm
-from benchmarks.analysis_speed import write_store
 from hpcmm.analysis import evidence, loo
 from hpcmm.analysis.ladder import climb
+from tests.support.stores import write_store
 
 
 def test_evidence_of_a_known_target(line, sampled):

@@ -1,7 +1,7 @@
+import os
 import pickle
 import subprocess
 import sys
-from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
@@ -9,9 +9,9 @@ import pytest
 from scipy import stats
 
 import hpcmm
-from benchmarks.kills import exact_b, write_scenario
 from hpcmm.analysis import Densities, import_pydream
 from hpcmm.analysis.interchange import arviz
+from tests.support.chain import exact_b, write_scenario
 
 PYDREAM = """
 import pickle, sys
@@ -72,11 +72,11 @@ def test_emcee(line):
     assert_posterior(line, densities.to_natural(sampler.get_chain(discard=200, flat=True)), 0.15)
 
 
-@pytest.mark.skipif(not find_spec("pydream"), reason="needs the pydream extra, with NumPy below 2.4")
 def test_pydream_and_back(line, tmp_path):
     problem = line.problem()
     job = pickle.dumps(Densities(problem))
-    subprocess.run([sys.executable, "-c", PYDREAM], input=job, cwd=tmp_path, check=True, timeout=300)
+    environment = os.environ | {"PYTHONPATH": f"{sys.prefix}/pydream"}  # where `make test` installs it
+    subprocess.run([sys.executable, "-c", PYDREAM], input=job, cwd=tmp_path, env=environment, check=True, timeout=300)
     run = import_pydream(problem, list(tmp_path.glob("*.npy")), tmp_path / "run.zarr", scale="coordinates")
     assert_posterior(line, run.sample(6000), 0.3)  # PyDREAM takes no seed, so this is wide.
 

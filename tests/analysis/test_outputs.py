@@ -13,11 +13,11 @@ from sklearn import linear_model
 from typer.testing import CliRunner
 
 import hpcmm
-from benchmarks.analysis_speed import near_nominal, write_store
 from hpcmm.analysis import loo, predict_data, predict_doses, save_prediction
 from hpcmm.cli import app
 from hpcmm.diagnostics.verdict import Verdict
 from hpcmm.reports.page import Block, Page
+from tests.support.stores import near_nominal, write_store
 
 FILES = {
     "model.bngl": "begin parameters\nk 0.1\nend parameters\nbegin seed species\nA() 10\nend seed species\n"

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import hpcmm
-from benchmarks.analysis_speed import near_nominal, write_store
 from hpcmm.store import RunStore
+from tests.support.stores import near_nominal, write_store
 
 
 @pytest.fixture

@@ -10,11 +10,11 @@ from hypothesis.extra.numpy import arrays
 from scipy import special
 
 import hpcmm
-from benchmarks.analysis_speed import write_store
 from hpcmm.analysis import predict_data, predict_doses, save_prediction
 from hpcmm.analysis.bands import band
 from hpcmm.analysis.courses import min_max
 from hpcmm.pool import LocalPool
+from tests.support.stores import write_store
 
 
 def test_bands_match_the_closed_form(line, exact):

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 import hpcmm
-from benchmarks.analysis_speed import write_store
+from tests.support.stores import write_store
 
 BROWSER = os.environ.get("HPCMM_CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
 OFFLINE = "--disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"

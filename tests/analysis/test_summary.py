@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import hpcmm
-from benchmarks.analysis_speed import write_store
 from hpcmm.analysis.interchange import arviz
 from hpcmm.scenario import kinds
 from hpcmm.store import RunWriter, Status
+from tests.support.stores import write_store
 
 OWN_CLASS = """
 from pathlib import Path

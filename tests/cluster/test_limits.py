@@ -7,7 +7,6 @@ import psutil
 import pytest
 
 import hpcmm
-from benchmarks.kills import write_scenario
 from hpcmm import machine
 from hpcmm.cluster import placement
 from hpcmm.cluster.placement import Place
@@ -15,6 +14,7 @@ from hpcmm.errors import InputError
 from hpcmm.pool import allotted_threads
 from hpcmm.run.memory import Footprint
 from hpcmm.run.settings import settle
+from tests.support.chain import write_scenario
 
 GB = 2**30
 

@@ -136,11 +136,15 @@ def test_bad_options_are_refused(options, message):
 
 
 @given(workers=st.integers(1, 40), ranks=st.integers(1, 12), seconds=st.floats(1e-5, 100))
-def test_every_worker_is_dealt_and_no_plan_is_slower_than_staying(workers, ranks, seconds):
+def test_every_worker_is_dealt_and_the_plan_is_the_quickest(workers, ranks, seconds):
     dealt = [lanes_of_rank({f"w{i}": 1 for i in range(workers)}, rank, ranks) for rank in range(ranks)]
     assert sum(lane.speed for lanes in dealt for lane in lanes) == pytest.approx(workers)
     blocks, predicted = plan(seconds, Lane(HERE, 1), dealt[0], Costs(2e-3, 5e-4))
-    assert predicted <= seconds
+    # Worked out here: the best use of the first k workers, each of which has an equal share of a core.
+    speeds = [1 + k * dealt[0][0].speed for k in range(len(dealt[0]) + 1)]
+    best = min(seconds / speed + (k > 0) * 2e-3 + k * 5e-4 for k, speed in enumerate(speeds))
+    assert predicted == pytest.approx(best)
+    assert (blocks == 1) == (best == seconds)
     assert blocks == 1 or seconds / blocks > 5e-4
 
 

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 import hpcmm
-from benchmarks.kills import contents, write_scenario
 from hpcmm.store import RunStore, is_vacant
+from tests.support.chain import contents, write_scenario
 
 # The toy is too small for a pool to be worth its messages, so the test insists on using it.
 PROGRAM = """

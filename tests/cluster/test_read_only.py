@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import hpcmm
-from benchmarks.kills import write_scenario
+from tests.support.chain import write_scenario
 
 # A kernel, a model, a download and ArviZ each have a cache. The kernel is small, since it must be compiled anew.
 PROGRAM = """

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 import hpcmm
-from benchmarks.kills import contents, exact_b, write_scenario
 from hpcmm.store import RunStore, is_vacant
+from tests.support.chain import contents, exact_b, write_scenario
 
 ENDLESS = "[sampler]\nwarmup = 1_000_000"
 ON_BOTH_NODES = ["srun", "--mpi=pmi2", "--nodes=2", "--ntasks=2"]

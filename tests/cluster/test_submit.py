@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hpcmm
-from benchmarks.kills import write_scenario
 from hpcmm.cluster.batch import Allocation, Job, render
 from hpcmm.cluster.slurm import seconds
 from hpcmm.errors import InputError
+from tests.support.chain import write_scenario
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 import pytest
 
-from benchmarks.calibration_ranks import CASES, least_p_value, ranks_by_sampling, ranks_by_weighting
 from hpcmm.measurement.kinds.continuous import Continuous
+from tests.support.ranks import CASES, least_p_value, ranks_by_sampling, ranks_by_weighting
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -10,7 +10,7 @@ from hpcmm.network.formula import evaluate
 
 
 def test_356_species_match_scipy():
-    network = load_network(Path(__file__).parents[2] / "benchmarks" / "receptor.bngl")
+    network = load_network(Path(__file__).parents[1] / "support" / "receptor.bngl")
     index = {name: i for i, name in enumerate(network.species)}
     assert len(index) == 356
     # Mass action of at most two reactants; a missing second one is the 1 at the end of the state.

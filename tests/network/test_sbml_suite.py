@@ -1,16 +1,13 @@
-"""Every eighth case of the SBML test suite; `benchmarks.sbml_suite` runs them all."""
+"""Every eighth case of the SBML test suite."""
 
-import subprocess
-import sys
 import tarfile
 
-from tests.conftest import ROOT
+from tests.support.sbml_cases import RTOL, judge
 
 
 def test_no_case_is_wrong(outside, tmp_path):
     with tarfile.open(outside / "data" / "sbml_semantic_odd.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
-    cases = sorted(folder.name for folder in tmp_path.iterdir())[::8]
-    command = [sys.executable, "-m", "benchmarks.sbml_suite", tmp_path, *cases]
-    *others, counts = subprocess.check_output(command, cwd=ROOT, text=True).splitlines()
-    assert all(" refused " in line for line in others) and len(others) < 0.14 * len(cases), counts
+    outcomes = {folder.name: judge(folder, RTOL)[0] for folder in sorted(tmp_path.iterdir())[::8]}
+    others = {name: outcome for name, outcome in outcomes.items() if outcome != "right"}
+    assert set(others.values()) <= {"refused"} and len(others) < 0.14 * len(outcomes), others

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import hpcmm
-from benchmarks.kills import contents, write_scenario
 from hpcmm.diagnostics.audit import weigh
 from hpcmm.store import RunStore
+from tests.support.chain import contents, write_scenario
 
 POINTS = np.random.default_rng(0).normal(size=(100_000, 2))
 

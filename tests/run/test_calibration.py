@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 
 import hpcmm
-from benchmarks.kills import contents, exact_b, write_scenario
 from hpcmm.errors import InputError
 from hpcmm.pool import limit_threads
 from hpcmm.store import RunStore
+from tests.support.chain import contents, exact_b, write_scenario
 
 
 def calibrate(scenario, out, **options):
@@ -87,9 +87,11 @@ def test_a_run_in_pieces_on_other_threads_gives_the_same_draws(whole, scenario, 
     assert extended.status.evaluations == whole.status.evaluations
 
 
-def test_killed_runs_resume_exactly(scenarios):
-    table = subprocess.check_output([sys.executable, "-m", "benchmarks.kills", "--quick"], cwd=scenarios.parent)
-    assert re.search(rb"\| 8 \|.*\| True \|", table)
+def test_killed_runs_resume_exactly(scenarios, tmp_path):
+    # In a process of its own, since it forks.
+    code = "import sys, pathlib, tests.support.kills as k; print(k.study(pathlib.Path(sys.argv[1]), 8))"
+    outcome = subprocess.check_output([sys.executable, "-c", code, tmp_path], cwd=scenarios.parent)
+    assert re.search(rb"kills=8,.*identical=True", outcome)
 
 
 def test_a_finished_run_is_left_alone(whole):

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import hpcmm
-from benchmarks import selection_reference as reference
 from hpcmm import InputError
+from tests.support import published_selection as reference
 
 
 def select(scenario, **options):

@@ -5,8 +5,8 @@ import tempfile
 from pathlib import Path
 
 import hpcmm
-from benchmarks.kills import write_scenario
 from hpcmm.store.tree import FORMAT_VERSION
+from tests.support.chain import write_scenario
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:

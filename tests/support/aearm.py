@@ -7,7 +7,7 @@ import pandas as pd
 
 from hpcmm.network import load_network
 
-FOLDER = Path(__file__).parent.parent / "scenarios" / "aearm"
+FOLDER = Path(__file__).parents[2] / "scenarios" / "aearm"
 MODEL = FOLDER / "model.py"
 TIMES = np.linspace(0, 20160, 100)
 OBSERVABLES = ["tBID", "cPARP"]
