@@ -32,7 +32,7 @@ from tests.support import aearm
 def ours(problem, budget, seed):
     sampler, kept = Sampler(problem.target(), Settings(thin=1), seed), []
     while sampler.statistics()["evaluations"] < budget:
-        kept.append(sampler.merge(sampler.advance(range(4), sampler.steps_to_meeting)).points)
+        kept.append(sampler.run_round().points)
     return np.concatenate(kept, axis=1), sampler.statistics()["evaluations"]
 
 

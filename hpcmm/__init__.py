@@ -19,6 +19,7 @@ _HOMES = {
     "simulate": "problem.simulation",
     "synthesize": "problem.simulation",
     "calibrate": "run.calibration",
+    "sample": "run.calibration",
     "select": "run.selection",
     "submit": "run.submission",
     "doctor": "onboarding.doctor",

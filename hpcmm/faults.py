@@ -41,8 +41,8 @@ def naming_parameters(method: Callable[..., Result]) -> Callable[..., Result]:
                 except Exception:
                     culprit, words = row, "The parameters were"
                     break
-            for values in target.natural(points[culprit : culprit + 1]):
-                error.add_note(f"{words}: {', '.join(f'{name} = {value!r}' for name, value in values.items())}")
+            for row in target.priors.to_natural(points[culprit : culprit + 1]).tolist():
+                error.add_note(f"{words}: {', '.join(map('{} = {!r}'.format, target.priors.names, row))}")
             raise
 
     return named

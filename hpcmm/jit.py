@@ -32,13 +32,18 @@ class _ForgivingCache(caching.FunctionCache):
         return suppress(OSError)
 
 
-def compiled(function: Callable[..., Any], **options: Any) -> Any:
+def compiled(function: Callable[..., Any], nogil: bool = True, **options: Any) -> Any:
     # Numba notices a change in a function's own file only. With the package's digest in its name, a kernel is
     # also compiled again when a constant or a function that it takes from a neighbour changes.
     function.__qualname__ += f"_{source_digest(getfile(function))[:12]}"
-    kernel = njit(nogil=True, error_model="numpy", **options)(function)
+    kernel = njit(nogil=nogil, error_model="numpy", **options)(function)
     kernel._cache = _ForgivingCache(function)
     return kernel
+
+
+def brief(function: Callable[..., Any]) -> Any:
+    """`compiled`, but keeping the GIL: for a call so short that to hand it to another thread would cost more."""
+    return compiled(function, nogil=False)
 
 
 def summing(function: Callable[..., Any]) -> Any:

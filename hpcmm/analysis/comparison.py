@@ -19,6 +19,7 @@ from hpcmm.analysis.stored import MAX_DRAWS, RunLike, StoredRun, open_run
 from hpcmm.diagnostics.convergence import RULES, rhat
 from hpcmm.errors import InputError
 from hpcmm.pool import Pool
+from hpcmm.posterior.function import function_differences
 from hpcmm.posterior.problem import Problem
 from hpcmm.text import aligned, listed, number, plain
 
@@ -88,7 +89,7 @@ class Comparison:
         marginals = [[name, *(cells.get((name, run), "-") for run in self.stored)] for name in names]
         return {
             "Medians and 95% intervals": [["parameter", *self.stored], *marginals],
-            "Areas of the 95% bands": areas,
+            **({"Areas of the 95% bands": areas} if self.bands else {}),
             "Runs": runs,
             **scores,
         }
@@ -131,28 +132,30 @@ def compare(
             notes.append(str(error))
 
     wanted = courses.as_names(observables)
-    seen = courses.as_names([name for run in stored.values() for name in courses.measured(run.problem)])
+    problems = {label: run.problem for label, run in stored.items() if not run.function}
+    seen = courses.as_names([name for problem in problems.values() for name in courses.measured(problem)])
     rows, bands, scores = {}, {}, {}
-    data: list[Problem] = []
+    data: list[Problem | None] = []
     marginals: dict[tuple[str, str], dict[str, float]] = {}
     for label, run in stored.items():
-        problem, found = run.problem, summary(run)
-        names = wanted or [n for n in seen if n in problem.network.names or n in courses.measured(problem)]
-        options: dict = {"conditions": conditions, "normalize": normalize, "draws": draws, "pool": pool}
-        solve = partial(predict, run, names, prior=False, **options)
-        if (prediction := solve() if wanted or conditions else attempt(solve)) is not None:
-            bands[label] = prediction
-            if failed := count_failed(prediction):
-                notes.append(f"{label}: {failed:,} solves failed, and are left out of its bands.")
+        found = summary(run)
+        if problem := problems.get(label):
+            names = wanted or [n for n in seen if n in problem.network.names or n in courses.measured(problem)]
+            options: dict = {"conditions": conditions, "normalize": normalize, "draws": draws, "pool": pool}
+            solve = partial(predict, run, names, prior=False, **options)
+            if (prediction := solve() if wanted or conditions else attempt(solve)) is not None:
+                bands[label] = prediction
+                if failed := count_failed(prediction):
+                    notes.append(f"{label}: {failed:,} solves failed, and are left out of its bands.")
         marginals |= {(name, label): asdict(e) for name, e in (found.parameters | found.derived).items()}
-        group = next((index for index, other in enumerate(data) if same_observations(problem, other)), len(data))
-        if group == len(data):
+        alike = [same_observations(problem, other) if problem and other else problem is other for other in data]
+        if (group := [*alike, True].index(True)) == len(data):
             data.append(problem)
         row = dict.fromkeys(_DIAGNOSTICS | _SCORES, np.nan) | {"max_rhat": found.max_rhat, "min_ess": found.min_ess}
         row |= {"converged": found.converged, "seconds": found.status.seconds, "data": group + 1}
         if ladder := attempt(partial(evidence, run)):
             row |= {"log_evidence": ladder.log_evidence, "evidence_error": ladder.error}
-        if score := attempt(partial(loo, run, draws=max(400, 2 * affordable_draws(problem)), pool=pool)):
+        if problem and (score := attempt(partial(loo, run, draws=max(400, 2 * affordable_draws(problem)), pool=pool))):
             scores[label] = score
             row |= {"elpd_loo": score.elpd, "elpd_error": score.error, "unreliable_rows": score.unreliable}
             notes += _loo_notes(label, score, run)
@@ -160,6 +163,8 @@ def compare(
     _rank(rows, scores)
     if unconverged := [label for label, row in rows.items() if not row["converged"]]:
         notes.insert(0, f"Not converged, so do not rely on: {listed(unconverged, MAX_RUNS)}.")
+    if len(stored) - len(problems) > 1:
+        notes.append("hpcmm cannot see a function's data. Compare their evidence only if they score the same data.")
     if len(data) > 1:
         notes.append(
             "The runs fit different data, or censor or score them differently. "
@@ -246,4 +251,6 @@ def _across_seeds(stored: Mapping[str, StoredRun], notes: list[str]) -> list[dic
 
 
 def _is_same_problem(first: StoredRun, second: StoredRun) -> bool:
+    if first.function or second.function:
+        return not function_differences(first.bundle, second.bundle)
     return not first.problem.differences(second.problem.bundle())

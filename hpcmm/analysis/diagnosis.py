@@ -71,7 +71,9 @@ class Summary(Findings):
         if swaps := sampler.get("swap_rates"):
             rates = f"swap rates {min(swaps):.0%} to {max(swaps):.0%}"
             facts.append(("Ladder", f"{len(swaps) + 1} rungs, {rates}, {sampler['round_trips']:,} round trips"))
-        if not self.imported:
+        if self.function:
+            facts.append(("Function", f"{self.function}, undefined in {sum(status.failures.values()):,} evaluations"))
+        elif not self.imported:
             failed = "; ".join(f"{n:,} {cause.replace('_', ' ')}" for cause, n in status.failures.items())
             facts += [("Failed solves", failed or "none"), ("Solver audit", _audit_line(status))]
         return facts + [("Table", f"{key}: {counts}") for key, counts in self.tables.items()]
@@ -104,6 +106,7 @@ def summary(
         run.length * store.chains,
         store.is_live,
         max_steps=store.settings.get("max_steps"),
+        function=run.function,
         imported=store.attributes.get("imported"),
         job_state=job_state(store.status.slurm_job) if job_state else None,
     )
@@ -111,6 +114,7 @@ def summary(
         result.tables = stored_counts(run.bundle) or {}
     if run.length:
         result.parameters, result.apart = estimate_parameters(run)
+    if run.length and not run.function:
         result.untrusted_code = bool(json.loads(run.bundle["index.json"])["code"]) and not run.trust_code
         if not result.untrusted_code:
             try:

@@ -17,7 +17,6 @@ from hpcmm.errors import InputError, suggest
 from hpcmm.pool import Pool
 from hpcmm.posterior.loading import load
 from hpcmm.posterior.problem import Problem
-from hpcmm.posterior.trimming import observed_columns
 from hpcmm.store import RunWriter, Status, is_vacant
 from hpcmm.text import listed
 
@@ -90,7 +89,7 @@ def import_pydream(
         seed=None,
         settings={},
         bundle=(bundle := problem.bundle()),
-        observed=observed_columns(problem, bundle),
+        observed=problem.observed(bundle),
         status=Status(rule=stop),
         imported="PyDREAM",
     ) as writer:

@@ -1,8 +1,9 @@
-"""Does a problem still give a store's log-likelihoods? A later hpcmm or library may read a scenario otherwise."""
+"""Does a posterior still give a store's log-likelihoods? A later hpcmm or library may read a scenario otherwise."""
 
 import numpy as np
 
-from hpcmm.posterior.problem import Problem
+from hpcmm.posterior.protocol import Posterior
+from hpcmm.sampler.target import evaluate
 from hpcmm.store import RunStore
 
 _DRAWS = 4
@@ -11,7 +12,7 @@ _SAFETY = 3.0
 _LOOSEST_RTOL, _TIGHTEST_RTOL = 0.1, 1e-11
 
 
-def discrepancy(problem: Problem, store: RunStore) -> str | None:
+def discrepancy(posterior: Posterior, store: RunStore) -> str | None:
     """A sentence, if the last draws of a few chains score otherwise than solver error explains.
 
     The solver that wrote the store may not be this one. Its error is taken to be no more than a few times that of
@@ -21,13 +22,14 @@ def discrepancy(problem: Problem, store: RunStore) -> str | None:
     if not (store.warmup_draws if prefix else store.draws):
         return None
     last = slice(-1, None)
-    values = problem.values(store.points(last, problem.names, f"{prefix}posterior")[:_DRAWS, 0])
+    points = posterior.priors.from_natural(store.points(last, posterior.priors.names, f"{prefix}posterior")[:_DRAWS, 0])
     stored = store.read(f"{prefix}sample_stats", "log_likelihood", last)[:_DRAWS, 0]
     # The tolerance may have been tightened since warm-up.
-    rtol = (store.attributes.get("rtol") if prefix else store.status.rtol) or problem.rtol
+    rtol = (store.attributes.get("rtol") if prefix else store.status.rtol) or 0.0
 
     def score(tolerance: float) -> np.ndarray:
-        return problem.with_precision(rtol=tolerance).log_likelihood(values)[0]
+        log_likelihood, _, status = evaluate(posterior.with_precision(rtol=tolerance).target(), points)
+        return np.where(status, -np.inf, log_likelihood)
 
     if np.allclose(usual := score(rtol), stored, rtol=0, atol=_NEGLIGIBLE):
         return None
@@ -41,4 +43,5 @@ def discrepancy(problem: Problem, store: RunStore) -> str | None:
     if (gap := gaps[np.isfinite(stored)].max(initial=0)) <= allowed:
         return None
     size = f"they differ by up to {gap:.3g} nats" if np.isfinite(gap) else "some draws now have none"
-    return f"The scenario no longer gives the log-likelihoods that hpcmm {store.versions['hpcmm']} stored: {size}."
+    what = "scenario" if posterior.precision else "function"
+    return f"The {what} no longer gives the log-likelihoods that hpcmm {store.versions['hpcmm']} stored: {size}."

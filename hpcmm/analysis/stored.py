@@ -1,5 +1,6 @@
 """A calibration's store, with the problem that it holds."""
 
+import json
 import os
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from hpcmm.analysis.interchange import to_arviz, to_dataset, to_frame
 from hpcmm.analysis.rescoring import discrepancy
 from hpcmm.errors import InputError, warn
+from hpcmm.posterior.function import FUNCTION
 from hpcmm.posterior.problem import Problem
 from hpcmm.priors.densities import Priors
 from hpcmm.store import RunStore
@@ -40,6 +42,12 @@ class StoredRun:
     @cached_property
     def bundle(self) -> dict[str, bytes]:
         return self.store.bundle()
+
+    @property
+    def function(self) -> str | None:
+        """The name of the Python function that was sampled, if the run has no model."""
+        with self.store.reading(BUNDLE):
+            return json.loads(self.bundle[FUNCTION])["name"] if FUNCTION in self.bundle else None
 
     @cached_property
     def priors(self) -> Priors:

@@ -9,6 +9,7 @@ from hpcmm.cli.options import DataDir, Scenario, SchedulerFile, Seed, Workers
 Chains = Annotated[int | None, typer.Option(help="The number of chains.")]
 Stop = Annotated[str | None, typer.Option(help="The stopping rule: paper, default or strict.")]
 MaxSteps = Annotated[int | None, typer.Option(help="Stop at this step, counted from the start of the run.")]
+StartFrom = Annotated[Path | None, typer.Option(help="An earlier run, from whose chains a new one begins.")]
 
 
 def command(
@@ -19,6 +20,7 @@ def command(
     stop: Stop = None,
     max_steps: MaxSteps = None,
     max_time: Annotated[float | None, typer.Option(help="Stop this command after so many seconds.")] = None,
+    start_from: StartFrom = None,
     workers: Workers = 0,
     scheduler_file: SchedulerFile = None,
     data_dir: DataDir = None,
@@ -38,6 +40,7 @@ def command(
         stop=stop,
         max_steps=max_steps,
         max_time=max_time,
+        start_from=start_from,
         data_dir=data_dir,
         workers=workers,
         scheduler_file=scheduler_file,

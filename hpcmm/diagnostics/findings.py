@@ -50,6 +50,7 @@ class Findings:
     """`draws` counts the judged draws of all chains.
 
     Attributes:
+        function: the name of the Python function that was sampled, if the run has no model.
         tables: the rows and the reader's notes, by `data.NAME` or `populations.NAME`.
         discrepancy: a sentence, if the stored scenario no longer gives the stored log-likelihoods.
         load_error: why the stored scenario cannot be loaded here, if it cannot.
@@ -61,6 +62,7 @@ class Findings:
     draws: int
     live: bool
     max_steps: int | None = None
+    function: str | None = None
     imported: str | None = None
     job_state: str | None = None
     parameters: dict[str, Estimate] = field(default_factory=dict)

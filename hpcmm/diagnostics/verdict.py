@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from hpcmm.diagnostics.convergence import LEAST_DRAWS, RULES, Rule
 from hpcmm.diagnostics.findings import Findings
 from hpcmm.ode import Status
+from hpcmm.posterior.function import UNDEFINED
 from hpcmm.store.reader import COPIED
 from hpcmm.text import listed, number
 
@@ -15,6 +16,7 @@ _FAR_SHIFT = 3.0
 _MANY_FAILURES = 0.05
 _RARE_SWAPS = 0.05
 _REMEDIES = {cause.name.lower(): cause.remedy for cause in Status}
+_REMEDIES[UNDEFINED] = "Have the function return -inf, not NaN, where the data are impossible."
 _QUEUED = ("PENDING", "RUNNING", "REQUEUED", "CONFIGURING", "COMPLETING", "SUSPENDED")
 
 
@@ -107,7 +109,7 @@ def _sampling(run: Findings) -> Iterator[str]:
                 f"{share:.0%} of evaluations, over all temperatures, failed ({cause.replace('_', ' ')}) "
                 f"and were rejected. {_REMEDIES.get(cause, 'Check that the priors keep to plausible values.')}"
             )
-    if status.converged and not status.audit and not run.imported:
+    if status.converged and not (status.audit or run.imported or run.function):
         yield "The solver audit was not run, so the effect of solver error is unknown."
     if run.untrusted_code:
         yield "The run holds Python code of its own. Pass --trust-code to check it and see its derived quantities."
@@ -129,7 +131,8 @@ def _next_step(run: Findings, in_report: bool) -> str:
     if status.stopped_by == COPIED:
         return "copy the whole folder again."
     if status.converged:
-        step = "confirm with a second --seed and `hpcmm compare`; `hpcmm advise` ranks what to measure next."
+        advice = "." if run.function else "; `hpcmm advise` ranks what to measure next."
+        step = f"confirm with a second --seed and `hpcmm compare`{advice}"
         if _short_of(run, RULES["default"]) and not run.imported:
             step = "for firmer intervals, resume with --stop default."
         return step if in_report else f"see the fit with `hpcmm report {path} --out report.html`. Then {step}"
@@ -143,7 +146,8 @@ def _next_step(run: Findings, in_report: bool) -> str:
         remedy = _REMEDIES.get(status.audit["cut_by"], "Give the feature an `otherwise`.")
         return f"mend the failures, or rule them out by the priors, and run anew. {remedy}"
     more = " and a larger --max-steps" if run.max_steps and status.steps >= run.max_steps else ""
-    step = f"resume with `hpcmm run SCENARIO --out {path}`{more}."
+    command = "`hpcmm.sample` and the same `out`" if run.function else f"`hpcmm run SCENARIO --out {path}`"
+    step = f"resume with {command}{more}."
     if run.apart and not status.sampler.get("swap_rates"):
         step += " Chains that stay apart need `tempered = true`, in a new run."
     return step

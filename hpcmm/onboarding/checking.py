@@ -77,7 +77,8 @@ def check(
     reasons = uninformed(problem, rng)
     rate = _steps_per_second(sampler)
     low, high = (
-        max(factor * len(problem.names) ** 2, sampler.warmup.end) / rate for factor in _STEPS_BY_RULE[settings.stop]
+        max(factor * len(problem.names) ** 2, sampler.state.warmup.end) / rate
+        for factor in _STEPS_BY_RULE[settings.stop]
     )
 
     network = problem.network
@@ -175,8 +176,8 @@ def _steps_per_second(sampler: Sampler) -> float:
     """The sampler's own best pace over a few short rounds. The slow ones include compiling."""
     chains, steps, rates, spent = range(sampler.settings.chains), 1, [0.0], 0.0
     while spent < _TIMING_SECONDS or len(rates) < 3:
-        began, count = time.perf_counter(), min(steps, sampler.steps_to_meeting)
-        sampler.merge(sampler.advance(chains, count))
+        began, count = time.perf_counter(), min(steps, sampler.steps_left_in_round)
+        sampler.merge(sampler.advance(chains, count), count)
         seconds = time.perf_counter() - began
         rates.append(count / seconds)
         spent, steps = spent + min(seconds, _TIMING_SECONDS / 4), 2 * count if seconds < 0.1 else count

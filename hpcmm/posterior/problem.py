@@ -2,30 +2,47 @@
 
 import json
 from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
 
 from hpcmm.errors import InputError
 from hpcmm.pool import LocalPool, Pool
+from hpcmm.posterior.function import FUNCTION, function_differences
 from hpcmm.posterior.likelihood import Likelihood
-from hpcmm.posterior.target import PosteriorTarget
-from hpcmm.posterior.trimming import trimmed
+from hpcmm.posterior.target import ModelTarget
+from hpcmm.posterior.trimming import observed_columns, trimmed
 from hpcmm.scenario.sources import Sources, differences, stored_counts
 
 
 class Problem(Likelihood):
     """Make one with `load` or `build`."""
 
-    def target(self, pool: Pool | None = None) -> PosteriorTarget:
+    @property
+    def name(self) -> str:
+        return self.sources.name
+
+    @property
+    def sampler_options(self) -> Mapping[str, Any]:
+        return self.scenario.sampler
+
+    def target(self, pool: Pool | None = None) -> ModelTarget:
         if not self.datasets:
             raise InputError(f"{self.sources.name} has no data to fit. Add a [data.NAME] table.")
-        return PosteriorTarget(self, pool or LocalPool())
+        return ModelTarget(self, pool or LocalPool())
 
     def bundle(self, trim: bool = True) -> dict[str, bytes]:
         """What is needed to make this problem again without its files. `priors.json` can be read alone."""
         return (trimmed(self) if trim else self.sources).bundle() | {"priors.json": self.priors.to_json().encode()}
 
+    def observed(self, bundle: Mapping[str, bytes]) -> dict[str, dict[str, np.ndarray]]:
+        return observed_columns(self, bundle)
+
     @classmethod
     def from_bundle(cls, files: Mapping[str, bytes], trust_code: bool = False) -> "Problem":
         """A store may come from anyone, so code in it runs only with `trust_code`."""
+        if FUNCTION in files:
+            raise InputError("This run sampled a Python function, so it has no model or data to predict from.")
         if (code := json.loads(files["index.json"])["code"]) and not trust_code:
             raise InputError(
                 f"This run holds Python code of its own, for {', '.join(code)}. If you trust where it came from, "
@@ -35,4 +52,6 @@ class Problem(Likelihood):
 
     def differences(self, files: Mapping[str, bytes]) -> list[str]:
         """How this problem's model, data or priors differ from a bundle's."""
+        if FUNCTION in files:
+            return function_differences(files, {})
         return differences(files, self.bundle(trim=stored_counts(files) is not None))

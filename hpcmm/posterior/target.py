@@ -1,6 +1,5 @@
 """A problem as the sampler sees it: arrays of points, in the priors' coordinates."""
 
-from collections.abc import Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -11,12 +10,12 @@ from hpcmm.faults import naming_parameters
 from hpcmm.ode import DEFAULT_RTOL
 from hpcmm.pool import Pool
 from hpcmm.posterior.likelihood import Likelihood
-from hpcmm.posterior.thresholds import ProblemFollower
-from hpcmm.posterior.timing import ProblemClock
+from hpcmm.posterior.thresholds import TiedThresholds
+from hpcmm.posterior.timing import CourseTiming
 from hpcmm.priors.densities import Priors
 
 
-class PosteriorTarget:
+class ModelTarget:
     def __init__(self, problem: Likelihood, pool: Pool) -> None:
         self._problem, self._pool = problem, pool
         used = set().union(*(experiment.trajectories.used_columns for experiment in problem.experiments))
@@ -27,40 +26,28 @@ class PosteriorTarget:
         self._scored = np.array([problem.names.index(name) for name in scored], dtype=np.intp)
         columns = np.array([problem.columns[name] for name in scored], dtype=np.intp)
         self._scored_values = partial(Priors(scored).place, row=problem.values()[0], columns=columns)
-        self.cells = problem.cells
-        self.causes: Sequence[str] = problem.causes
+        self.cells, self.causes, self.priors = problem.cells, problem.causes, problem.priors
 
     @cached_property
-    def rough(self) -> "RoughTarget | None":
+    def surrogate(self) -> "SurrogateTarget | None":
         if not self._problem.populations:
             return None
-        # Tightening the tolerance would buy the rough target nothing.
+        # Tightening the tolerance would buy the surrogate nothing.
         problem, usual = self._problem, self._problem.scenario.simulation.rtol or DEFAULT_RTOL
         problem = problem.with_precision(rtol=max(problem.rtol, usual))
-        pilot = problem.values_at(self.draw_prior(np.random.default_rng(0).random((PILOT_DRAWS, len(self.solved)))))
+        pilot = problem.values_at(self.priors.draw(np.random.default_rng(0).random((PILOT_DRAWS, len(self.solved)))))
         emulators = [Emulator(experiment, pilot) for experiment in problem.experiments]
-        return RoughTarget(problem, self._pool, emulators) if worthwhile(emulators, self.cells) else None
+        return SurrogateTarget(problem, self._pool, emulators) if worthwhile(emulators, self.cells) else None
 
     @cached_property
-    def clock(self) -> ProblemClock | None:
-        clock = ProblemClock(self._problem)
-        return clock if clock.direction.any() else None
+    def timing(self) -> CourseTiming | None:
+        timing = CourseTiming(self._problem)
+        return timing if timing.direction.any() else None
 
     @cached_property
-    def follower(self) -> ProblemFollower | None:
-        follower = ProblemFollower(self._problem, self.solved)
-        return follower if len(follower.coordinates) else None
-
-    def draw_prior(self, uniforms: np.ndarray) -> np.ndarray:
-        return self._problem.priors.draw(uniforms)
-
-    def log_prior(self, points: np.ndarray) -> np.ndarray:
-        return self._problem.priors.log_density(points)
-
-    def natural(self, points: np.ndarray) -> list[dict[str, float]]:
-        return [
-            dict(zip(self._problem.names, row, strict=True)) for row in self._problem.priors.to_natural(points).tolist()
-        ]
+    def thresholds(self) -> TiedThresholds | None:
+        thresholds = TiedThresholds(self._problem, self.solved)
+        return thresholds if len(thresholds.coordinates) else None
 
     @naming_parameters
     def solve(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -71,7 +58,7 @@ class PosteriorTarget:
         return self._problem.score(self._scored_values(points.take(self._scored, axis=1)), readings)
 
 
-class RoughTarget(PosteriorTarget):
+class SurrogateTarget(ModelTarget):
     """The same posterior with most cells interpolated."""
 
     def __init__(self, problem: Likelihood, pool: Pool, emulators: list[Emulator]) -> None:

@@ -7,10 +7,10 @@ from hpcmm.posterior.likelihood import Likelihood
 from hpcmm.priors.densities import Priors
 
 
-class ProblemFollower:
-    """Each follower, in natural units, shifts as a weighted sum of its data set's readings does.
+class TiedThresholds:
+    """Each threshold, in natural units, shifts as a weighted sum of its data set's readings does.
 
-    A guide is those weights, (follower, row) for each data set in turn, as one flat array.
+    A guide is those weights, (threshold, row) for each data set in turn, as one flat array.
     """
 
     def __init__(self, problem: Likelihood, solved: np.ndarray) -> None:
@@ -19,7 +19,7 @@ class ProblemFollower:
         self._parts, coordinates = [], list[int]()
         for dataset in problem.datasets.values():
             key = dataset.measurement.follows
-            # A parameter that data sets share follows the first of them.
+            # A parameter that data sets share is tied to the first of them.
             if key and len(set(columns := dataset.parameters[key].tolist()) & free.keys()) == len(columns):
                 self._parts.append((dataset, slice(len(coordinates), len(coordinates) + len(columns))))
                 coordinates += [free.pop(column) for column in columns]
@@ -33,7 +33,7 @@ class ProblemFollower:
             weights = [d.measurement.follower_weights(d.x(readings), d.p(values)).T for d, _ in self._parts]
         return np.nan_to_num(np.concatenate([part.ravel() for part in weights]))
 
-    def follow(
+    def shift(
         self, guide: np.ndarray, points: np.ndarray, before: np.ndarray, after: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         shifts, used = np.empty(points.shape), 0
@@ -44,14 +44,14 @@ class ProblemFollower:
 
 @compiled
 def _weighted_changes(before: np.ndarray, after: np.ndarray, weights: np.ndarray, shifts: np.ndarray) -> int:
-    """Fill (member, follower) `shifts`. Gives how many of the weights that used."""
-    rows, followers = before.shape[1], shifts.shape[1]
-    for follower in range(followers):
-        own = weights[follower * rows : (follower + 1) * rows]
+    """Fill (member, threshold) `shifts`. Gives how many of the weights that used."""
+    rows, thresholds = before.shape[1], shifts.shape[1]
+    for threshold in range(thresholds):
+        own = weights[threshold * rows : (threshold + 1) * rows]
         matter = np.flatnonzero(own)
         for member in range(len(before)):
             total = 0.0
             for row in matter:
                 total += own[row] * (after[member, row, 0] - before[member, row, 0])
-            shifts[member, follower] = total
-    return rows * followers
+            shifts[member, threshold] = total
+    return rows * thresholds

@@ -15,7 +15,7 @@ _LEAST_TIMES = 4
 _STATES = 3  # at which each rate law is probed
 
 
-class ProblemClock:
+class CourseTiming:
     """It reads the courses of single cells only, so that a population is not solved twice."""
 
     def __init__(self, problem: Likelihood) -> None:

@@ -37,7 +37,7 @@ def calibration_page(run: StoredRun, draws: int | None, pool: Pool | None) -> Pa
     run.thinned(1000 if draws is None else draws)  # A bad count is an error, and no note on the page.
     if found.untrusted_code:
         page.sections["Data against fit"] = [Block("Fits and predictions need --trust-code.")]
-    else:
+    elif not run.function:
         page.title = run.problem.scenario.title or run.name
         _add_model_sections(page, run, draws, pool)
     if page.failed:

@@ -8,7 +8,7 @@ from typing import Any
 from hpcmm import __version__
 from hpcmm.cluster import Exchange
 from hpcmm.errors import InputError
-from hpcmm.posterior.problem import Problem
+from hpcmm.posterior.protocol import Posterior
 
 
 def require_same_command(everyone: Exchange, command: str, out: str | os.PathLike | None, **options: Any) -> None:
@@ -18,10 +18,10 @@ def require_same_command(everyone: Exchange, command: str, out: str | os.PathLik
     _require_equal(everyone, mine)
 
 
-def require_same_problem(everyone: Exchange, problem: Problem) -> None:
+def require_same_problem(everyone: Exchange, problem: Posterior) -> None:
     """The same posterior, by the rule for resuming a run: where the files lie does not matter."""
     if everyone.size > 1:
-        _require_equal(everyone, {"rtol": problem.rtol, **problem.scenario.sampler})
+        _require_equal(everyone, {"rtol": problem.precision and problem.precision.rtol, **problem.sampler_options})
         bundle = problem.bundle()
         # Comparing is slow and a bundle may be large, while nearly always the bytes are the same.
         digests = everyone.gather([hashlib.sha256(bundle[name]).digest() for name in sorted(bundle)])

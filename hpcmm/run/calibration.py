@@ -1,21 +1,24 @@
-"""`calibrate`: from a problem to a stored posterior."""
+"""`calibrate` and `sample`: from a problem or a function to a stored posterior."""
 
 import math
 import os
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hpcmm.analysis import open_run, summary
 from hpcmm.cluster import fail_together, stop_signals, world
 from hpcmm.cluster.slurm import job_state
 from hpcmm.errors import InputError, warn
+from hpcmm.posterior.function import FunctionPosterior
 from hpcmm.posterior.loading import load
-from hpcmm.posterior.problem import Problem
+from hpcmm.posterior.protocol import Posterior
 from hpcmm.run.agreement import require_same_command, require_same_problem
+from hpcmm.run.earlier import earlier_chains
 from hpcmm.run.loop import Loop
 from hpcmm.run.memory import Footprint, require_memory
 from hpcmm.run.progress import Listener, display
@@ -41,19 +44,13 @@ class Run:
     @property
     def posterior(self) -> "xr.Dataset":
         """One (chain, draw) variable for each parameter, in natural units: the draws that count."""
-        from hpcmm.analysis import open_run
-
         return open_run(self.path).posterior
 
     def summary(self) -> Any:
-        from hpcmm.analysis import summary
-
         # Any code in the store is that of the problem that was just run.
         return summary(self.path, trust_code=True, job_state=job_state)
 
     def to_arviz(self) -> Any:
-        from hpcmm.analysis import open_run
-
         return open_run(self.path, trust_code=True).to_arviz()
 
     def __fspath__(self) -> str:
@@ -61,7 +58,7 @@ class Run:
 
 
 def calibrate(
-    problem: Problem | str | os.PathLike | Mapping[str, Any],
+    problem: Posterior | str | os.PathLike | Mapping[str, Any],
     out: str | os.PathLike,
     *,
     seed: int | None = None,
@@ -69,6 +66,7 @@ def calibrate(
     stop: str | None = None,
     max_steps: int | None = None,
     max_time: float | None = None,
+    start_from: str | os.PathLike | None = None,
     data_dir: str | Path | None = None,
     workers: int = 0,
     client: "Client | None" = None,
@@ -87,6 +85,7 @@ def calibrate(
         problem, data_dir: a problem, or what `load` takes to make one.
         seed, chains, stop, max_steps: override the scenario's. `max_steps` counts from the start of the run.
         max_time: seconds from `started`, a `time.monotonic()` reading; by default from this call.
+        start_from: an earlier run, from whose chains a new run begins its warm-up.
         workers, client, scheduler_file: a Dask pool for the integrations; see `resources`.
         audit: check the solver's accuracy before calling the run converged.
         checkpoint_seconds: the time between checkpoints; by default it grows from 5 to 60 s.
@@ -102,24 +101,28 @@ def calibrate(
             for name, seconds in (("max-time", max_time), ("checkpoint-seconds", checkpoint_seconds)):
                 if seconds is not None and not seconds > 0:
                     raise InputError(f"--{name} is {seconds}. Give a number of seconds above 0.")
-            problem = load(problem, data_dir)
+            posterior: Posterior = problem if isinstance(problem, FunctionPosterior) else load(problem, data_dir)
         signals = stack.enter_context(stop_signals())
         require_same_command(everyone, "run", path, **options, workers=workers, audit=audit)
-        require_same_problem(everyone, problem)
+        require_same_problem(everyone, posterior)
         settings = status = footprint = recorder = listener = None
         with everyone.refusing_together():
             if everyone.rank == 0:
                 store = None if is_vacant(path) else RunStore(path)
-                settings = settle(problem, options, store)
+                settings = settle(posterior, options, store)
                 if store and is_finished(store, settings, audit):
                     status = store.status
                 else:
-                    footprint = Footprint.of(problem, settings, store)
+                    footprint = Footprint.of(posterior, settings, store)
+                    earlier = None
+                    if start_from is not None and not (store and store.status.steps):
+                        earlier = earlier_chains(open_run(start_from), posterior.priors)
                     recorder = Recorder(
                         path,
-                        problem,
+                        posterior,
                         settings,
                         resume=bool(store),
+                        earlier=earlier,
                         overridden=options,
                         checkpoint_seconds=checkpoint_seconds,
                     )
@@ -132,12 +135,34 @@ def calibrate(
                 if given and recorder and progress is True and (workers or everyone.size > 1):
                     print(given.layout, file=sys.stderr, flush=True)
                 if given:
-                    Loop(problem, settings, given, recorder, listener, signals).run(deadline, audit)
+                    Loop(posterior, settings, given, recorder, listener, signals).run(deadline, audit)
             status = everyone.broadcast(recorder.status if recorder else None)
     assert status
     if not status.converged and everyone.rank == 0:
+        again = "the same call" if isinstance(problem, FunctionPosterior) else "`hpcmm run`"
         warn(
             f"Not converged: stopped by {status.stopped_by} at step {status.steps:,}. "
-            f"{out} holds the checkpoint; `hpcmm run` resumes it."
+            f"{out} holds the checkpoint; {again} resumes it."
         )
     return Run(path, status.converged, status.steps, status)
+
+
+def sample(
+    log_likelihood: Callable[[dict[str, Any]], Any],
+    priors: Mapping[str, Any],
+    out: str | os.PathLike,
+    *,
+    batched: bool = False,
+    sampler: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Run:
+    """Sample the posterior of your own function into the store `out`, or resume the run that is there.
+
+    Args:
+        log_likelihood: takes a value for each name, in natural units. It gives -inf where the data are impossible.
+        priors: by name, as under a scenario's [parameters]. A number fixes a parameter.
+        batched: the function takes an array for each name, and gives an array.
+        sampler: the keys of a scenario's [sampler].
+        options: those of `calibrate`.
+    """
+    return calibrate(FunctionPosterior(log_likelihood, priors, batched, sampler or {}), out, **options)

@@ -6,45 +6,37 @@ and none of these changes a draw. Convergence is judged at steps that follow fro
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from hpcmm.cluster import StopRequest
 from hpcmm.diagnostics import audit
 from hpcmm.diagnostics.auditor import Auditor, InterruptedAuditError
+from hpcmm.diagnostics.solver_auditor import SolverAuditor
 from hpcmm.errors import warn
 from hpcmm.experiment.precision import Precision
 from hpcmm.pool import allotted_threads, limit_threads, split
 from hpcmm.posterior.problem import Problem
+from hpcmm.posterior.protocol import Posterior
 from hpcmm.run.progress import Listener
 from hpcmm.run.recorder import Recorder
 from hpcmm.run.resources import Resources
 from hpcmm.run.threads import ThreadChoice
-from hpcmm.sampler import Chains, Draws, Report, Sampler, Settings
-from hpcmm.sampler.state import join
+from hpcmm.sampler import Sampler, Settings
+from hpcmm.sampler.state import join, leaves, refilled
 
 _CHECK_GROWTH = 1.04  # so a run is at most 4% longer than it had to be
-_ROUND_SECONDS = 2.0  # ranks meet at least this often, to hear of signals
+_ROUND_SECONDS = 2.0  # ranks synchronise at least this often, to hear of signals
 _PROGRESS_SECONDS = 1.0
 _WISHES = (None, "max-time", "SIGUSR1", "SIGTERM", "SIGINT")
 
 
-def to_arrays(reports: Sequence[Report]) -> list[np.ndarray]:
-    """Neighbouring chains' reports, as arrays whose first axis is the chain."""
-    return [*join([report.chains for report in reports]), *join([report.draws for report in reports])]
-
-
-def from_arrays(step: int, arrays: Sequence[np.ndarray]) -> Report:
-    count = len(Chains._fields)
-    return Report(step, Chains(*arrays[:count]), Draws(*arrays[count:]))
-
-
-def is_check(meetings: int) -> bool:
-    """Whether to judge convergence this many meetings after the posterior began to count."""
-    if meetings <= 1:
-        return meetings == 1
-    return int(math.log(meetings, _CHECK_GROWTH)) > int(math.log(meetings - 1, _CHECK_GROWTH))
+def is_check(rounds: int) -> bool:
+    """Whether to judge convergence this many rounds after the posterior began to count."""
+    if rounds <= 1:
+        return rounds == 1
+    return int(math.log(rounds, _CHECK_GROWTH)) > int(math.log(rounds - 1, _CHECK_GROWTH))
 
 
 class Loop:
@@ -52,7 +44,7 @@ class Loop:
 
     def __init__(
         self,
-        problem: Problem,
+        posterior: Posterior,
         settings: Settings,
         given: Resources,
         recorder: Recorder | None,
@@ -62,13 +54,16 @@ class Loop:
         self._exchange, self._pool = given.exchange, given.pool
         self._recorder, self._listener, self._signals = recorder, listener, signals
         recalled = (recorder.recall(), recorder.status) if recorder else None
-        snapshot, self.status = self._exchange.broadcast(recalled)  # type: ignore[misc]
-        self._problem = problem.with_precision(**self.status.precision)
-        if not snapshot:
-            self._adopt(Auditor(self._problem, self._pool, self._exchange).for_start())
-        self._sampler = Sampler(self._problem.target(self._pool), settings, settings.seed)
-        if snapshot:
-            self._sampler.restore(snapshot)
+        (arrays, earlier), self.status = self._exchange.broadcast(recalled)  # type: ignore[misc]
+        self._posterior = posterior.with_precision(**self.status.precision)
+        if not self.status.steps:
+            self._adopt(self._auditor().for_start())
+        self._sampler = Sampler(self._posterior.target(self._pool), settings, settings.seed, earlier)
+        if arrays:
+            self._sampler.restore(arrays)
+        else:  # A run that goes on from its chains alone keeps its counts.
+            failures = [self.status.failures.get(cause, 0) for cause in self._sampler.target.causes[1:]]
+            self._sampler.state.counts.outcomes[0] = self.status.evaluations - sum(failures), *failures
         parts = [range(*part) for part in split(settings.chains, self._exchange.size)]
         self._chains, self._chain_counts = parts[self._exchange.rank], np.array([len(part) for part in parts])
         self._round_steps, self._next_report = 1, 0.0
@@ -94,16 +89,16 @@ class Loop:
     def _round(self, deadline: float) -> str | None:
         """Advance all chains. Gives the reason, if any rank has one, to break off."""
         sampler, started = self._sampler, time.monotonic()
-        steps = min(self._round_steps, sampler.steps_to_meeting, sampler.settings.max_steps - sampler.step)
+        steps = min(self._round_steps, sampler.steps_left_in_round, sampler.settings.max_steps - sampler.step)
         warming = sampler.warming
         with limit_threads(self._thread_choice.threads):
-            reports = sampler.advance(self._chains, steps)
+            report = join(sampler.advance(self._chains, steps))
         now = time.monotonic()
         self._thread_choice.record((now - started) / steps)
         wish = self._signals.received or ("max-time" if now >= deadline else None)
         note = np.tile([_WISHES.index(wish), now - started], (len(self._chains), 1))
-        notes, *arrays = self._exchange.concatenate([note, *to_arrays(reports)], self._chain_counts)
-        draws = sampler.merge([from_arrays(reports[0].step, arrays)])
+        notes, *arrays = self._exchange.concatenate([note, *(array for _, array in leaves(report))], self._chain_counts)
+        draws = sampler.merge([refilled(report, iter(arrays))], steps)
         strongest_wish, seconds = notes.max(axis=0)
         self._round_steps = max(1, int(steps * _ROUND_SECONDS / seconds))
         if self._recorder:
@@ -113,33 +108,38 @@ class Loop:
         return _WISHES[int(strongest_wish)]
 
     def _is_preview_due(self) -> bool:
-        """At a meeting late in warm-up: the chains have arrived, and no draw counts yet."""
-        sampler = self._sampler
-        step = 3 * sampler.warmup.planned // (4 * sampler.meeting_steps) * sampler.meeting_steps
-        return 0 < step == sampler.step and not self.status.previewed
+        """Late in warm-up: the chains have arrived, and their draws do not count yet."""
+        step = self._sampler.state.warmup.step_at(3, self._sampler.plan.round_steps)
+        return 0 < step == self._sampler.step and not self.status.previewed
 
     def _preview_audit(self) -> None:
         """Choose the precision now, since failing the audit at the end would cost a second run."""
-        points, self.status.previewed = self._sampler.archive.latest(audit.PREVIEW_DRAWS), True
-        self._sharpen(Auditor(self._problem, self._pool, self._exchange).preview(points, self._has_failures()))
+        points, self.status.previewed = self._sampler.state.archive.latest(audit.PREVIEW_DRAWS), True
+        self._sharpen(self._auditor().preview(points, self._has_failures()))
+
+    def _auditor(self, interrupted: Callable[[], bool] = bool) -> Auditor:
+        posterior, given = self._posterior, (self._pool, self._exchange, interrupted)
+        return SolverAuditor(posterior, *given) if isinstance(posterior, Problem) else Auditor(posterior, *given)
 
     def _has_failures(self) -> bool:
-        return bool(self._sampler.chains.outcomes[:, self._problem.unknown_causes].any())
+        return bool(self._sampler.state.counts.outcomes[:, self._posterior.unknown_causes].any())
 
-    def _adopt(self, precision: Precision) -> None:
-        self._problem = self._problem.with_precision(precision)
-        vars(self.status).update(precision._asdict())
+    def _adopt(self, precision: Precision | None) -> None:
+        self._posterior = self._posterior.with_precision(precision)
+        vars(self.status).update(precision._asdict() if precision else {})
 
-    def _sharpen(self, precision: Precision) -> None:
-        if precision != self._problem.precision:
+    def _sharpen(self, precision: Precision | None) -> None:
+        if precision != self._posterior.precision:
             self._adopt(precision)
-            self._sampler.retarget(self._problem.target(self._pool))
+            self._sampler.retarget(self._posterior.target(self._pool))
+            if self._recorder:
+                self._recorder.discount_draws(self._sampler)
 
     def _is_check_due(self) -> bool:
         sampler = self._sampler
         restarts = [past["step"] for past in self.status.audits if past.get("tightened")]
-        meetings, rest = divmod(sampler.step - max([sampler.warmup.end, *restarts]), sampler.meeting_steps)
-        return rest == 0 and is_check(meetings)
+        rounds, rest = divmod(sampler.step - max([sampler.state.warmup.end, *restarts]), sampler.plan.round_steps)
+        return rest == 0 and is_check(rounds)
 
     def _check(self, audited: bool) -> str | None:
         if not self._exchange.broadcast(bool(self._recorder and self._recorder.meets_rule(self._sampler))):
@@ -148,14 +148,12 @@ class Loop:
 
     def _audit(self) -> str | None:
         self._report("audit")
-        problem, sampler, recorder = self._problem, self._sampler, self._recorder
+        priors, sampler, recorder = self._posterior.priors, self._sampler, self._recorder
         sample = recorder.sample(audit.DRAWS) if recorder else None
         natural, stored = self._exchange.broadcast(sample)  # type: ignore[misc]
-        auditor = Auditor(problem, self._pool, self._exchange, lambda: bool(self._signals.received))
+        auditor = self._auditor(lambda: bool(self._signals.received))
         try:
-            record, precision = auditor.judge(
-                problem.priors.from_natural(natural), stored, sampler.step, self._has_failures()
-            )
+            record, precision = auditor.judge(priors.from_natural(natural), stored, sampler.step, self._has_failures())
         except InterruptedAuditError:
             return next(name for name in self._exchange.gather(self._signals.received) if name)
         self.status.audits.append(record)
@@ -166,7 +164,6 @@ class Loop:
             cause = f"Failures ({record['cut_by']}) cut" if "cut" in record else "Numerical error moved"
             precise = self.status.describe_precision()
             warn(f"{cause} the posterior. Going on with {precise}; earlier draws no longer count.")
-            recorder.discount_draws()
             recorder.checkpoint(sampler)
         return None
 

@@ -1,21 +1,20 @@
 """Refuses a calibration that cannot fit in memory. It would otherwise be killed, perhaps hours into warm-up."""
 
-import math
 import resource
 import socket
 from dataclasses import dataclass
 
+import numpy as np
 import psutil
 
 from hpcmm.cluster import Exchange
 from hpcmm.errors import InputError
 from hpcmm.machine import memory_limit
-from hpcmm.posterior.problem import Problem
+from hpcmm.posterior.protocol import Posterior
 from hpcmm.sampler import Settings
-from hpcmm.sampler.adaptation import _MORE_IF_CHEAP, _MOST_RUNGS, _RUNGS_PER_BARRIER
-from hpcmm.sampler.archive import _CAPACITY
+from hpcmm.sampler.adaptation.ladder import rungs_for
+from hpcmm.sampler.archive import capacity
 from hpcmm.sampler.plan import Plan
-from hpcmm.sampler.warmup import Warmup
 from hpcmm.store import RunStore
 
 _DRAWS_IN_MEMORY = 2048
@@ -41,23 +40,21 @@ class Footprint:
     draws: int
 
     @classmethod
-    def of(cls, problem: Problem, settings: Settings, store: RunStore | None) -> "Footprint":
-        target, chains, dimension = problem.target(), settings.chains, len(problem.names)
-        plan = Plan(target, settings.model_copy(update={"detours": False}))  # Planning those takes many solves.
+    def of(cls, posterior: Posterior, settings: Settings, store: RunStore | None) -> "Footprint":
+        target, chains, dimension = posterior.target(), settings.chains, len(posterior.priors.names)
+        plan = Plan(target, settings.model_copy(update={"surrogate": False}))  # Planning that takes many solves.
         tuned_rungs = len(store.ladder()) if store else 0
-        rungs = tuned_rungs or plan.first_rungs
-        halfway = Warmup.plan(settings.warmup, dimension, plan.meeting_steps, 1).planned // 2
+        rungs, halfway = tuned_rungs or plan.first_rungs, plan.warmup.planned // 2
         if settings.tempered and not (tuned_rungs or settings.temperatures) and settings.max_steps >= halfway:
-            per_barrier = _RUNGS_PER_BARRIER * (_MORE_IF_CHEAP if target.cells == 1 else 1)
-            rungs = min(1 + math.ceil(per_barrier * (rungs - 1)), _MOST_RUNGS)
-        archive_rows = max(_CAPACITY, 2 * (settings.archive_seeds or 10 * dimension), 8 * chains)
+            rungs = rungs_for(rungs - 1, plan)
+        readings, _ = target.solve(target.priors.draw(np.full((1, dimension), 0.5)))
         return cls(
             chains,
             rungs,
             dimension,
             state=chains * rungs * dimension * (1 if tuned_rungs else dimension),
-            shared=rungs * dimension * (archive_rows + 4 * dimension),
-            batch=chains * rungs * (problem.solve(problem.values())[0].size + 2 * dimension),
+            shared=rungs * dimension * (capacity(plan.seeds, chains) + 4 * dimension),
+            batch=chains * rungs * (readings.size + 2 * dimension),
             draws=chains * dimension * min(settings.max_steps // plan.thin, _DRAWS_IN_MEMORY),
         )
 

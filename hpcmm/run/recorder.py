@@ -8,15 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
+from hpcmm.analysis.stored import StoredRun
 from hpcmm.cluster.slurm import current_job
 from hpcmm.diagnostics.convergence import RULES, Monitor
 from hpcmm.errors import InputError
-from hpcmm.ode import Status as SolverStatus
-from hpcmm.posterior.problem import Problem
-from hpcmm.posterior.trimming import observed_columns
+from hpcmm.posterior.protocol import Posterior
+from hpcmm.run.earlier import earlier_chains
 from hpcmm.run.progress import Progress
 from hpcmm.sampler import Draws, Sampler, Settings
-from hpcmm.sampler.formats import from_format_1
+from hpcmm.sampler.checkpoint import is_current
+from hpcmm.sampler.starting import Earlier
 from hpcmm.store import RunStore, RunWriter, Status
 
 _FIRST_CHECKPOINT_SECONDS, _CHECKPOINT_SECONDS = 5.0, 60.0
@@ -29,51 +30,52 @@ _LEAST_DRAWS = 1024
 class Recorder:
     """Locks and takes up the store at `path` if `resume`; otherwise makes it with the first draws.
 
-    So a problem whose chains cannot even start leaves nothing behind.
+    So a run whose chains cannot even start leaves nothing behind.
     """
 
     def __init__(
         self,
         path: str | os.PathLike,
-        problem: Problem,
+        posterior: Posterior,
         settings: Settings,
         *,
         resume: bool,
+        earlier: Earlier | None = None,
         overridden: Collection[str] = (),
         checkpoint_seconds: float | None = None,
     ) -> None:
-        self.path, self._problem, self._settings = Path(path), problem, settings
+        self.path, self._posterior, self._settings, self._earlier = Path(path), posterior, settings, earlier
         self._overridden, self._interval = sorted(overridden), checkpoint_seconds
         self._writer = RunWriter.reopen(path) if resume else None
         self._rounds: list[tuple[Draws, bool]] = []
         # With very many chains, a commit must still bring enough draws to be worth writing its chunks.
-        self._most_pending = max(_MOST_PENDING_BYTES, 8 * settings.chains * len(problem.names) * _LEAST_DRAWS)
+        self._most_pending = max(_MOST_PENDING_BYTES, 8 * settings.chains * len(posterior.priors.names) * _LEAST_DRAWS)
         self._monitor = Monitor()
-        self.status = Status(rtol=problem.rtol)
+        self._rtol = posterior.precision and posterior.precision.rtol
+        self.status = Status(rtol=self._rtol)
         self._began = self._clock = time.monotonic()
         self._due = self._began + (checkpoint_seconds or _FIRST_CHECKPOINT_SECONDS)
 
-    def recall(self) -> dict[str, np.ndarray]:
-        """Take up the committed status and draws. Gives the sampler's snapshot; empty for a new run."""
-        snapshot = {}
+    def recall(self) -> tuple[dict[str, np.ndarray], Earlier | None]:
+        """Take up the committed status and draws. Gives the sampler's checkpoint; or else where it is to start."""
+        arrays, earlier = {}, self._earlier
         if self._writer:
             store = RunStore(self.path)
-            self.status, snapshot = store.status, store.snapshot()
-            if snapshot and store.attributes["hpcmm_format"] == 1:
-                snapshot = from_format_1(snapshot)
-            if snapshot and snapshot["chains.outcomes"].shape[1] < len(self._problem.causes):  # before format 3
-                snapshot["chains.outcomes"] = np.insert(snapshot["chains.outcomes"], SolverStatus.INACCURATE, 0, axis=1)
-            if snapshot and snapshot["step"] != self.status.steps:
+            self.status, arrays = store.status, store.snapshot()
+            if arrays and arrays["step"] != self.status.steps:
                 raise InputError(
-                    f"{self.path} was copied while its run went on, and its snapshot is of another checkpoint. "
+                    f"{self.path} was copied while its run went on, and its sampler's state is of another checkpoint. "
                     "Copy the whole folder again, or start anew with another --out."
                 )
+            if arrays and not is_current(arrays):
+                arrays, earlier = {}, earlier_chains(StoredRun(self.path), self._posterior.priors)
+                earlier = earlier._replace(step=self.status.steps, keeps_ladder=bool(len(store.ladder())))
             piece = max(1, _MOST_PENDING_BYTES // (8 * store.chains * len(store.names)))
             for start in range(self.status.first_draw, store.draws, piece):
                 self._monitor.add(store.points(slice(start, start + piece)))
         self.status.rule, self.status.converged, self.status.stopped_by = self._settings.stop, False, None
         self.status.slurm_job = current_job()
-        return snapshot
+        return arrays, None if arrays else earlier
 
     def add(self, draws: Draws, warming: bool, sampler: Sampler) -> None:
         """Take one round's draws, and checkpoint if it is time to."""
@@ -92,7 +94,7 @@ class Recorder:
         status.steps, status.sampler = sampler.step, sampler.statistics()
         status.evaluations, status.failures = (status.sampler.pop("evaluations"), status.sampler.pop("failures"))
         status.seconds, self._clock = status.seconds + started - self._clock, started
-        self._open().checkpoint(status, sampler.snapshot())
+        self._open().checkpoint(status, sampler.checkpoint())
         now = time.monotonic()
         # Often at first, so that a young run can be looked at.
         usual = min(max(now - self._began, _FIRST_CHECKPOINT_SECONDS), _CHECKPOINT_SECONDS)
@@ -116,8 +118,9 @@ class Recorder:
         points = store.points(draws).reshape(-1, len(store.names))
         return points, store.read("sample_stats", "log_likelihood", draws).ravel()
 
-    def discount_draws(self) -> None:
+    def discount_draws(self, sampler: Sampler) -> None:
         """The posterior counts from the next draw on."""
+        self._flush(sampler)
         self.status.first_draw, self._monitor = self._open().length("posterior"), Monitor()
 
     def progress(self, sampler: Sampler, phase: str) -> Progress:
@@ -137,18 +140,18 @@ class Recorder:
             self._writer.close()
 
     def _open(self) -> RunWriter:
-        problem, settings = self._problem, self._settings
+        posterior, settings = self._posterior, self._settings
         self._writer = self._writer or RunWriter.start(
             self.path,
-            names=problem.names,
+            names=posterior.priors.names,
             chains=settings.chains,
             seed=settings.seed,
             settings=settings.model_dump(),
-            bundle=(bundle := problem.bundle()),
-            observed=observed_columns(problem, bundle),
+            bundle=(bundle := posterior.bundle()),
+            observed=posterior.observed(bundle),
             status=self.status,
             overridden=self._overridden,
-            rtol=problem.rtol,
+            rtol=self._rtol,
         )
         return self._writer
 
@@ -159,7 +162,7 @@ class Recorder:
                 continue
             draws = Draws(*(np.concatenate(parts, axis=1) for parts in zip(*rounds, strict=True)))
             shape = draws.points.shape
-            natural = self._problem.priors.to_natural(draws.points.reshape(-1, shape[2])).reshape(shape)
+            natural = self._posterior.priors.to_natural(draws.points.reshape(-1, shape[2])).reshape(shape)
             log_likelihood = draws.log_likelihood[:, :, 0]
             stats = {
                 "lp": draws.log_prior + log_likelihood,
@@ -170,6 +173,6 @@ class Recorder:
             }
             writer.add_draws(natural, stats, warmup=warming)
             if not warming:
-                writer.add_tempering(draws.log_likelihood, sampler.tuning.betas)
+                writer.add_tempering(draws.log_likelihood, sampler.state.tuning.betas)
                 self._monitor.add(natural)
         self._rounds = []

@@ -2,7 +2,7 @@
 
 from hpcmm.sampler.dream import Sampler
 from hpcmm.sampler.settings import Settings
-from hpcmm.sampler.state import Chains, Draws, Report
+from hpcmm.sampler.state import Draws, Report
 from hpcmm.sampler.target import Target
 
-__all__ = ["Chains", "Draws", "Report", "Sampler", "Settings", "Target"]
+__all__ = ["Draws", "Report", "Sampler", "Settings", "Target"]

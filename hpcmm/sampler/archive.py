@@ -1,58 +1,52 @@
 """The past states that proposals are made from: one archive for each rung, shared by all chains."""
 
-from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from hpcmm.sampler.fitted import fit
+from hpcmm.sampler.mixture import Mixture, fit
 
 _CAPACITY = 4096
-_LEAST_MEETINGS = 8
+_LEAST_ROUNDS = 8
 FITTED_BETA = 0.7
 
 
-@dataclass
-class Archive:
-    """The older half is ignored, so the start is forgotten. When full, it keeps every second meeting."""
+def capacity(seeds: int, chains: int) -> int:
+    return max(_CAPACITY // chains, 2 * seeds // chains, _LEAST_ROUNDS) // 2 * 2 * chains
+
+
+class Archive(NamedTuple):
+    """The older half is ignored, so the start is forgotten. When full, it keeps every second round."""
 
     rows: np.ndarray  # (rung, capacity, d)
     size: int
-    stride: int  # meetings between two entries
+    stride: int  # rounds between two entries
     spread: np.ndarray  # (rung, d) standard deviations of the rows in use
-    weights: np.ndarray  # (component,) of the mixture that is fitted to the coldest recent rows
-    centres: np.ndarray  # (component, d)
-    factors: np.ndarray  # (component, d, d)
+    mixture: Mixture  # fitted to the coldest recent rows
 
     @classmethod
-    def seeded(cls, draws: np.ndarray, rungs: int, chains: int) -> "Archive":
-        """`draws` is (a multiple of chains, d)."""
-        meetings = max(_CAPACITY // chains, 2 * len(draws) // chains, _LEAST_MEETINGS)
-        rows = np.zeros((rungs, 2 * (meetings // 2) * chains, draws.shape[1]))
-        rows[:, : len(draws)] = draws
-        archive = cls(rows, len(draws), 1, np.empty(0), *fit(draws))
-        archive.measure()
-        return archive
+    def seeded(cls, seeds: np.ndarray, chains: int) -> Self:
+        """`seeds` is (rung, a multiple of chains, d)."""
+        rungs, size, dimension = seeds.shape
+        rows = np.zeros((rungs, capacity(size, chains), dimension))
+        rows[:, :size] = seeds
+        return cls(rows, size, 1, np.empty(0), fit(seeds[0])).measured()
 
     @property
     def window(self) -> tuple[int, int]:
         """The range of rows in use."""
         return self.size // 2, self.size
 
-    @property
-    def _last_quarter(self) -> slice:
-        return slice(3 * self.size // 4, self.size)
-
-    def extend(self, points: np.ndarray, meeting: int) -> None:
-        """`points` is (chain, rung, d)."""
-        if meeting % self.stride:
-            return
-        chains, rungs, dimension = points.shape
-        if self.size == self.rows.shape[1]:
-            kept = self.rows.reshape(rungs, -1, chains, dimension)[:, 1::2].reshape(rungs, -1, dimension)
-            self.size, self.stride = self.size // 2, self.stride * 2
-            self.rows[:, : self.size] = kept
-        self.rows[:, self.size : self.size + chains] = points.swapaxes(0, 1)
-        self.size += chains
+    def extended(self, points: np.ndarray, number: int) -> Self:
+        """With the (chain, rung, d) points that end this round. It takes over the rows, which are too many to copy."""
+        if number % self.stride:
+            return self
+        (chains, rungs, dimension), rows, size, stride = points.shape, self.rows, self.size, self.stride
+        if size == rows.shape[1]:
+            size, stride = size // 2, stride * 2
+            rows[:, :size] = rows.reshape(rungs, -1, chains, dimension)[:, 1::2].reshape(rungs, -1, dimension)
+        rows[:, size : size + chains] = points.swapaxes(0, 1)
+        return self._replace(size=size + chains, stride=stride)
 
     def sample(self) -> np.ndarray:
         """(rung, row, d) enough of the rows in use to measure their spread by."""
@@ -61,13 +55,13 @@ class Archive:
 
     def latest(self, count: int) -> np.ndarray:
         """(row, d) at most so many states of rung 0, spread over the last quarter of the archive."""
-        rows = self.rows[0, self._last_quarter]
+        rows = self.rows[0, 3 * self.size // 4 : self.size]
         return rows[np.unique(np.linspace(0, len(rows) - 1, count).astype(int))]
 
-    def refit(self, betas: np.ndarray) -> None:
+    def refitted(self, betas: np.ndarray) -> Self:
         """The rungs next to the posterior add rows, and widen the fit a little, which keeps its tails safe."""
-        rows = self.rows[betas >= FITTED_BETA, self._last_quarter].reshape(-1, self.rows.shape[2])
-        self.weights, self.centres, self.factors = fit(rows[:: 1 + len(rows) // _CAPACITY])
+        rows = self.rows[betas >= FITTED_BETA, 3 * self.size // 4 : self.size].reshape(-1, self.rows.shape[2])
+        return self._replace(mixture=fit(rows[:: 1 + len(rows) // _CAPACITY]))
 
-    def measure(self) -> None:
-        self.spread = np.maximum(self.sample().std(axis=1), 1e-150)
+    def measured(self) -> Self:
+        return self._replace(spread=np.maximum(self.sample().std(axis=1), 1e-150))

@@ -6,24 +6,22 @@ almost never lies along one. So each coordinate and each pair is tried, those th
 best are combined into longer directions.
 """
 
-from dataclasses import dataclass
 from itertools import combinations
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from hpcmm.sampler.state import REWARD, TRIED
+from hpcmm.sampler.tallies import REWARD, TRIED
 
 LENGTH = 4
 _MOST_PAIRS = 2000
-_MEMORY = 0.99
 _FLOOR = 0.1
 _GREED = 3
 _OPTIMISM = 5  # imagined tries at the mean reward, so that a few failures do not bury a direction
-_BIRTHS = 10  # new directions at each meeting
+_BIRTHS = 10  # new directions in each round
 
 
-@dataclass
-class Directions:
+class Directions(NamedTuple):
     """The first d are the coordinates themselves. Unused places have a weight of 0."""
 
     indices: np.ndarray  # (direction, LENGTH)
@@ -32,7 +30,7 @@ class Directions:
     tallies: np.ndarray  # (direction, 3) fading
 
     @classmethod
-    def untried(cls, dimension: int, rng: np.random.Generator) -> "Directions":
+    def untried(cls, dimension: int, rng: np.random.Generator) -> Self:
         pairs = [(i, j, sign) for i, j in combinations(range(dimension), 2) for sign in (1, -1)]
         pairs = [pairs[k] for k in rng.permutation(len(pairs))[:_MOST_PAIRS]]
         count = dimension + len(pairs)
@@ -58,25 +56,18 @@ class Directions:
         shares = (1 - _FLOOR) * greedy / greedy.sum() + _FLOOR * (single / single.sum() + among / among.sum()) / 2
         return np.minimum(shares.cumsum() / shares.cumsum()[-1], 1)
 
-    def learn(self, tallies: np.ndarray) -> None:
-        self.tallies = _MEMORY * self.tallies + tallies
-
-    def breed(self, among: np.ndarray, dimension: int, rng: np.random.Generator) -> None:
-        """Replace the worst directions by a good one plus a coordinate or another good one."""
-        merits = self.merits(among)
-        spare = np.flatnonzero(among & (self.weights[:, 1] != 0))
+    def bred(self, among: np.ndarray, dimension: int, rng: np.random.Generator) -> Self:
+        """With the worst directions replaced by a good one plus a coordinate or another good one."""
+        indices, weights, scales, tallies = new = type(self)(*(array.copy() for array in self))
+        spare = np.flatnonzero(among & (weights[:, 1] != 0))
+        worst = spare[np.argsort(self.merits(among)[spare], kind="stable")][: len(spare) // 8]
         parents = np.searchsorted(self.choice(among), rng.random((_BIRTHS, 2)), side="right")
-        for slot, (first, second) in zip(
-            spare[np.argsort(merits[spare], kind="stable")][: len(spare) // 8], parents, strict=False
-        ):
+        for slot, (first, second) in zip(worst, parents, strict=False):
             vector = np.zeros(dimension)
-            np.add.at(vector, self.indices[first], self.weights[first])
+            np.add.at(vector, indices[first], weights[first])
             second = second if rng.random() < 0.5 else rng.integers(dimension)
-            np.add.at(vector, self.indices[second], rng.choice([-1, 1]) * self.weights[second])
+            np.add.at(vector, indices[second], rng.choice([-1, 1]) * weights[second])
             if 2 <= len(used := np.flatnonzero(vector)) <= LENGTH:
-                self.indices[slot], self.weights[slot], self.tallies[slot] = 0, 0, 0
-                self.indices[slot, : len(used)], self.weights[slot, : len(used)] = (
-                    used,
-                    vector[used] / np.abs(vector).max(),
-                )
-                self.scales[slot] = self.scales[first]
+                indices[slot], weights[slot], tallies[slot], scales[slot] = 0, 0, 0, scales[first]
+                indices[slot, : len(used)], weights[slot, : len(used)] = used, vector[used] / np.abs(vector).max()
+        return new

@@ -1,197 +1,128 @@
-"""Tempered DREAM(ZS): chains walk apart, and meet every so many steps to share what they have found.
+"""Tempered DREAM(ZS): chains walk apart for a round of steps, and then synchronise to share what they have found.
 
-A chain's random numbers follow from the seed, its index and the round alone, and what chains share changes
-only at a meeting. So the draws do not depend on who advances which chain, nor on where a run is interrupted.
+A chain's random numbers follow from the seed, its index and the round alone, and what chains share changes only
+between rounds. So the draws do not depend on who advances which chain, nor on where a run is interrupted.
 """
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from hpcmm.pool import allotted_threads, split, thread_map
-from hpcmm.sampler import kernel
-from hpcmm.sampler.adaptation import adapt
-from hpcmm.sampler.archive import Archive
-from hpcmm.sampler.corrector import Corrections
-from hpcmm.sampler.directions import Directions
+from hpcmm.sampler import checkpoint
+from hpcmm.sampler.adaptation.schedule import adapted
+from hpcmm.sampler.metropolis import Metropolis
+from hpcmm.sampler.moves.base import uniforms_needed
 from hpcmm.sampler.plan import Plan
+from hpcmm.sampler.rounds import Round
 from hpcmm.sampler.settings import Settings
-from hpcmm.sampler.state import ACCEPTED, TRIED, Chains, Draws, Report, join
+from hpcmm.sampler.starting import Earlier, first_state, rescored, start
+from hpcmm.sampler.state import Draws, Record, Report, join
+from hpcmm.sampler.tallies import ACCEPTED, TRIED
 from hpcmm.sampler.target import Target
-from hpcmm.sampler.tuning import Tuning
-from hpcmm.sampler.walk import Round, Sweep, Walk, evaluate, start
-from hpcmm.sampler.warmup import Warmup
+from hpcmm.sampler.walk import walk
 
-_ARCHIVE, _START, _ROUND, _DIRECTIONS, _DETOUR = range(5)
-_PARTS = ("archive", "tuning", "directions", "warmup")
+_ARCHIVE, _START, _ROUND, _DIRECTIONS, _TRANSITION = range(5)
 
 
 class Sampler:
-    """Holds the whole state of a run. Any process may `advance` any chains; all must then `merge`."""
+    """Holds the whole `state` of a run. Any process may `advance` any chains; all must then `merge`."""
 
-    def __init__(self, target: Target, settings: Settings, seed: int) -> None:
-        self.target, self.settings, self.seed = target, settings, seed
-        self.plan = plan = Plan(target, settings)
-        dimension, rungs = len(target.solved), plan.first_rungs
-        seeds = -(-max(settings.archive_seeds or 10 * dimension, 20) // settings.chains) * settings.chains
-        draws = target.draw_prior(self._stream(_ARCHIVE).random((seeds, dimension)))
-        self.step = 0
-        self.archive = Archive.seeded(draws, rungs, settings.chains)
-        self.tuning = Tuning.untuned(rungs, len(self.plan.crossovers), settings.gamma_levels, dimension)
-        self.tuning.detour = plan.longest_detour / 2
-        self.warmup = Warmup.plan(settings.warmup, dimension, self.meeting_steps, max(1, int(plan.longest_detour / 5)))
-        self.directions = Directions.untried(dimension, self._stream(_DIRECTIONS, 0))
-        self.chains = self.blank_chains()
+    def __init__(self, target: Target, settings: Settings, seed: int, earlier: Earlier | None = None) -> None:
+        self.target, self.settings, self.seed, self.plan = target, settings, seed, Plan(target, settings)
+        self.state = first_state(target, self.plan, self._stream(_ARCHIVE), self._stream(_DIRECTIONS, 0), earlier)
         # The last solution at each chain's points. It can be made again, so it is no part of the state.
         self._readings: dict[int, np.ndarray] = {}
 
     @property
-    def meeting_steps(self) -> int:
-        return self.plan.meeting_steps
+    def step(self) -> int:
+        return self.state.step
 
     @property
-    def steps_to_meeting(self) -> int:
-        return self.meeting_steps - self.step % self.meeting_steps
+    def steps_left_in_round(self) -> int:
+        return self.plan.round_steps - self.step % self.plan.round_steps
 
     @property
     def warming(self) -> bool:
         """Whether the next draws belong to warm-up."""
-        return self.step < self.warmup.end
+        return self.step < self.state.warmup.end
 
     def advance(self, chains: range, steps: int) -> list[Report]:
-        """Take at most `steps_to_meeting` steps with these chains, on the allotted threads."""
-        if not 0 < steps <= self.steps_to_meeting:
-            raise ValueError(f"cannot take {steps} steps with a meeting in {self.steps_to_meeting}")
+        """Take at most `steps_left_in_round` steps with these chains, on the allotted threads."""
+        if not 0 < steps <= self.steps_left_in_round:
+            raise ValueError(f"cannot take {steps} steps with {self.steps_left_in_round} left in the round")
         if not chains:
             return []
-        shared = self._round()
-        # A costly solve spreads itself over threads or workers. A detour's solves are too short for that.
-        groups = split(len(chains), 1 if self.plan.costly and not shared.detour else allotted_threads())
+        shared = Round(self.plan, self.state)
+        # A costly solve spreads itself over threads or workers. A surrogate's solves are too short for that.
+        groups = split(len(chains), 1 if self.plan.costly and not shared.transition else allotted_threads())
         self._readings = {chain: self._readings[chain] for chain in chains if chain in self._readings}
         return list(thread_map(lambda group: self._walk(shared, chains[group[0] : group[1]], steps), list(groups)))
 
-    def merge(self, reports: Sequence[Report]) -> Draws:
-        """Take in the reports of all chains, in chain order. Gives the new draws."""
-        self.step, self.chains = reports[0].step, join([report.chains for report in reports])
-        if self.step % self.meeting_steps == 0:
-            self.archive.extend(self.chains.points, self.step // self.meeting_steps)
-            if self.step <= self.warmup.end:
-                adapt(self, self._stream(_DIRECTIONS, self.step))
-            elif self.settings.tempered and (self.step // self.meeting_steps).bit_count() <= 2:  # ever more rarely
-                self.archive.refit(self.tuning.betas)
-        return join([report.draws for report in reports])
+    def merge(self, reports: Sequence[Report], steps: int) -> Draws:
+        """Take in the reports of all chains on these steps, in chain order. Gives the new draws."""
+        chains, tallies, counts, draws = join(reports)
+        state = self.state._replace(step=self.step + steps, chains=chains, tallies=tallies, counts=counts)
+        number, rest = divmod(state.step, self.plan.round_steps)
+        if not rest:
+            state = state._replace(archive=state.archive.extended(chains.points, number))
+            if state.step <= state.warmup.end:
+                state = adapted(state, self.plan, self.target, self._stream(_DIRECTIONS, state.step))
+            elif self.settings.tempered and number.bit_count() <= 2:  # ever more rarely
+                state = state._replace(archive=state.archive.refitted(state.tuning.betas))
+        self.state, self._readings = state, self._readings if state.chains is chains else {}
+        return draws
+
+    def run_round(self) -> Draws:
+        """Advance all chains here, to the end of the round."""
+        steps = self.steps_left_in_round
+        return self.merge(self.advance(range(self.settings.chains), steps), steps)
 
     def retarget(self, target: Target) -> None:
-        """Go on with a more accurate version of the target. A replica that now fails starts afresh."""
-        self.target = target
-        self.forget_readings()
-        log_likelihood, _, status = evaluate(target, self.chains.points.reshape(-1, len(target.solved)))
-        self.chains.log_likelihood.flat[:] = np.where(status, np.nan, log_likelihood)
+        """Go on with a more accurate version of the target."""
+        self.target, self._readings = target, {}
+        self.state = self.state._replace(chains=rescored(target, self.state.chains))
 
     def statistics(self) -> dict[str, Any]:
         """Counts for the whole run; and rates for each rung since warm-up, or lately while in it."""
-        moves, swaps = self.chains.moves.sum(axis=0), self.chains.swaps.sum(axis=0)
+        tallies, counts, tuning = self.state.tallies, self.state.counts, self.state.tuning
+        moves, swaps = tallies.moves.sum(axis=0), tallies.swaps.sum(axis=0)
         if self.warming:
-            moves, swaps = self.tuning.moves, self.tuning.swaps[:-1]
-        moves = np.delete(moves, [kernel.CHEAP, kernel.CHEAP_SLIDE], axis=1).sum(axis=1)
-        outcomes = self.chains.outcomes.sum(axis=0).tolist()
+            moves, swaps = tuning.memory.moves, tuning.memory.swaps[:-1]
+        moves = moves[:, [not move.cheap for move in self.plan.moves]].sum(axis=1)
+        outcomes = counts.outcomes.sum(axis=0).tolist()
         return {
             "evaluations": sum(outcomes),
-            "rough_evaluations": int(self.chains.rough_solves.sum()),
+            "surrogate_evaluations": int(counts.surrogate_solves.sum()),
             "failures": {cause: n for cause, n in zip(self.target.causes[1:], outcomes[1:], strict=True) if n},
-            "betas": self.tuning.betas.tolist(),
+            "betas": tuning.betas.tolist(),
             "acceptance": (moves[:, ACCEPTED] / np.maximum(moves[:, TRIED], 1)).tolist(),
             "swap_rates": (swaps[:, ACCEPTED] / np.maximum(swaps[:, TRIED], 1)).tolist(),
-            "round_trips": int(self.chains.round_trips.sum()),
+            "round_trips": int(tallies.round_trips.sum()),
         }
 
-    def snapshot(self) -> dict[str, np.ndarray]:
+    def checkpoint(self) -> dict[str, np.ndarray]:
         """Copies of all that `restore` needs."""
-        parts = {"chains": self.chains._asdict(), **{name: vars(getattr(self, name)) for name in _PARTS}}
-        arrays = {f"{part}.{name}": value for part, items in parts.items() for name, value in items.items()}
-        arrays |= {"step": self.step, "archive.rows": self.archive.rows[:, : self.archive.size]}
-        return {name: np.array(value) for name, value in arrays.items()}
+        return checkpoint.to_arrays(self.state, [move.name for move in self.plan.moves])
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
-        def read(part: str, names: Any) -> dict[str, Any]:
-            found = {name: np.array(arrays[f"{part}.{name}"], order="C") for name in names}
-            return {name: array if array.ndim else array.item() for name, array in found.items()}
-
-        self.step, self.chains = int(arrays["step"]), Chains(**read("chains", Chains._fields))
-        capacity = self.archive.rows.shape[1]
-        for part in _PARTS:
-            setattr(self, part, replace(getattr(self, part), **read(part, vars(getattr(self, part)))))
-        self.archive.rows = np.pad(self.archive.rows, ((0, 0), (0, capacity - self.archive.rows.shape[1]), (0, 0)))
-        if self.plan.longest_detour and not self.tuning.detour:  # a run keeps the rhythm that it began with
-            self.plan = Plan(self.target, self.settings.model_copy(update={"detours": False}))
-        self.forget_readings()
-
-    def forget_readings(self) -> None:
-        """For when replicas or the target have changed other than by a walk."""
-        self._readings = {}
-
-    def cheap_directions(self) -> np.ndarray:
-        return self.directions.within(~self.target.solved) & bool(self.plan.cheap_moves)
-
-    def blank_chains(self) -> Chains:
-        count, (rungs, dimension) = self.settings.chains, self.tuning.worth.shape[:2]
-        return Chains(
-            points=np.zeros((count, rungs, dimension)),
-            log_prior=np.zeros((count, rungs)),
-            log_likelihood=np.full((count, rungs), np.nan),
-            heading=np.zeros((count, rungs), np.int64),
-            moves=np.zeros((count, *self.tuning.moves.shape)),
-            levels=np.zeros((count, *self.tuning.levels.shape)),
-            corrections=np.zeros((count, *self.tuning.corrections.shape)),
-            directions=np.zeros((count, len(self.directions.scales) * self.warming, 3)),
-            travel=np.zeros((count, rungs, dimension * self.warming, dimension)),
-            swaps=np.zeros((count, rungs - 1, 2)),
-            detours=np.zeros((count, rungs, 1, 3)),
-            rough_solves=np.zeros(count, np.int64),
-            round_trips=np.zeros(count, np.int64),
-            recent=np.zeros(count),
-            outcomes=np.zeros((count, len(self.target.causes)), np.int64),
-        )
+        names = [move.name for move in self.plan.moves]
+        self.state, self._readings = checkpoint.from_arrays(arrays, self.state, names), {}
 
     def _stream(self, *key: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
 
-    def _round(self) -> Round:
-        settings, tuning, directions, solved = self.settings, self.tuning, self.directions, self.target.solved
-
-        def sweep(kind_choice: np.ndarray, among: np.ndarray, allowed: np.ndarray) -> Sweep:
-            table = directions.choice(among), directions.indices, directions.weights, directions.scales
-            return Sweep(kind_choice, table, allowed)
-
-        cheap = self.cheap_directions()
-        sweeps = [sweep(tuning.kind_choice(settings), ~cheap, np.arange(len(solved)))]
-        sweeps += [sweep(tuning.cheap_choice(settings), cheap, np.flatnonzero(~solved))] * self.plan.cheap_moves
-        detour = [*sweeps[:2] * (int(tuning.detour) - 1), sweeps[0]] if tuning.detour else []
-        betas = tuning.cooled_betas(self.warmup.cooling(self.step - self.step % self.meeting_steps))
-        return Round(
-            self.target,
-            settings,
-            self.archive,
-            tuning,
-            betas,
-            self.plan.crossovers,
-            tuning.level_choice(settings),
-            sweeps,
-            detour,
-            0.0 if settings.tempered else np.inf,
-            Corrections(tuning.tolerances, tuning.follow_shares(), tuning.guide) if self.plan.corrects else None,
-            self.plan.thin,
-        )
-
     def _walk(self, shared: Round, indices: range, steps: int) -> Report:
-        target, first = self.target, self.step % self.meeting_steps
-        chains = Chains(*(array[indices.start : indices.stop].copy() for array in self.chains))
-        _, rungs, dimension = chains.points.shape
+        def own(record: Record) -> Record:
+            return type(record)(*(array[indices.start : indices.stop].copy() for array in record))
+
+        target, state, round_steps = self.target, self.state, self.plan.round_steps
+        chains, tallies, counts = own(state.chains), own(state.tallies), own(state.counts)
+        (number, first), (_, rungs, dimension) = divmod(state.step, round_steps), chains.points.shape
         if np.isnan(chains.log_likelihood).any():
-            start(target, chains, [self._stream(_START, chain, self.step) for chain in indices])
+            start(target, chains, counts.outcomes, [self._stream(_START, chain, state.step) for chain in indices])
 
         if target.solved.all() and not self.plan.corrects:
             readings = np.empty((len(indices) * rungs, 0))
@@ -200,27 +131,29 @@ class Sampler:
         else:
             readings = target.solve(chains.points.reshape(-1, dimension))[0]
 
-        shape = rungs, kernel.uniforms_needed(dimension, shared.settings.pairs)
-        streams = [self._stream(_ROUND, chain, self.step // self.meeting_steps) for chain in indices]
-        for_prior = np.stack([s.random((self.meeting_steps, dimension))[first : first + steps] for s in streams], 1)
-        prior_draws = target.draw_prior(for_prior.reshape(-1, dimension)).reshape(for_prior.shape)
+        shape = rungs, uniforms_needed(dimension, self.settings.pairs)
+        streams = [self._stream(_ROUND, chain, number) for chain in indices]
+        for_prior = np.stack([s.random((round_steps, dimension))[first : first + steps] for s in streams], 1)
+        drawn = target.priors.draw(for_prior.reshape(-1, dimension))
+        prior_draws = np.column_stack([drawn, target.priors.log_density(drawn)]).reshape(steps, len(indices), -1)
         uniforms = _uniforms(streams, shape, first * len(shared.sweeps))
 
-        def for_detour(step: int) -> Iterator[np.ndarray]:
-            return _uniforms([self._stream(_DETOUR, chain, step) for chain in indices], shape)
+        def for_transition(step: int) -> Iterator[np.ndarray]:
+            return _uniforms([self._stream(_TRANSITION, chain, step) for chain in indices], shape)
 
-        walk = Walk(shared, chains, readings)
-        draws = walk.take(range(self.step, self.step + steps), uniforms, prior_draws, for_detour)
-        self._readings.update(zip(indices, np.split(walk.readings, len(indices)), strict=True))
-        return Report(self.step + steps, chains, draws)
+        walker = Metropolis(shared, target, chains, readings, counts.outcomes)
+        taken = range(state.step, state.step + steps)
+        draws = walk(walker, taken, uniforms, prior_draws, for_transition, tallies, counts)
+        self._readings.update(zip(indices, np.split(readings[walker.holders], len(indices)), strict=True))
+        return Report(chains, tallies, counts, draws)
 
 
 def _uniforms(streams: list[np.random.Generator], shape: tuple[int, int], used: int = 0) -> Iterator[np.ndarray]:
-    """(chain, *shape) for one move after another, past the first `used`. Each overwrites the last, to stay cached."""
-    numbers = np.empty((len(streams), *shape))
-    own = list(zip(streams, numbers, strict=True))
-    for move in itertools.count():
+    """Each replica's row, sweep by sweep, past the first `used`. Each overwrites the last, to stay cached."""
+    numbers = np.empty((len(streams) * shape[0], shape[1]))
+    own = list(zip(streams, np.split(numbers, len(streams)), strict=True))
+    for sweep in itertools.count():
         for stream, rows in own:
             stream.random(out=rows)
-        if move >= used:
+        if sweep >= used:
             yield numbers

@@ -3,25 +3,31 @@
 import numpy as np
 
 from hpcmm.errors import InputError
-from hpcmm.sampler import kernel
+from hpcmm.sampler.moves.base import Move
+from hpcmm.sampler.moves.differential import Differential, Leap
+from hpcmm.sampler.moves.fitted import Fitted
+from hpcmm.sampler.moves.prior import PriorDraw
+from hpcmm.sampler.moves.slide import Slide
+from hpcmm.sampler.moves.snooker import Snooker
 from hpcmm.sampler.settings import Settings
 from hpcmm.sampler.target import Target
-from hpcmm.sampler.tuning import SHORTEST_DETOUR
+from hpcmm.sampler.warmup import Warmup
 
 MAX_DIMENSION = 300
-DIRECT_EVERY = 4  # steps; where the rough target is wrong, direct moves still reach everywhere
-_CHEAP_MOVES = 3  # extra moves a step, of the coordinates that need no solve, where solves are costly
-_COSTLY_CELLS = 20  # from here on, a solve dwarfs a meeting or a score
-_LONGEST_DETOUR = 120
+COSTLY_CELLS = 20  # from here on, a solve dwarfs a synchronisation or a score
+DIRECT_EVERY = 4  # steps; where the surrogate is wrong, direct moves still reach everywhere
+SHORTEST_TRANSITION, _LONGEST_TRANSITION = 6.0, 120
+_CHEAP_SWEEPS = 3  # in each step, where solves are costly
 
 
 class Plan:
-    """The rhythm of a run.
+    """The moves and the rhythm of a run.
 
     Attributes:
-        longest_detour: in moves; 0 for no detours.
-        corrects: whether proposals are retimed or followed.
-        crossovers: (kind of move,) NaN for a kind that has none.
+        round_steps: between two synchronisations.
+        longest_transition: on the surrogate, in moves; 0 for none.
+        unsolved: (d,) the coordinates that cheap sweeps move.
+        corrects: whether proposals get time rescaling or the threshold shift.
     """
 
     def __init__(self, target: Target, settings: Settings) -> None:
@@ -29,23 +35,44 @@ class Plan:
             raise InputError("No parameter has a prior, so there is nothing to sample. Give one a prior.")
         if dimension > MAX_DIMENSION:
             raise InputError(f"{dimension} parameters have priors; the limit is {MAX_DIMENSION}. Fix some of them.")
-        self.costly = costly = target.cells >= _COSTLY_CELLS
-        rough = target.rough if costly and settings.tempered and settings.detours else None
-        # A walk on the rough target may cost about as much as three true solves; screening saves two moves in five.
-        moves = 5 * target.cells / rough.cells if rough else 0
-        self.longest_detour = float(np.clip(moves, SHORTEST_DETOUR, _LONGEST_DETOUR)) if rough else 0.0
-        usual = DIRECT_EVERY if rough else 10 if costly or not settings.tempered else 50
-        self.meeting_steps = settings.history_thin or usual
+        self.settings, self.cells = settings, target.cells
+        self.costly = costly = target.cells >= COSTLY_CELLS
+        surrogate = target.surrogate if costly and settings.tempered and settings.surrogate else None
+        # A transition may cost about as much as three true solves; screening saves two moves in five.
+        moves = (
+            np.clip(5 * target.cells / surrogate.cells, SHORTEST_TRANSITION, _LONGEST_TRANSITION) if surrogate else 0
+        )
+        self.longest_transition = float(moves)
+        usual = DIRECT_EVERY if surrogate else 10 if costly or not settings.tempered else 50
+        self.round_steps = settings.history_thin or usual
         self.thin = settings.thin or (1 if costly else 10)
-        self.cheap_moves = _CHEAP_MOVES if costly and target.solved.any() and not target.solved.all() else 0
-        self.corrects = settings.tempered and bool(target.clock or target.follower)
-        self.crossovers = np.concatenate([np.full(kernel.FIRST_CROSSOVER, np.nan), _crossovers(settings, dimension)])
+        self.unsolved = ~target.solved & (costly and target.solved.any())
+        self.cheap_sweeps = _CHEAP_SWEEPS * int(self.unsolved.any())
+        self.corrects = settings.tempered and bool(target.timing or target.thresholds)
         self.first_rungs = (settings.temperatures or (8 if costly else 16)) if settings.tempered else 1
+        self.seeds = -(-max(settings.archive_seeds or 10 * dimension, 20) // settings.chains) * settings.chains
+        self.warmup = Warmup.plan(settings.warmup, dimension, self.round_steps, max(1, int(moves / 5)))
+        self.moves = repertoire(settings, self.unsolved)
 
 
-def _crossovers(settings: Settings, dimension: int) -> np.ndarray:
-    """nCR evenly spaced values if it is given; else moves of 1, about 2, 4, 8, ... and all coordinates."""
-    if settings.crossovers:
-        return np.arange(1, settings.crossovers + 1) / settings.crossovers
-    counts = [*(2**power for power in range(1, (dimension - 1).bit_length())), dimension]
-    return np.array(counts) / dimension
+def repertoire(settings: Settings, unsolved: np.ndarray) -> list[Move]:
+    """Every move of a run. Plain DREAM(ZS) has only its own."""
+    tempered, dimension, every = settings.tempered, len(unsolved), np.arange(len(unsolved))
+    snooker, leap = (0.1 if s is None and not tempered else s for s in (settings.snooker, settings.p_gamma_unity))
+    # nCR evenly spaced values if it is given; else moves of about 2, 4, 8, ... and all coordinates.
+    parts = settings.crossovers or dimension
+    sizes = [*(2**power for power in range(1, (dimension - 1).bit_length())), dimension]
+    offered = [
+        (tempered, PriorDraw("prior", 0.0)),
+        (tempered and unsolved.any(), Slide("cheap slide", 0.6, cheap=True, unsolved=unsolved)),
+        (unsolved.any(), Differential("cheap differential", 1.0, cheap=True, allowed=every[unsolved])),
+        (True, Snooker("snooker", snooker)),
+        (tempered, Fitted("fitted")),
+        (True, Leap("leap", leap, allowed=every)),
+        (tempered, Slide("slide", unsolved=unsolved)),
+        *(
+            (True, Differential(f"differential {size}/{parts}", allowed=every, crossover=size / parts))
+            for size in (range(1, parts + 1) if settings.crossovers else sizes)
+        ),
+    ]
+    return [move for wanted, move in offered if wanted]

@@ -5,8 +5,8 @@ from typing import Any, Literal
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
 
-def _option(default: Any, name: str, pydream_name: str, **limits: Any) -> Any:
-    return Field(default, validation_alias=AliasChoices(name, pydream_name), **limits)
+def _option(default: Any, name: str, other_name: str, **limits: Any) -> Any:
+    return Field(default, validation_alias=AliasChoices(name, other_name), **limits)
 
 
 class Settings(BaseModel):
@@ -17,7 +17,7 @@ class Settings(BaseModel):
     chains: int = _option(4, "chains", "nchains", ge=2, le=4096)
     tempered: bool = True
     temperatures: int | None = Field(None, ge=3, le=200)
-    detours: bool = True
+    surrogate: bool = _option(True, "surrogate", "detours")
     warmup: int | None = _option(None, "warmup", "crossover_burnin", ge=0)
     thin: int | None = Field(None, ge=1)
 

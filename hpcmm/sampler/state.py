@@ -1,37 +1,25 @@
-"""The sampler's records, as arrays whose first axis is the chain. Rung 0 is the posterior itself."""
+"""The sampler's records. In those of chains, the first axis is the chain, and rung 0 is the posterior itself."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-TRIED, ACCEPTED, REWARD = range(3)
-# Proposals whose measurement parameters stayed or followed; and those just under or over the delay that is retimed.
-UNFOLLOWED, FOLLOWED, JUST_UNDER, JUST_OVER = range(4)
+from hpcmm.sampler.archive import Archive
+from hpcmm.sampler.tallies import Counts, Tallies
+from hpcmm.sampler.tuning import Tuning
+from hpcmm.sampler.warmup import Warmup
+
+Record = TypeVar("Record", bound=tuple)
 
 
 class Chains(NamedTuple):
-    """Where each chain's replicas are, and what has happened to them.
-
-    The tallies end in an axis of (TRIED, ACCEPTED, REWARD): moves tried, moves accepted, and the summed
-    worth of their jumps. They restart whenever warm-up has used them.
-    """
+    """Where each chain's replicas are."""
 
     points: np.ndarray  # (chain, rung, d)
     log_prior: np.ndarray  # (chain, rung)
-    log_likelihood: np.ndarray  # (chain, rung)
+    log_likelihood: np.ndarray  # (chain, rung); NaN before a replica has started
     heading: np.ndarray  # (chain, rung) 1 if last at the prior, -1 if at the posterior since, else 0
-    moves: np.ndarray  # (chain, rung, kind of move, 3)
-    levels: np.ndarray  # (chain, rung, gamma level, 3)
-    corrections: np.ndarray  # (chain, rung, 4, 3)
-    directions: np.ndarray  # (chain, direction, 3); empty after warm-up
-    travel: np.ndarray  # (chain, rung, d, d) summed outer products of jumps; empty after warm-up
-    swaps: np.ndarray  # (chain, rung - 1, 2) tries, and summed acceptance probabilities
-    detours: np.ndarray  # (chain, rung, 1, 3) walks on the rough target, and those that the true one accepted
-    round_trips: np.ndarray  # (chain,) arrivals at the prior from the posterior from the prior
-    recent: np.ndarray  # (chain,) moves that rung 0 accepted since the last stored draw
-    rough_solves: np.ndarray  # (chain,) over the whole run
-    outcomes: np.ndarray  # (chain, cause) solves by status, over the whole run; column 0 is success
 
 
 class Draws(NamedTuple):
@@ -45,16 +33,54 @@ class Draws(NamedTuple):
 
 
 class Report(NamedTuple):
-    """What some neighbouring chains did on their way to `step`."""
+    """What some neighbouring chains did in some steps."""
 
-    step: int
     chains: Chains
+    tallies: Tallies
+    counts: Counts
     draws: Draws
 
 
-Record = TypeVar("Record", Chains, Draws)
+class State(NamedTuple):
+    """All that a run needs to go on."""
+
+    step: int
+    chains: Chains
+    tallies: Tallies
+    counts: Counts
+    archive: Archive
+    tuning: Tuning
+    warmup: Warmup
+
+
+def blank_tallies(chains: int, tuning: Tuning, warming: bool) -> Tallies:
+    memory, (rungs, dimension, _) = tuning.memory, tuning.worth.shape
+    return Tallies(
+        moves=np.zeros((chains, *memory.moves.shape)),
+        levels=np.zeros((chains, *memory.levels.shape)),
+        corrections=np.zeros((chains, *memory.corrections.shape)),
+        directions=np.zeros((chains, len(tuning.directions.scales) * warming, 3)),
+        travel=np.zeros((chains, rungs, dimension * warming, dimension)),
+        swaps=np.zeros((chains, rungs - 1, 2)),
+        transitions=np.zeros((chains, rungs, 2)),
+        round_trips=np.zeros(chains, np.int64),
+    )
+
+
+def leaves(record: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The arrays and numbers in nested records, with dotted names."""
+    for name, value in zip(record._fields, record, strict=True):
+        yield from leaves(value, f"{prefix}{name}.") if isinstance(value, tuple) else [(prefix + name, value)]
+
+
+def refilled(record: Record, values: Iterator[Any]) -> Record:
+    """The same nested records, with other leaves."""
+    return type(record)(*(refilled(part, values) if isinstance(part, tuple) else next(values) for part in record))
 
 
 def join(records: Sequence[Record]) -> Record:
     """One record of all the records' chains."""
-    return type(records[0])(*map(np.concatenate, zip(*records, strict=True)))
+    if len(records) == 1:
+        return records[0]
+    columns = zip(*([array for _, array in leaves(record)] for record in records), strict=True)
+    return refilled(records[0], map(np.concatenate, columns))

@@ -6,7 +6,15 @@ from typing import Protocol
 import numpy as np
 
 
-class Clock(Protocol):
+class PriorDensity(Protocol):
+    def draw(self, uniforms: np.ndarray) -> np.ndarray:
+        """Points from the prior, one for each row of uniform numbers."""
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        """(n,) -inf outside the support."""
+
+
+class Timing(Protocol):
     """Tells how late the time courses run.
 
     Attributes:
@@ -23,15 +31,15 @@ class Clock(Protocol):
         """(n,) the logarithm of a typical time; NaN if there is none."""
 
 
-class Follower(Protocol):
-    """Moves some `coordinates`, which no solve reads, along with the readings."""
+class Thresholds(Protocol):
+    """Some `coordinates`, which no solve reads, that should move along with the readings."""
 
     coordinates: np.ndarray
 
     def guide(self, point: np.ndarray) -> np.ndarray:
-        """What `follow` must know, as learned from one point that fits well."""
+        """What `shift` must know, as learned from one point that fits well."""
 
-    def follow(
+    def shift(
         self, guide: np.ndarray, points: np.ndarray, before: np.ndarray, after: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """How far `points`, which have only those coordinates, move as readings change; and the log Jacobians.
@@ -53,26 +61,32 @@ class Target(Protocol):
 
     solved: np.ndarray
     cells: int
-    causes: Sequence[str]
 
     @property
-    def rough(self) -> "Target | None":
+    def causes(self) -> Sequence[str]: ...
+
+    @property
+    def priors(self) -> PriorDensity: ...
+
+    @property
+    def surrogate(self) -> "Target | None":
         """A far cheaper target with about the same likelihood, if there is one. It is used to propose only."""
 
     @property
-    def clock(self) -> Clock | None: ...
+    def timing(self) -> Timing | None: ...
 
     @property
-    def follower(self) -> Follower | None: ...
-
-    def draw_prior(self, uniforms: np.ndarray) -> np.ndarray:
-        """Points from the prior, one for each row of uniform numbers."""
-
-    def log_prior(self, points: np.ndarray) -> np.ndarray:
-        """(n,) log densities, -inf outside the support."""
+    def thresholds(self) -> Thresholds | None: ...
 
     def solve(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(n, any) readings and (n,) status."""
 
     def score(self, points: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(n,) log-likelihoods and (n,) status."""
+
+
+def evaluate(target: Target, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Log-likelihoods, readings and status."""
+    readings, status = target.solve(points)
+    log_likelihood, scored = target.score(points, readings)
+    return log_likelihood, readings, np.where(status, status, scored)

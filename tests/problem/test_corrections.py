@@ -44,17 +44,17 @@ def test_rate_constants_speed_a_model_up_and_amounts_do_not():
 
 def test_a_move_along_the_clock_makes_courses_earlier_by_as_much():
     target = blot().target()
-    points = np.log([1.5, 0.01, 0.3, 0.3]) + np.outer([0, 0.2], target.clock.direction)
+    points = np.log([1.5, 0.01, 0.3, 0.3]) + np.outer([0, 0.2], target.timing.direction)
     # The course's first half unit of time has no readings.
-    assert np.diff(target.clock.lateness(target.clock.solve(points)[0])) == pytest.approx(-0.2, abs=0.01)
+    assert np.diff(target.timing.lateness(target.timing.solve(points)[0])) == pytest.approx(-0.2, abs=0.01)
 
 
 def test_thresholds_follow_the_readings_and_come_back():
     target, points = blot().target(), np.log([[1.0, 0.01, 0.15, 0.55], [1.2, 0.01, 0.15, 0.55]])
-    follower, (readings, _) = target.follower, target.solve(points)
-    guide, before, after = follower.guide(points[0]), readings[:1], readings[1:]
-    move, log_jacobian = follower.follow(guide, points[:1, 2:], before, after)
-    back, log_back = follower.follow(guide, points[:1, 2:] + move, after, before)
+    thresholds, (readings, _) = target.thresholds, target.solve(points)
+    guide, before, after = thresholds.guide(points[0]), readings[:1], readings[1:]
+    move, log_jacobian = thresholds.shift(guide, points[:1, 2:], before, after)
+    back, log_back = thresholds.shift(guide, points[:1, 2:] + move, after, before)
     assert (back, log_back) == (pytest.approx(-move), pytest.approx(-log_jacobian))
     start, stayed = target.score(points, readings)[0]
     followed = target.score(points[1:] + np.pad(move, ((0, 0), (2, 0))), after)[0]
@@ -62,7 +62,7 @@ def test_thresholds_follow_the_readings_and_come_back():
 
 
 def test_fixed_thresholds_do_not_follow():
-    assert blot(gaps=[0.3, 0.4]).target().follower is None
+    assert blot(gaps=[0.3, 0.4]).target().thresholds is None
 
 
 @given(st.floats(0.2, 3), st.floats(-0.15, 2))
@@ -88,7 +88,7 @@ def test_a_corrected_run_matches_importance_sampling_of_the_closed_form(tmp_path
     problem = blot()
     hpcmm.calibrate(problem, tmp_path / "run.zarr", stop="strict", progress=False)
     store = RunStore(tmp_path / "run.zarr")
-    assert (store.snapshot()["chains.corrections"][:, :4, :, 1].sum(axis=(0, 1)) > 0).all()
+    assert (store.snapshot()["tallies.corrections"][:, :4, :, 1].sum(axis=(0, 1)) > 0).all()
     for draws, prior in zip(np.moveaxis(store.points(store.judged), 2, 0), [k, leak, *gaps], strict=True):
         for level in np.quantile(draws, [0.1, 0.5, 0.9]):
             expected, below = weights @ (prior < level), 1.0 * (draws < level)

@@ -108,7 +108,7 @@ def test_an_undefined_feature_is_a_named_rejection(conversion):
 def test_a_likelihood_is_the_same_in_any_batch_on_any_threads(conversion):
     target = fates(conversion, 333, steps=["log10", "standardize", "pca"]).target()
     points = np.random.default_rng(0).normal([-0.7, 1, 0, 0, 0], 0.1, (7, 5))
-    for which in (target, target.rough):
+    for which in (target, target.surrogate):
         with limit_threads(3):
             together = which.score(points, which.solve(points)[0])[0]
         with limit_threads(1):
@@ -119,10 +119,10 @@ def test_a_likelihood_is_the_same_in_any_batch_on_any_threads(conversion):
 
 def test_the_rough_target_solves_few_cells_and_comes_close(conversion):
     target, points = fates(conversion, 1000).target(), np.array([[-0.7, 1, 0, 1, -0.5]])
-    assert target.rough.cells <= 12
-    errors = np.abs(target.rough.solve(points)[0] / target.solve(points)[0] - 1)
+    assert target.surrogate.cells <= 12
+    errors = np.abs(target.surrogate.solve(points)[0] / target.solve(points)[0] - 1)
     assert np.quantile(errors, 0.99) < 0.08  # the few cells beyond the anchors are further off
-    assert fates(conversion, 15).target().rough is None
+    assert fates(conversion, 15).target().surrogate is None
 
 
 def test_the_rough_target_spends_its_few_cells_on_the_trait_that_matters():
@@ -132,9 +132,9 @@ def test_the_rough_target_spends_its_few_cells_on_the_trait_that_matters():
     cells = {"vary": ["k", *idle], "cells": 300, "cv": 0.3}
     data = course({"t": [3], "value": [5]}, population="p", average=True)
     target = hpcmm.build(model=model, parameters=RATE, populations={"p": cells}, data={"d": data}).target()
-    true, rough = (which.solve(np.log([[0.5]]))[0] for which in (target, target.rough))
-    assert target.rough.cells == 10
-    assert (rough - true).std() < 0.03 * true.std()
+    true, surrogate = (which.solve(np.log([[0.5]]))[0] for which in (target, target.surrogate))
+    assert target.surrogate.cells == 10
+    assert (surrogate - true).std() < 0.03 * true.std()
 
 
 def test_cells_that_differ_in_nothing_that_matters_are_solved_once(conversion):
@@ -144,8 +144,8 @@ def test_cells_that_differ_in_nothing_that_matters_are_solved_once(conversion):
         course({"t": [3], "value": [5]}, population="p", average=True),
     )
     target = hpcmm.build(model=model, parameters=RATE, populations={"p": cells}, data={"d": data}).target()
-    assert target.rough.cells == 1
-    assert target.rough.solve(np.zeros((1, 1)))[0] == pytest.approx(target.solve(np.zeros((1, 1)))[0])
+    assert target.surrogate.cells == 1
+    assert target.surrogate.solve(np.zeros((1, 1)))[0] == pytest.approx(target.solve(np.zeros((1, 1)))[0])
 
 
 def test_memory_follows_the_block_in_flight(conversion):

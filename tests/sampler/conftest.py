@@ -19,17 +19,11 @@ class Toy:
     likelihood: object
     solved: np.ndarray
     cells: int = 1
-    rough: object = None
-    clock: object = None
-    follower: object = None
+    surrogate: object = None
+    timing: object = None
+    thresholds: object = None
     solves: int = 0
     causes = ("ok", "fell over")
-
-    def draw_prior(self, uniforms):
-        return self.priors.draw(uniforms)
-
-    def log_prior(self, points):
-        return self.priors.log_density(points)
 
     def solve(self, points):
         self.solves += len(points)
@@ -43,7 +37,7 @@ class Toy:
 
 
 @dataclass
-class CrookedClock:
+class CrookedTiming:
     """Its direction undoes a delay only roughly, and in places it has no reading."""
 
     solve: object
@@ -55,7 +49,7 @@ class CrookedClock:
         return np.where(readings[:, 0] > 1.2, np.nan, 0.1 * (total + 0.03 * np.sin(2 * total)))
 
 
-class StretchingFollower:
+class StretchingThresholds:
     """Stretches the last coordinate as the first reading grows, so that it has a Jacobian."""
 
     coordinates = np.array([2])
@@ -63,7 +57,7 @@ class StretchingFollower:
     def guide(self, point):
         return np.array([0.5])
 
-    def follow(self, guide, points, before, after):
+    def shift(self, guide, points, before, after):
         logs = guide[0] * (after[:, 0] - before[:, 0])
         return (points + 2) * np.expm1(logs[:, None]), logs
 
@@ -72,7 +66,7 @@ class StretchingFollower:
 def correctable():
     def equip(target, solves_all=True):
         """For a toy with two solved coordinates and a third that is not."""
-        target.clock, target.follower = CrookedClock(target.solve, solves_all), StretchingFollower()
+        target.timing, target.thresholds = CrookedTiming(target.solve, solves_all), StretchingThresholds()
         return target
 
     return equip
@@ -92,9 +86,9 @@ def sample():
     def run(target, steps, seed=0, **settings):
         """The latter two thirds of the draws after warm-up, in natural units; and the sampler."""
         sampler, pieces = Sampler(target, Settings(**settings), seed), []
-        while sampler.warming or sampler.step < sampler.warmup.end + steps:
+        while sampler.warming or sampler.step < sampler.state.warmup.end + steps:
             warming = sampler.warming
-            draws = sampler.merge(sampler.advance(range(sampler.settings.chains), sampler.steps_to_meeting))
+            draws = sampler.run_round()
             pieces += [] if warming else [draws.points]
         points = np.concatenate(pieces, axis=1)
         return target.priors.to_natural(points[:, points.shape[1] // 3 :]), sampler

@@ -5,8 +5,7 @@ from scipy import stats
 from hpcmm import InputError
 from hpcmm.diagnostics.convergence import ess_mean
 from hpcmm.pool import limit_threads
-from hpcmm.sampler import Sampler, Settings, kernel
-from hpcmm.sampler.tuning import Tuning
+from hpcmm.sampler.tallies import ACCEPTED, JUST_OVER
 
 WIDE = {"prior": "normal", "mean": 0, "sd": 5}
 PAPER = {"tempered": False, "nCR": 25, "gamma_levels": 8, "p_gamma_unity": 0.1, "DEpairs": 2}
@@ -98,36 +97,18 @@ def test_prior_densities_match_scipy(toy, spec, truth):
     assert toy([spec]).priors.log_density_of_values(values[:, None]) == pytest.approx(truth.logpdf(values))
 
 
-@pytest.mark.parametrize("kind", [kernel.SNOOKER, kernel.FITTED, kernel.LEAP, kernel.SLIDE, kernel.FIRST_CROSSOVER])
-def test_no_move_drifts_from_exact_draws(toy, monkeypatch, kind):
-    """The prior pulls against the likelihood, so both stages of delayed acceptance matter."""
-    target = toy([{"prior": "normal", "mean": -1, "sd": 1}] * 4, lambda x: -((x - 1) ** 2).sum(axis=1) / 2)
-    monkeypatch.setattr(Tuning, "kind_choice", lambda self, *_: 1.0 * (np.indices(self.scales.shape)[1] >= kind))
-    sampler = Sampler(target, Settings(chains=1500, temperatures=3, warmup=0, history_thin=20), 0)
-    sampler.tuning.betas[:] = 1
-    chains = sampler.chains
-    chains.points[:] = before = np.random.default_rng(1).normal(0, 0.5**0.5, chains.points.shape)
-    chains.log_prior.flat = target.log_prior(before.reshape(-1, 4))
-    chains.log_likelihood.flat = target.likelihood(before.reshape(-1, 4))
-    sampler.merge(sampler.advance(range(1500), 20))
-    after = sampler.chains.points
-    assert np.isin(after, before).mean() < 0.5
-    assert stats.kstest(after.ravel(), stats.norm(0, 0.5**0.5).cdf).pvalue > 1e-3
-    assert stats.kstest(2 * (after**2).sum(axis=2).ravel(), stats.chi2(4).cdf).pvalue > 1e-3
-
-
-def test_a_wrong_rough_target_leaves_the_posterior_exact(toy, sample, agrees):
+def test_a_wrong_surrogate_leaves_the_posterior_exact(toy, sample, agrees):
     solved = [True, True, False]
     target, marginals = correlated(toy, 3, solved=solved, cells=400)
 
     def wrong(x):
         return np.where(x[:, 2] > 2.5, np.nan, 0.7 * target.likelihood(x - [0.02, 0, 0.3]))
 
-    target.rough = toy([WIDE] * 3, wrong, solved, cells=200)
+    target.surrogate = toy([WIDE] * 3, wrong, solved, cells=200)
     draws, sampler = sample(target, 2400)
     for index, truth in enumerate(marginals):
         agrees(draws[..., index], truth)
-    assert sampler.statistics()["rough_evaluations"] > 2 * sampler.statistics()["evaluations"]
+    assert sampler.statistics()["surrogate_evaluations"] > 2 * sampler.statistics()["evaluations"]
 
 
 def test_moves_of_cheap_coordinates_solve_nothing(toy, sample, agrees):
@@ -136,7 +117,7 @@ def test_moves_of_cheap_coordinates_solve_nothing(toy, sample, agrees):
     for index, truth in enumerate(marginals):
         agrees(draws[..., index], truth)
     # Four moves a step, of which at most the first needs a solve.
-    assert target.solves < sampler.step * 4 * max(8, len(sampler.tuning.betas))
+    assert target.solves < sampler.step * 4 * max(8, len(sampler.state.tuning.betas))
 
 
 def test_a_failure_is_a_counted_rejection(toy, sample, agrees):
@@ -150,16 +131,35 @@ def test_a_failure_is_a_counted_rejection(toy, sample, agrees):
 
 def test_a_simple_posterior_gets_nearly_independent_draws_from_a_short_ladder(toy, sample):
     draws, sampler = sample(correlated(toy, 4)[0], 600, thin=1)
-    assert list(sampler.tuning.betas[:4] == 1) == [True, True, True, False]
+    assert list(sampler.state.tuning.betas[:4] == 1) == [True, True, True, False]
     assert min(ess_mean(draws[..., index]) for index in range(4)) > 0.4 * draws[..., 0].size
 
 
 def test_a_ridge_of_constant_ratio_is_learned(toy, sample):
     _, sampler = sample(toy([WIDE] * 8, lambda x: -(((x[:, 2] - x[:, 5]) / 0.01) ** 2) / 2), 50, warmup=3000)
-    directions = sampler.directions
+    directions = sampler.state.tuning.directions
     shares = np.diff(directions.choice(np.ones(len(directions.scales), bool)), prepend=0)
     along = [(directions.weights * (directions.indices == i)).sum(axis=1) for i in (2, 5)]
     assert (
         shares[(along[0] == along[1]) & (along[0] != 0)].sum()
         > 5 * shares[(along[0] == -along[1]) & (along[0] != 0)].sum()
     )
+
+
+def ridge(toy, correctable):
+    prior = {"prior": "normal", "mean": -1, "sd": 1}
+    return correctable(toy([prior] * 3, lambda x: -50 * (x[:, 0] + x[:, 1]) ** 2, [True, True, False]))
+
+
+def test_every_solve_of_a_rescaled_move_is_counted(toy, correctable, sample):
+    _, sampler = sample(target := ridge(toy, correctable), 500, temperatures=4, warmup=0)
+    assert sampler.state.tallies.corrections[:, :, JUST_OVER, ACCEPTED].sum() > 50
+    # The rest are the starts' readings, solved once more.
+    assert target.solves - sampler.statistics()["evaluations"] == 16
+
+
+def test_time_rescaling_that_does_not_help_is_given_up(toy, correctable, sample):
+    target = ridge(toy, correctable)
+    target.timing.direction = np.array([500.0, 500.0, 0.0])
+    _, sampler = sample(target, 50, temperatures=4)
+    assert np.isinf(sampler.state.tuning.tolerances[0])

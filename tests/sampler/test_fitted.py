@@ -4,7 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from hpcmm.sampler.fitted import DEGREES, fit, independent
+from hpcmm.sampler.mixture import fit
+from hpcmm.sampler.moves.base import uniforms_needed
+from hpcmm.sampler.moves.fitted import DEGREES, _propose
 
 
 def two_clouds(rng):
@@ -22,8 +24,8 @@ def test_draws_and_densities_match_scipy():
     rng = np.random.default_rng(0)
     weights, centres, factors = mixture = fit(two_clouds(rng))
     parts = [stats.multivariate_t(c, f @ f.T, DEGREES) for c, f in zip(centres, factors, strict=True)]
-    draws = np.ones((4000, 3))
-    ratios = [independent(x, mixture, rng.random(), rng.random(DEGREES // 2), rng.random((2, 3))) for x in draws]
+    draws, ratios = np.ones((4000, 3)), np.zeros(4000)
+    _propose(np.arange(4000), rng.random((4000, uniforms_needed(3, 1))), draws, ratios, *mixture)
 
     def log_density(x):
         return special.logsumexp([np.log(w) + part.logpdf(x) for w, part in zip(weights, parts, strict=True)], axis=0)

@@ -4,7 +4,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from hpcmm.pool import limit_threads
-from hpcmm.sampler import Sampler, Settings
+from hpcmm.sampler import Sampler, Settings, plan
+from hpcmm.sampler.moves.snooker import Snooker
+from hpcmm.sampler.tallies import ACCEPTED
 
 WIDE = {"prior": "normal", "mean": 0, "sd": 5}
 
@@ -14,29 +16,29 @@ def bowl(x):
 
 
 def draws_of(target, options, steps, seed=3, rng=None):
-    """With `rng`, rounds are cut, chains shared out and the sampler rebuilt from its snapshot, at random."""
+    """With `rng`, rounds are cut, chains shared out and the sampler rebuilt from its checkpoint, at random."""
     sampler, pieces = Sampler(target, options, seed), []
     while sampler.step < steps:
-        count, parts = min(sampler.steps_to_meeting, steps - sampler.step), [range(4)]
+        count, parts = min(sampler.steps_left_in_round, steps - sampler.step), [range(4)]
         if rng:
             count, cut = int(rng.integers(1, count + 1)), int(rng.integers(5))
             parts = [range(cut), range(cut, 4)]
             if rng.random() < 0.3:
-                snapshot, sampler = sampler.snapshot(), Sampler(target, options, seed)
-                sampler.restore(snapshot)
+                checkpoint, sampler = sampler.checkpoint(), Sampler(target, options, seed)
+                sampler.restore(checkpoint)
         with limit_threads(int(rng.integers(1, 4)) if rng else 1):
-            pieces.append(sampler.merge([report for part in parts for report in sampler.advance(part, count)]))
+            pieces.append(sampler.merge([report for part in parts for report in sampler.advance(part, count)], count))
     pieces = [piece._replace(log_likelihood=piece.log_likelihood[..., :4]) for piece in pieces]  # rungs come and go
     return [np.concatenate(field, axis=1) for field in zip(*pieces, strict=True)]
 
 
-@pytest.mark.parametrize("way", ["tempered", "plain", "costly", "rough", "corrected"])
+@pytest.mark.parametrize("way", ["tempered", "plain", "costly", "surrogate", "corrected"])
 @settings(max_examples=4, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.integers(0, 1000))
 def test_draws_depend_on_the_seed_alone(toy, correctable, way, seed):
     target = toy([WIDE] * 3, bowl, [True, True, False], cells=1 if way in ("tempered", "plain") else 99)
-    if way == "rough":
-        target.rough = toy([WIDE] * 3, lambda x: 0.9 * bowl(x), [True, True, False], cells=50)
+    if way == "surrogate":
+        target.surrogate = toy([WIDE] * 3, lambda x: 0.9 * bowl(x), [True, True, False], cells=50)
     if way == "corrected":
         target = correctable(toy([WIDE] * 3, bowl, [True, True, False]))
     options = Settings(tempered=way != "plain", warmup=40, history_thin=5, thin=3)
@@ -54,29 +56,27 @@ def test_chains_and_seeds_have_their_own_streams(toy):
 
 def test_adaptation_ends_with_warm_up_and_memory_is_bounded(toy, sample):
     _, sampler = sample(toy([WIDE] * 3, bowl), 10, warmup=100, history_thin=1, temperatures=3)
-    before, capacity = sampler.snapshot(), sampler.archive.rows.shape
+    before, capacity = sampler.checkpoint(), sampler.state.archive.rows.shape
     for _ in range(2500):
-        sampler.merge(sampler.advance(range(4), 1))
-    after = sampler.snapshot()
-    assert all(
-        np.array_equal(before[name], after[name]) for name in before if name.startswith(("tuning", "directions"))
-    )
-    assert sampler.archive.stride > 1
-    assert sampler.archive.rows.shape == capacity
+        sampler.run_round()
+    after = sampler.checkpoint()
+    assert all(np.array_equal(before[name], after[name]) for name in before if name.startswith("tuning"))
+    assert sampler.state.archive.stride > 1
+    assert sampler.state.archive.rows.shape == capacity
     assert {name for name in before if before[name].shape != after[name].shape} <= {
-        f"archive.{name}" for name in ("rows", "weights", "centres", "factors")
+        f"archive.{name}" for name in ("rows", "mixture.weights", "mixture.centres", "mixture.factors")
     }
 
 
-def test_a_run_that_began_without_detours_goes_on_without(toy):
-    target = toy([WIDE] * 3, bowl, [True, True, False], cells=99)
-    began = Sampler(target, Settings(), 0)
-    began.merge(began.advance(range(4), 3))
-    target.rough = toy([WIDE] * 3, bowl, [True, True, False], cells=9)
-    resumed = Sampler(target, Settings(), 0)
-    resumed.restore(began.snapshot())
-    first, second = (sampler.merge(sampler.advance(range(4), 7)).points for sampler in (began, resumed))
-    assert np.array_equal(first, second)
+def test_a_checkpoint_serves_a_sampler_with_a_new_move(toy, sample, monkeypatch):
+    target, usual = toy([WIDE] * 3, bowl), plan.repertoire
+    _, before = sample(target, 50, warmup=200, temperatures=4)
+    monkeypatch.setattr(plan, "repertoire", lambda *given: [*(old := usual(*given))[:2], Snooker("new"), *old[2:]])
+    after = Sampler(target, before.settings, 0)
+    after.restore(before.checkpoint())
+    assert np.array_equal(np.delete(after.state.tuning.scales, 2, axis=1), before.state.tuning.scales)
+    after.run_round()
+    assert after.state.tallies.moves[:, 0, 2, ACCEPTED].sum() > 0
 
 
 def test_options_go_by_pydream_names_too():

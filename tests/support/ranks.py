@@ -92,7 +92,7 @@ def ranks_by_sampling(case, count, seed=0):
             [],
         )
         while sampler.step < 750:
-            warming, draws = sampler.warming, sampler.merge(sampler.advance(range(4), 10))
+            warming, draws = sampler.warming, sampler.run_round()
             kept += [] if warming else list(np.dstack([draws.points, draws.log_likelihood[..., 0]]).swapaxes(0, 1))
         quantities = np.append(truth, problem.log_likelihood(problem.values_at(truth[None]))[0])
         ranks.append(((np.concatenate(kept) < quantities).sum(axis=0) + rng.random()) / (4 * len(kept) + 1))

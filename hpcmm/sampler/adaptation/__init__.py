@@ -1,0 +1,1 @@
+"""Each function here takes tuning and tallies, and gives new tuning."""

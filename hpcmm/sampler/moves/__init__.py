@@ -1,0 +1,1 @@
+"""One file for each move, and for each correction of a move."""

@@ -1,0 +1,35 @@
+"""What all chains share between two synchronisations."""
+
+import numpy as np
+
+from hpcmm.sampler.adaptation.ladder import cooled
+from hpcmm.sampler.adaptation.proposals import move_odds
+from hpcmm.sampler.plan import Plan
+from hpcmm.sampler.state import State
+from hpcmm.sampler.tallies import SHIFTED
+from hpcmm.sampler.tuning import earned_shares
+
+
+class Round:
+    """A sweep is one move of every replica, given as the (rung, move) cumulative odds of each.
+
+    Attributes:
+        sweeps: those of one step.
+        transition: those of a surrogate transition. They read the same in both directions, which makes it reversible.
+        screened, translates: by move.
+        shift_shares: by rung, the proposals that get the threshold shift.
+    """
+
+    def __init__(self, plan: Plan, state: State) -> None:
+        self.plan, self.tuning = plan, (tuning := state.tuning)
+        self.betas = cooled(tuning.betas, state.warmup.quarters(state.step - state.step % plan.round_steps))
+        self.sweeps = [move_odds(plan, tuning, False), *[move_odds(plan, tuning, True)] * plan.cheap_sweeps]
+        self.transition = [*self.sweeps[:2] * (int(tuning.transition) - 1), self.sweeps[0]] if tuning.transition else []
+        self.proposers = [
+            move.prepare(scales.copy(), tuning, state.archive, plan.settings)
+            for move, scales in zip(plan.moves, tuning.scales.T, strict=True)
+        ]
+        # An independent proposal's log factor is mostly there to cancel the likelihood, so it is tested with that.
+        self.screened = np.array([plan.settings.tempered and not move.independent for move in plan.moves])
+        self.translates = np.array([move.translates for move in plan.moves])
+        self.shift_shares = earned_shares(tuning.memory.corrections[:, : SHIFTED + 1], True, 6)[:, SHIFTED].copy()
