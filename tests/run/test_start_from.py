@@ -10,6 +10,7 @@ BLOT = """
 [data.blot]
 file = "B.csv"
 kind = "relative"
+sd = 0.3
 time = "time"
 value = "B"
 observable = "B"

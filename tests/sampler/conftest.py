@@ -46,7 +46,7 @@ class CrookedTiming:
 
     def lateness(self, readings):
         total = readings.sum(axis=1)
-        return np.where(readings[:, 0] > 1.2, np.nan, 0.1 * (total + 0.03 * np.sin(2 * total)))
+        return np.where(readings[:, 0] > 1.2, np.nan, 0.1 * (total + 0.2 * np.sin(2 * total)))
 
 
 class StretchingThresholds:

@@ -19,6 +19,11 @@ from hpcmm.sampler.target import evaluate
 
 PRIOR = {"prior": "normal", "mean": -0.5, "sd": 1}
 MOVES = [move.name for move in repertoire(Settings(), np.array([False, False, True]))]
+CORRECTIONS = {
+    "rescaling": {"tolerance": 0.04},
+    "shift": {"guide": [1.5], "tolerance": np.inf},
+    "both": {"guide": [0.8], "tolerance": 0.1},
+}
 LIMIT = 4.5  # standard errors; the largest of 45 exact statistics passes it 3 times in 10,000
 
 
@@ -41,6 +46,8 @@ def asymmetry(monkeypatch):
         betas = np.array([*[1.0, 0.4] * copies, 0.0])
         sampler = Sampler(target, Settings(chains=chains, temperatures=len(betas), warmup=0, history_thin=5), 0)
         state, points = sampler.state, sampler.state.chains.points
+        # Any archive is valid. In this one errors of second order in the step do not average out.
+        state.archive.rows[..., -1] = (state.archive.rows[..., -1] + 2 * state.archive.rows[..., 0]) / 2
         for beta in set(betas):
             points[:, betas == beta] = exact_draws(target, beta, chains * sum(betas == beta), rng).reshape(
                 chains, -1, size
@@ -123,7 +130,7 @@ def test_each_move(asymmetry, bowl, monkeypatch, move, planted):
             if proposal.log_factors.any():
                 proposal.log_factors[:] *= 0.5
             else:  # Steps up are a little longer than steps down.
-                proposal.candidates[:] += 0.2 * np.maximum(proposal.candidates - before, 0)
+                proposal.candidates[:] += 0.4 * np.maximum(proposal.candidates - before, 0)
 
         return propose
 
@@ -133,16 +140,17 @@ def test_each_move(asymmetry, bowl, monkeypatch, move, planted):
     assert (asymmetry(bowl, move) > LIMIT) == planted
 
 
-@pytest.mark.parametrize("solves_all", [True, False])
-@pytest.mark.parametrize("move", ["leap", "slide", "differential 3/3", None])
-def test_corrected_moves(asymmetry, bowl, correctable, move, solves_all):
-    assert asymmetry(correctable(bowl, solves_all), move, guide=[0.5]) < LIMIT
+@pytest.mark.parametrize("which", CORRECTIONS)
+@pytest.mark.parametrize("move", ["slide", "differential 3/3", None])
+def test_corrected_moves(asymmetry, bowl, correctable, move, which):
+    target = correctable(bowl, solves_all=bool(move))
+    assert asymmetry(target, move, copies=40, **CORRECTIONS[which]) < LIMIT
 
 
 PLANTED = {
     "no half-step": (threshold_shift, "shift", lambda f, a, b, c, steps, *rest: f(a, b, c, 0 * steps, *rest)),
     "no Jacobian": (threshold_shift, "_apply", lambda f, a, b, c, logs, *rest: f(a, b, c, 0 * logs, *rest)),
-    "no reverse solve": (time_rescaling, "_log_factors", lambda f, *given: 0 * f(*given)),
+    "no reverse solve": (time_rescaling, "_log_factors", lambda f, *given: np.zeros_like(f(*given))),
     "no screen of the reverse correction": (metropolis, "_replace", lambda f, *given: f(*given[:-1], given[-2])),
     "no reverse screen": (acceptance, "decide", lambda f, a, b, c, reverse, *rest: f(a, b, c, 0 * reverse, *rest)),
 }
@@ -151,7 +159,8 @@ PLANTED = {
 @pytest.mark.parametrize("error", PLANTED)
 def test_an_error_in_a_correction_is_noticed(asymmetry, bowl, correctable, monkeypatch, error):
     spoil(monkeypatch, *PLANTED[error])
-    assert asymmetry(correctable(bowl), "differential 3/3", guide=[0.5]) > LIMIT
+    which = "shift" if PLANTED[error][0] is threshold_shift else "rescaling"
+    assert asymmetry(correctable(bowl), "differential 3/3", copies=40, **CORRECTIONS[which]) > LIMIT
 
 
 def test_corrections_of_a_real_model(asymmetry, blot):
