@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from hpcmm.errors import InputError
-from hpcmm.measurement.kinds.gaussian_process import GaussianProcess
 from hpcmm.pool import Pool, split
 from hpcmm.posterior.problem import Problem
 
@@ -34,16 +33,12 @@ def solved_blocks(
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Values, readings and status for the draws, a few megabytes at a time."""
     size = sum(experiment.width for experiment in problem.experiments) + values_a_draw(problem)
-    for dataset in problem.datasets.values():
-        size += len(dataset.table) ** 2 * isinstance(dataset.measurement, GaussianProcess)
+    size += sum(dataset.measurement.working_values for dataset in problem.datasets.values())
     for start, stop in split(len(points), -(-len(points) * size // BLOCK_VALUES)):
         values = problem.values(points[start:stop])
         yield values, *problem.solve(values, pool)
 
 
 def values_a_draw(problem: Problem) -> int:
-    sizes = (
-        dataset.measurement.observed.size * (1 + len(getattr(dataset.measurement, "labels", ())))
-        for dataset in problem.datasets.values()
-    )
-    return max(1, sum(sizes))
+    measurements = (dataset.measurement for dataset in problem.datasets.values())
+    return max(1, sum(one.observed.size * (1 + len(one.category_names)) for one in measurements))

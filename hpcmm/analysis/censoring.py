@@ -1,35 +1,15 @@
-"""Censored rows: where each is known to lie, and whether the fit can reach it."""
+"""Censored rows: whether the fit can reach the bounds between which each is known to lie."""
 
 import numpy as np
 from scipy.special import bdtrc
 
-from hpcmm.measurement import Measurement, Values
-from hpcmm.measurement.kinds.continuous import Continuous
-from hpcmm.measurement.kinds.event_times import EventTimes
+from hpcmm.measurement import Measurement
 
 _TAIL, _FALSE_ALARMS = 0.025, 0.001
 
 
-def bounds(measurement: Measurement) -> np.ndarray:
-    """(2, row) the least and the most that each censored row can be; NaN for the other rows."""
-    found = np.full((2, len(measurement.observed)), np.nan)
-    if isinstance(measurement, Continuous):
-        found[:, measurement.censored] = measurement.bounds
-    elif isinstance(measurement, EventTimes):
-        found[:, measurement.observed >= measurement.options.end] = [[measurement.options.end], [np.inf]]
-    return found
-
-
 def is_censored(measurement: Measurement) -> np.ndarray:
-    return ~np.isnan(bounds(measurement)[0])
-
-
-def tails(measurement: Measurement, x: np.ndarray, p: Values) -> np.ndarray:
-    """(batch, 2, censored row) the probabilities of a value above the lower bound, and of one below the upper."""
-    if isinstance(measurement, Continuous):
-        return measurement.tails(x, p)
-    late = np.exp(measurement.pointwise(x, p)[:, is_censored(measurement)])
-    return np.stack([late, np.ones_like(late)], axis=1)
+    return ~np.isnan(measurement.censoring_bounds[0])
 
 
 def chances(measurement: Measurement, tails_of_draws: np.ndarray) -> np.ndarray:

@@ -48,8 +48,7 @@ def measured(problem: Problem) -> list[str]:
     """The observables that the data read, without those that only give the noise."""
     names: list[str] = []
     for dataset in problem.datasets.values():
-        is_noise = getattr(dataset.measurement.options, "sd_feature", False)
-        for column in dataset.plan.observables[: 1 if is_noise else None]:
+        for column in dataset.plan.observables[: dataset.measurement.signal_features]:
             names += column.tolist()
     return as_names(names)
 

@@ -7,12 +7,10 @@ from numpy.typing import ArrayLike
 
 from hpcmm.analysis.bands import BAND, band, describe, require_level
 from hpcmm.analysis.blocks import affordable_draws
-from hpcmm.analysis.layout import dose_column, dose_label, is_per_cell, series_names, value_label
+from hpcmm.analysis.layout import dose_column, dose_label, is_per_cell, is_sample_of_cells, series_names, value_label
 from hpcmm.analysis.predictive import find_dataset, replicate
 from hpcmm.analysis.stored import RunLike, open_run
 from hpcmm.errors import InputError
-from hpcmm.measurement.kinds.categorical import Categorical
-from hpcmm.measurement.kinds.fraction import Fraction
 from hpcmm.pool import Pool
 from hpcmm.posterior.dataset import Dataset
 from hpcmm.posterior.problem import Problem
@@ -71,10 +69,10 @@ def predict_doses(
 
     axes: dict[str, Any] = {"series": list(templates), "dose": levels}
     value = value_label(dataset)
-    if isinstance(dataset.measurement, Categorical):
-        axes["category"], value = [str(label) for label in dataset.measurement.labels], "probability"
-    elif isinstance(dataset.measurement, Fraction):
-        value += " (% of cells)"
+    if categories := dataset.measurement.category_names:
+        axes["category"], value = list(categories), "probability"
+    elif unit := dataset.measurement.noise_free_unit:
+        value += f" ({unit})"
     attributes = {"data": name, "x_label": dose_label(dataset, column), "value": value}
     return xr.Dataset(
         {key: (tuple(axes), values) for key, values in zip(BAND, band(curves, level), strict=True)},
@@ -88,9 +86,7 @@ def with_doses(problem: Problem) -> list[str]:
     return [
         name
         for name, dataset in problem.datasets.items()
-        if dose_column(dataset)
-        and (dataset.spec.cell or not is_per_cell(dataset))
-        and (isinstance(dataset.measurement, Fraction) or not dataset.measurement.population)
+        if dose_column(dataset) and (dataset.spec.cell or not is_per_cell(dataset)) and not is_sample_of_cells(dataset)
     ]
 
 

@@ -63,3 +63,8 @@ def series_names(dataset: Dataset, without: Collection[str] = (), time_unit: str
 def is_per_cell(dataset: Dataset) -> bool:
     """Whether each row is one cell of a population."""
     return bool(dataset.spec.population) and not (dataset.spec.average or dataset.measurement.population)
+
+
+def is_sample_of_cells(dataset: Dataset) -> bool:
+    """Whether the rows are cells that are not known to be any one of the population's, so only distributions match."""
+    return dataset.measurement.population and not dataset.measurement.summarises_cells

@@ -4,7 +4,6 @@ import numpy as np
 
 from hpcmm.analysis import censoring
 from hpcmm.measurement import Measurement
-from hpcmm.measurement.kinds.categorical import Categorical
 from hpcmm.posterior.problem import Problem
 from hpcmm.tables import convert_time
 
@@ -26,8 +25,6 @@ def same_observations(first: Problem, second: Problem) -> bool:
 
 def _scored(measurement: Measurement) -> tuple:
     """What a likelihood is the density, or the probability, of. A value beside a censored row's bounds is not."""
-    bounds, exact = censoring.bounds(measurement), measurement.observed[~censoring.is_censored(measurement)]
-    # Counts have totals; a Gaussian process scores standardised values; a snapshot, moments on some scale.
-    measure = [np.ravel(getattr(measurement, name, [])).tolist() for name in ("totals", "spread")]
-    kind = isinstance(measurement, Categorical), measurement.factorises, repr(getattr(measurement, "scale", None))
-    return (exact + 0.0).tobytes(), (bounds + 0.0).tobytes(), measure, kind
+    bounds, exact = measurement.censoring_bounds, measurement.observed[~censoring.is_censored(measurement)]
+    measure = measurement.scored_as, bool(measurement.category_names), measurement.factorises
+    return (exact + 0.0).tobytes(), (bounds + 0.0).tobytes(), measure

@@ -12,11 +12,6 @@ from hpcmm.analysis.courses import warn_if_left_out
 from hpcmm.analysis.layout import is_per_cell, layout, value_label
 from hpcmm.analysis.stored import RunLike, StoredRun, open_run
 from hpcmm.errors import InputError, suggest
-from hpcmm.measurement import Measurement, Values
-from hpcmm.measurement.kinds.categorical import Categorical
-from hpcmm.measurement.kinds.continuous import Continuous
-from hpcmm.measurement.kinds.fraction import Fraction
-from hpcmm.measurement.kinds.gaussian_process import GaussianProcess
 from hpcmm.pool import Pool
 from hpcmm.posterior.dataset import Dataset
 from hpcmm.posterior.problem import Problem
@@ -134,9 +129,10 @@ def replicate(
                     piece = {"simulated": measurement.simulate(x, p, rng)}
                 except NotImplementedError:
                     raise InputError(f"data.{name} cannot predict: give its class a `simulate`.") from None
-                piece["expected"] = _expected(measurement, x, p, rng, piece["simulated"])
+                expected = measurement.noise_free(x, p, rng)
+                piece["expected"] = piece["simulated"] if expected is None else expected
                 if censoring.is_censored(measurement).any():
-                    piece["tails"] = censoring.tails(measurement, x, p)
+                    piece["tails"] = measurement.censoring_tails(x, p)
             pieces[name].append(piece if measurement.population else piece | {"features": x})
     for name in (name for name in names if not pieces[name]):
         raise InputError(
@@ -148,24 +144,6 @@ def replicate(
     return {
         name: {key: np.concatenate([piece[key] for piece in some]) for key in some[0]} for name, some in pieces.items()
     }
-
-
-def _expected(
-    measurement: Measurement, x: np.ndarray, p: Values, rng: np.random.Generator, simulated: np.ndarray
-) -> np.ndarray:
-    """What would be seen without noise, where the kind can say. A Gaussian process adds its own variance."""
-    if isinstance(measurement, Categorical):
-        return np.exp(measurement.log_probabilities(x, p))
-    if isinstance(measurement, Fraction):
-        return 100 * measurement.shares(x, p)
-    if isinstance(measurement, GaussianProcess):
-        means, covariances = measurement.predict(x, p)
-        variances = np.diagonal(covariances, axis1=1, axis2=2).clip(0)
-        # One score for all rows leaves each row's distribution as it is, and makes a band smooth.
-        return means + np.sqrt(variances) * rng.standard_normal((len(means), 1))
-    if isinstance(measurement, Continuous):
-        return x[:, :, 0] * p.get("scale", 1.0) + p.get("offset", 0.0)
-    return simulated
 
 
 def _labelled(problem: Problem, dataset: Dataset, found: dict[str, np.ndarray], level: float) -> "xr.Dataset":
@@ -181,13 +159,13 @@ def _labelled(problem: Problem, dataset: Dataset, found: dict[str, np.ndarray], 
     axes: dict[str, Any] = {"row": dataset.source_rows + 1, "x": ("row", laid.x), "series": ("row", laid.series)}
     if "column" in rows:
         axes["column"] = measurement.options.outcomes()
-    if isinstance(measurement, Categorical):
-        axes["category"] = [str(label) for label in measurement.labels]
+    if measurement.category_names:
+        axes["category"] = list(measurement.category_names)
         variables["probability"] = (("row", "category"), found["expected"].mean(axis=0))
     else:
         variables |= {name: (rows, v) for name, v in zip(BAND, band(found["simulated"], level), strict=True)}
     if "tails" in found:
-        columns = (*censoring.bounds(measurement), censoring.chances(measurement, found["tails"]))
+        columns = (*measurement.censoring_bounds, censoring.chances(measurement, found["tails"]))
         variables |= {name: (rows, values) for name, values in zip(CENSORING, columns, strict=True)}
     if "features" in found:
         axes["feature"] = list(measurement.data.features)

@@ -1,8 +1,9 @@
-"""What every measurement model is: parameters, a log-likelihood, and a way to simulate its data."""
+"""What every measurement model is: parameters, a log-likelihood, and how its data are predicted and plotted."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol, TypeAlias
+from functools import cached_property
+from typing import Any, ClassVar, Literal, Protocol, TypeAlias
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -11,6 +12,9 @@ from hpcmm.errors import InputError
 
 # Each parameter's values in natural units: (batch, 1), or (batch, length) for a vector.
 Values: TypeAlias = Mapping[str, np.ndarray]
+# What a report can draw of a measurement model: each category's probability along the one feature; the
+# `feature_weights`; and where the first category has even odds, in the plane of the weightiest features.
+Panel: TypeAlias = Literal["categories", "weights", "boundary"]
 
 
 class Rows(Protocol):
@@ -101,10 +105,19 @@ class Measurement:
     factorises: ClassVar[bool] = True  # whether `pointwise` exists
     failure: ClassVar[str] = "likelihood not finite"  # the name of a rejection
     follows: ClassVar[str | None] = None  # the parameter that `follower_weights` is about
+    summarises_cells: ClassVar[bool] = False  # whether a population's row is of all cells, as a share is, not of one
+    noise_free_unit: ClassVar[str] = ""  # that of `noise_free`, if it is not the observations'
+    report_panels: ClassVar[tuple[Panel, ...]] = ()
+    weight_meaning: ClassVar[str] = "weight per {unit}"  # of `feature_weights`; the unit is the features'
 
     data: Data
     options: Any
     observed: np.ndarray = field(init=False)
+    category_names: Sequence[str] = field(init=False, default=())  # if there are any, `observed` indexes them
+    # What the likelihood is of, if not of the values as they stand. Only likelihoods that agree in it are compared.
+    scored_as: tuple = field(init=False, default=())
+    signal_features: int | None = field(init=False, default=None)  # how many come before those that only give noise
+    working_values: int = field(init=False, default=0)  # the numbers that one draw's prediction holds beyond its rows'
 
     def __post_init__(self) -> None:
         self.observed = self.read()
@@ -127,7 +140,7 @@ class Measurement:
         return observed
 
     def default_steps(self) -> list[str]:
-        """The steps applied to the readings unless the scenario gives `steps` or `normalize`."""
+        """The transforms of the readings, unless the scenario gives `steps` or `normalize`."""
         return []
 
     def parameters(self) -> dict[str, Parameter]:
@@ -144,6 +157,26 @@ class Measurement:
     def simulate(self, x: np.ndarray, p: Values, rng: np.random.Generator) -> np.ndarray:
         """(batch, row) new observations, coded as `observed` is."""
         raise NotImplementedError
+
+    def noise_free(self, x: np.ndarray, p: Values, rng: np.random.Generator) -> np.ndarray | None:
+        """(batch, row) what would be seen without noise, or (batch, row, category) probabilities; None if unknown."""
+        return None
+
+    @cached_property
+    def censoring_bounds(self) -> np.ndarray:
+        """(2, row) the least and the most that each censored row can be; NaN for the other rows."""
+        return np.full((2, len(self.observed)), np.nan)
+
+    def censoring_tails(self, x: np.ndarray, p: Values) -> np.ndarray:
+        """(batch, tail, censored row) the probabilities of a value above the lower bound, and of one below the upper.
+
+        A row with one finite bound has one tail, which is its likelihood. A kind with intervals must give both.
+        """
+        return np.exp(self.pointwise(x, p)[:, None, ~np.isnan(self.censoring_bounds[0])])
+
+    def feature_weights(self, p: Values) -> dict[str, np.ndarray]:
+        """(batch,) how much each feature counts: in their order, and for one category after another."""
+        return {}
 
     def write(self, simulated: np.ndarray) -> dict[str, np.ndarray]:
         """One simulated data set as the table's columns."""

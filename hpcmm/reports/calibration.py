@@ -12,16 +12,12 @@ from hpcmm.analysis.doses import predict_doses, with_doses
 from hpcmm.analysis.figures import draws as draw_figures
 from hpcmm.analysis.figures import fits, measurement, predictions
 from hpcmm.analysis.figures.style import MOST_PANELS
-from hpcmm.analysis.layout import series_names
+from hpcmm.analysis.layout import is_sample_of_cells, series_names
 from hpcmm.analysis.predictive import fits_poorly, misses, predict_data
 from hpcmm.analysis.saving import count_failed
 from hpcmm.analysis.stored import StoredRun
 from hpcmm.diagnostics.verdict import judge
 from hpcmm.errors import InputError
-from hpcmm.measurement.kinds.fraction import Fraction
-from hpcmm.measurement.kinds.gaussian_process import GaussianProcess
-from hpcmm.measurement.kinds.nominal import Nominal
-from hpcmm.measurement.kinds.ordinal import Ordinal
 from hpcmm.pool import Pool
 from hpcmm.posterior.dataset import Dataset as Rows
 from hpcmm.reports.page import Block, Page
@@ -98,7 +94,7 @@ def _fit(dataset: Rows, data: Dataset, time_unit: str | None) -> Iterator[Block]
         seen |= censored
         if count := (censored & fitted).sum():
             basis = f" Censored: {count:,} of the fitted rows, with {(missed & fitted).sum():,} out of reach.{basis}"
-    if dataset.measurement.population and not isinstance(dataset.measurement, Fraction):
+    if is_sample_of_cells(dataset):
         groups = series_names(dataset, time_unit=time_unit)
         caption = f"{name}: observed against predicted distributions.{basis}"
         yield Block(
@@ -169,31 +165,24 @@ def _bands(page: Page, run: StoredRun, draws: int | None, pool: Pool | None) -> 
 
 def _measurement(dataset: Rows, data: Dataset, values: np.ndarray) -> Iterator[Block]:
     name, kind, p = dataset.name, dataset.measurement, dataset.p(values)
-    if isinstance(kind, Ordinal):
+    if "categories" in kind.report_panels:
         caption = f"{name}: the probability of recording each category, as medians and 95% bands."
         yield Block(caption, f"categories-{name}", measurement.plot_category_curves(dataset, data, p))
-    if isinstance(kind, Nominal | GaussianProcess):
-        weights, meaning = feature_weights(dataset, values)
-        yield Block(
-            f"{name}: the weight of each feature.", f"weights-{name}", measurement.plot_weights(weights, meaning)
-        )
-    if isinstance(kind, Nominal) and data.sizes["feature"] > 1:
+    if "weights" in kind.report_panels:
+        figure = measurement.plot_weights(*feature_weights(dataset, values))
+        yield Block(f"{name}: the weight of each feature.", f"weights-{name}", figure)
+    if "boundary" in kind.report_panels and data.sizes["feature"] > 1:
         caption = (
-            f"{name}: the boundary where {kind.labels[0]} has a probability of 50%, with other features at "
+            f"{name}: the boundary where {kind.category_names[0]} has a probability of 50%, with other features at "
             "their means. Each marker is one row's features under one posterior draw."
         )
         yield Block(caption, f"boundary-{name}", measurement.plot_boundary(dataset, data, p, series_names(dataset)))
 
 
 def feature_weights(dataset: Rows, values: np.ndarray) -> tuple[dict[str, np.ndarray], str]:
-    """(draw,) each feature's weight in a nominal or Gaussian-process model, and what a weight is."""
-    kind, p = dataset.measurement, dataset.p(values)
-    unit = "SD" if "standardize" in dataset.steps else "unit"
-    if isinstance(kind, GaussianProcess):
-        weights = dict(zip(kind.data.features, p["inverse_lengths"].T, strict=True))
-        return weights, f"inverse length scale (per {unit})"
-    effects = {key: draws for key, draws in kind.derived(p).items() if key.startswith("effect_")}
-    return {key.removeprefix("effect_"): draws for key, draws in effects.items()}, f"log odds per {unit}"
+    """(draw,) each feature's weight, and what a weight is."""
+    kind, unit = dataset.measurement, "SD" if "standardize" in dataset.steps else "unit"
+    return kind.feature_weights(dataset.p(values)), kind.weight_meaning.format(unit=unit)
 
 
 def _doses(run: StoredRun, name: str, draws: int | None, pool: Pool | None) -> Iterator[Block]:

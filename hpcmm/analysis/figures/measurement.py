@@ -11,8 +11,7 @@ from xarray import Dataset
 
 from hpcmm.analysis.bands import band
 from hpcmm.analysis.figures import style
-from hpcmm.measurement import Values
-from hpcmm.measurement.kinds.categorical import Categorical
+from hpcmm.measurement import Measurement, Values
 from hpcmm.posterior import dataset as problem_dataset
 
 _GRID, _CURVE_POINTS, _MOST_CELLS, _MOST_SERIES = 60, 120, 500, 6
@@ -30,11 +29,17 @@ def feature_label(dataset: problem_dataset.Dataset, index: int = 0) -> str:
     return f"{dataset.measurement.data.features[index]} ({unit})"
 
 
-def category_curves(measurement: Any, p: Values, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:
+def _probabilities(measurement: Measurement, p: Values, readings: np.ndarray) -> Any:
+    """(draw, point, category) at the same readings (point, feature) for every draw."""
+    x = np.broadcast_to(readings, (max(map(len, p.values()), default=1), *readings.shape))
+    with np.errstate(all="ignore"):
+        return measurement.noise_free(x, p, np.random.default_rng(0))
+
+
+def category_curves(measurement: Measurement, p: Values, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:
     """Readings (point,), and the (3, point, category) band of the probability of recording each category."""
     x = np.linspace(low, high, _CURVE_POINTS)
-    with np.errstate(all="ignore"):
-        return x, band(np.exp(measurement.log_probabilities(np.tile(x[:, None], (len(p["slope"]), 1, 1)), p)))
+    return x, band(_probabilities(measurement, p, x[:, None]))
 
 
 @style.styled()
@@ -85,7 +90,6 @@ def draw_boundary(
     Each row is placed by one posterior draw. A contour holds 95% of a group's rows, over all draws.
     """
     measurement, features = dataset.measurement, data["features"].values
-    assert isinstance(measurement, Categorical)
     plane = features[..., list(pair)]
     low, high = np.quantile(plane, [0.002, 0.998], axis=(0, 1))
     margin = np.where(high > low, high - low, 1) / 6
@@ -94,9 +98,7 @@ def draw_boundary(
     grid[:, list(pair)] = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
 
     def odds(values: Values) -> np.ndarray:
-        readings = np.broadcast_to(grid, (len(values["slope"]), *grid.shape))
-        first = np.exp(measurement.log_probabilities(readings, values)[..., 0])
-        return first.reshape(-1, _GRID, _GRID) - 0.5
+        return _probabilities(measurement, values, grid)[..., 0].reshape(-1, _GRID, _GRID) - 0.5
 
     def contour(heights: np.ndarray, name: str, **look: Any) -> None:
         if heights.min() < 0 < heights.max():
@@ -119,7 +121,7 @@ def draw_boundary(
         contour(density - level, f"95% of {group or 'all rows'}", **style.line_style(index))
     rows = np.arange(0, plane.shape[1], -(-plane.shape[1] // _MOST_CELLS))
     places, observed = plane[rows % len(plane), rows], data["observed"].values[rows]
-    for code, (name, marker) in enumerate(zip(measurement.labels, "ox^s+vD", strict=False)):
+    for code, (name, marker) in enumerate(zip(measurement.category_names, "ox^s+vD", strict=False)):
         look: dict = {"color": "0.1" if code % 2 else "0.45", "markerfacecolor": "none", "markeredgewidth": 0.6}
         ax.plot(*places[observed == code].T, marker, label=style.entry(name), **look)
     ax.set(xlim=x[[0, -1]], ylim=y[[0, -1]])
@@ -129,9 +131,8 @@ def draw_boundary(
 @style.styled()
 def plot_boundary(dataset: problem_dataset.Dataset, data: Dataset, p: Values, groups: np.ndarray) -> Figure:
     """`draw_boundary` for the feature of greatest effect against each of the next two."""
-    count = data.sizes["feature"]
-    effects = (p["slope"] * p["weights"]).reshape(len(p["slope"]), -1, count)
-    strength = np.abs(np.median(effects, axis=0)).max(axis=0) * data["features"].values.std(axis=(0, 1))
+    effects = np.median(list(dataset.measurement.feature_weights(p).values()), axis=1)
+    strength = np.abs(effects).reshape(-1, data.sizes["feature"]).max(axis=0) * data["features"].values.std(axis=(0, 1))
     first, *others = np.argsort(-strength)[:3].tolist()
     figure, axes = style.panels(len(others), size=(4.4, 3.6))
     for ax, other in zip(axes, others, strict=True):

@@ -29,12 +29,13 @@ class Categorical(Measurement):
         return [] if isinstance(options.categories, int) else list(map(str, options.categories))
 
     def read(self) -> np.ndarray:
+        self.category_names = list(map(str, self.labels))
         codes = {_plain(label): code for code, label in enumerate(self.labels)}
         if len(codes) < len(self.labels):
             raise InputError(f"{self.data.place}.categories: two categories read alike. Name each once.")
         texts = self.data.rows.texts(self.options.value)
         observed = np.array([codes.get(_plain(text), np.nan) for text in texts.tolist()], dtype=float)
-        declared = ", ".join(map(str, self.labels))
+        declared = ", ".join(self.category_names)
         remedy = f"The declared categories are {declared}. Correct the cell, or `categories` in {self.data.place}."
         self.data.require(~np.isnan(observed) | (texts == ""), self.options.value, remedy)
         self.codes = np.nan_to_num(observed).astype(np.int64)
@@ -47,6 +48,9 @@ class Categorical(Measurement):
     def pointwise(self, x: np.ndarray, p: Values) -> np.ndarray:
         return np.take_along_axis(self.log_probabilities(x, p), self.codes[None, :, None], axis=2)[..., 0]
 
+    def noise_free(self, x: np.ndarray, p: Values, rng: np.random.Generator) -> np.ndarray:
+        return np.exp(self.log_probabilities(x, p))
+
     def simulate(self, x: np.ndarray, p: Values, rng: np.random.Generator) -> np.ndarray:
         cumulative = np.exp(self.log_probabilities(x, p)).cumsum(axis=2)
         codes = (cumulative[..., :-1] < rng.random((*cumulative.shape[:2], 1))).sum(axis=2)
@@ -56,7 +60,7 @@ class Categorical(Measurement):
         return {self.options.value: np.array(list(self.labels), dtype=object)[simulated.astype(int)]}
 
     def require_every_category(self) -> None:
-        if absent := [str(label) for code, label in enumerate(self.labels) if code not in self.codes]:
+        if absent := [name for code, name in enumerate(self.category_names) if code not in self.codes]:
             raise InputError(
                 f"{self.data.place}: a classical fit needs every category to occur, and {', '.join(absent)} "
                 "never does. Merge categories, or sample the posterior with `hpcmm run`."

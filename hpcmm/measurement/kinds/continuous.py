@@ -30,6 +30,8 @@ class Continuous(Measurement):
         def outcomes(self) -> list[str]:
             return [column for column in (self.value, self.lower_column, self.upper_column) if column]
 
+    signal_features = 1
+
     def __post_init__(self) -> None:
         super().__post_init__()
         data, options = self.data, self.options
@@ -42,7 +44,7 @@ class Continuous(Measurement):
             raise InputError(f"{data.place}: `lower_limit` must be below `upper_limit`.")
         lower, upper = self._intervals()
         censored = np.isfinite(lower) | np.isfinite(upper)
-        self.censored, self.bounds = np.flatnonzero(censored), np.array([lower[censored], upper[censored]])
+        self.censored, self.censoring_bounds = np.flatnonzero(censored), np.where(censored, [lower, upper], np.nan)
         if self.noise.on_logarithms:
             remedy = f"With {options.noise} noise, values must be above zero. Use other noise, or set `lower_limit`."
             data.require(np.where(censored, upper > 0, ~(self.observed <= 0)), options.value, remedy)
@@ -97,8 +99,7 @@ class Continuous(Measurement):
             )
         return terms
 
-    def tails(self, x: np.ndarray, p: Values) -> np.ndarray:
-        """(batch, 2, censored row) the probabilities of a value above the lower bound, and of one below the upper."""
+    def censoring_tails(self, x: np.ndarray, p: Values) -> np.ndarray:
         low, high = self._standard_bounds(*self._centre_and_sd(x, p))
         return np.exp(np.stack([self.noise.log_cdf(z, p.get("degrees")) for z in (-low, high)], axis=1))
 
@@ -118,6 +119,9 @@ class Continuous(Measurement):
     def _least_squares(self) -> tuple[np.ndarray, float]:
         assert self.known_sd is not None
         return 1 / self.known_sd, self.pointwise(self.observed[None, :, None], {}).sum()
+
+    def noise_free(self, x: np.ndarray, p: Values, rng: np.random.Generator) -> np.ndarray:
+        return x[:, :, 0] * p.get("scale", 1.0) + p.get("offset", 0.0)
 
     def simulate(self, x: np.ndarray, p: Values, rng: np.random.Generator) -> np.ndarray:
         centre, sd = self._centre_and_sd(x, p)

@@ -27,7 +27,9 @@ class EventTimes(Measurement):
 
     def read(self) -> np.ndarray:
         rows, column, unit = self.data.rows, self.options.value, self.data.time_unit
-        return np.minimum(rows.times(column, None, unit) if unit else rows.numbers(column), self.options.end)
+        times, end = rows.times(column, None, unit) if unit else rows.numbers(column), self.options.end
+        self.censoring_bounds = np.where(times >= end, [[end], [np.inf]], np.nan)
+        return np.minimum(times, end)
 
     def write(self, simulated: np.ndarray) -> dict[str, np.ndarray]:
         scale = self.data.rows.time_scale(self.options.value, self.data.time_unit)

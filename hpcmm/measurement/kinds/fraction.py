@@ -23,6 +23,8 @@ class Fraction(Measurement):
     feature_count = 1
     accepts_never = True
     in_reading_units = False
+    summarises_cells = True
+    noise_free_unit = "% of cells"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -40,6 +42,7 @@ class Fraction(Measurement):
             self._log_choices = gammaln(totals + 1) - gammaln(counts + 1) - gammaln(totals - counts + 1)
         elif ((counts > 0) & (counts < 1)).any() and not (counts > 1).any():
             raise InputError(f"{data.place}: no value is above 1, so these look like shares. Give percentages.")
+        self.scored_as = ("percentages",) if self.totals is None else ("counts of", self.totals.tolist())
 
     def parameters(self) -> dict[str, Parameter]:
         noise = {"sd": sampled_scale(5.0)} if self.totals is None and self.known_sd is None else {}
@@ -60,18 +63,18 @@ class Fraction(Measurement):
         met = above if self.options.fate == "above" else cells - above
         return np.take((met + 0.5) / (cells + 1), self.data.group, axis=1)
 
-    def _sd(self, p: Values) -> np.ndarray:
-        return p["sd"] if self.known_sd is None else self.known_sd
+    def noise_free(self, x: np.ndarray, p: Values, rng: np.random.Generator) -> np.ndarray:
+        return 100 * self.shares(x, p)
 
     def pointwise(self, x: np.ndarray, p: Values) -> np.ndarray:
         shares, y = self.shares(x, p), self.observed
         if self.totals is not None:
             return self._log_choices + xlogy(y, shares) + xlog1py(self.totals - y, -shares)
-        sd = self._sd(p)
+        sd = p.get("sd", self.known_sd)
         return NORMAL.log_density((y - 100 * shares) / sd, None) - np.log(sd)
 
     def simulate(self, x: np.ndarray, p: Values, rng: np.random.Generator) -> np.ndarray:
         shares = self.shares(x, p)
         if self.totals is None:
-            return 100 * shares + self._sd(p) * rng.standard_normal(shares.shape)
+            return 100 * shares + p.get("sd", self.known_sd) * rng.standard_normal(shares.shape)
         return np.where(np.isnan(shares), np.nan, rng.binomial(self.totals.astype(int), np.nan_to_num(shares)))

@@ -25,6 +25,8 @@ class GaussianProcess(Measurement):
 
     factorises = False
     failure = "kernel matrix cannot be factored"
+    report_panels = ("weights",)
+    weight_meaning = "inverse length scale (per {unit})"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -38,6 +40,7 @@ class GaussianProcess(Measurement):
         self.spread = options.spread or known.std()
         self.known_sd = read_spread(data, options)
         self.standardised = (self.observed - self.center) / self.spread
+        self.scored_as, self.working_values = ("standardised by", self.spread), len(data.rows) ** 2
 
     def default_steps(self) -> list[str]:
         return ["standardize"]
@@ -69,6 +72,15 @@ class GaussianProcess(Measurement):
             gain = np.linalg.lstsq(among_known, kernel[known])[0].T if known.any() else kernel[:, :0]
             means[member], covariances[member] = (gain @ self.standardised[known], kernel - gain @ kernel[known])
         return self.center + self.spread * means, self.spread**2 * covariances
+
+    def noise_free(self, x: np.ndarray, p: Values, rng: np.random.Generator) -> np.ndarray:
+        """With the process's own variance. One score for all rows keeps each row's distribution, and a band smooth."""
+        means, covariances = self.predict(x, p)
+        variances = np.diagonal(covariances, axis1=1, axis2=2).clip(0)
+        return means + np.sqrt(variances) * rng.standard_normal((len(means), 1))
+
+    def feature_weights(self, p: Values) -> dict[str, np.ndarray]:
+        return dict(zip(self.data.features, p["inverse_lengths"].T, strict=True))
 
     def simulate(self, x: np.ndarray, p: Values, rng: np.random.Generator) -> np.ndarray:
         means, covariances = self.predict(x, p)

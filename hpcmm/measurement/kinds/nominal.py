@@ -16,6 +16,9 @@ class Nominal(Categorical):
     class Options(base.Options):
         categories: list[str | int | float]
 
+    report_panels = ("weights", "boundary")
+    weight_meaning = "log odds per {unit}"
+
     def default_steps(self) -> list[str]:
         return ["standardize"]
 
@@ -47,6 +50,10 @@ class Nominal(Categorical):
         """The products, which the data determine: log odds at the mean, and for each unit of a feature."""
         names = [*self._names("log_odds", features=False), *self._names("effect", features=True)]
         return dict(zip(names, (p["slope"] * np.hstack([p["intercept"], p["weights"]])).T, strict=True))
+
+    def feature_weights(self, p: Values) -> dict[str, np.ndarray]:
+        names = [name.removeprefix("_") for name in self._names("", features=True)]
+        return dict(zip(names, (p["slope"] * p["weights"]).T, strict=True))
 
     def fit(self, x: np.ndarray) -> dict[str, Any]:
         """scikit-learn's logistic regression, all but unpenalised."""

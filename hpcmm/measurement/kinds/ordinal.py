@@ -33,6 +33,7 @@ class Ordinal(Categorical):
 
     feature_count = 1
     follows = "gaps"
+    report_panels = ("categories",)
 
     def default_steps(self) -> list[str]:
         """The default priors are for readings from 0 to 1; a user's own are in the observable's units."""

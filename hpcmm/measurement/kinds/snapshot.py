@@ -74,6 +74,7 @@ class Snapshot(Measurement):
         sample = self.observed[known if known.any() else complete]
         sample = sample if len(sample) else np.full((1, len(options.value)), 1e-100)
         self.scale = Scale.choose(sample, options.scale, options.cofactor)
+        self.scored_as = ("moments", repr(self.scale))
         self._spread = float(np.median(self.scale.forward(sample).std(axis=0))) or 1.0
         self._groups = [self._summarise(number, known) for number in np.unique(data.group[known])]
 
