@@ -10,7 +10,7 @@ from hpcmm.analysis.blocks import BLOCK_VALUES, require_size
 from hpcmm.errors import warn
 from hpcmm.experiment.conditions import Setup
 from hpcmm.experiment.trajectories import Trajectories
-from hpcmm.measurement.features.landmarks import is_flat
+from hpcmm.measurement.features.scaling import from_0_to_1
 from hpcmm.ode.simulator import checked_times
 from hpcmm.pool import LocalPool, Pool, split
 from hpcmm.posterior.problem import Problem
@@ -83,7 +83,7 @@ def solve_courses(
 def min_max(courses: np.ndarray) -> np.ndarray:
     """Each course scaled to run from 0 to 1 along the last axis. A flat one is 0."""
     low, high = (extreme.reduce(courses, axis=-1, keepdims=True) for extreme in (np.fmin, np.fmax))
-    return (courses - low) / np.where((high == low) | is_flat.py_func(low, high), np.inf, high - low)
+    return from_0_to_1(courses, low, high, flat_is_zero=True)
 
 
 def _mean_course(trajectories: Trajectories, values: np.ndarray, times: np.ndarray) -> np.ndarray:

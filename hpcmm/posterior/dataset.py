@@ -9,7 +9,7 @@ from hpcmm.errors import InputError, suggest
 from hpcmm.experiment.rows import ExperimentKey, Planner, RowPlan, described, feature_name
 from hpcmm.jit import compiled
 from hpcmm.measurement import Data, Measurement, Values
-from hpcmm.measurement.features.steps import Known, apply_steps, names_after
+from hpcmm.measurement.features.transforms import Known, apply_steps, names_after
 from hpcmm.scenario.kinds import options_of
 from hpcmm.scenario.schema import DataSpec, matching
 from hpcmm.scenario.toml import keys_of, refuse_unknown_keys

@@ -7,7 +7,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from hpcmm.measurement.features.reader import Feature, Reader
-from hpcmm.measurement.features.steps import apply_steps
+from hpcmm.measurement.features.transforms import apply_steps
 
 GRID = np.linspace(0, 10, 401)
 CURVES = {"wave": lambda t: 2 + np.sin(t), "switch": lambda t: 8 * expit(2 * (t - 4.31)), "flat": np.ones_like}

@@ -3,29 +3,12 @@
 NaN means that the curve has no such place, and infinity that it never reaches a level.
 """
 
-from typing import Any
-
 import numpy as np
 
 from hpcmm.jit import compiled, inlined
 
 # A turn counts once the curve has come back by this share of its range, so that solver noise makes none.
 PROMINENCE = 0.01
-FLAT = 1e-9  # a range below this share of the values' size is rounding error
-
-
-@inlined
-def is_flat(low: Any, high: Any) -> Any:
-    """`is_flat.py_func` takes arrays."""
-    return np.abs(high - low) < FLAT * np.maximum(np.abs(low), np.abs(high))
-
-
-@inlined
-def extent(curve: np.ndarray) -> tuple[float, float]:
-    low = high = curve[0]
-    for value in curve:
-        low, high = min(low, value), max(high, value)
-    return low, high
 
 
 @inlined
@@ -51,19 +34,9 @@ def vertex(curve: np.ndarray, index: int) -> tuple[float, float]:
 
 
 @compiled
-def highest(curve: np.ndarray, sign: float) -> int:
-    best = 0
-    for i in range(len(curve)):
-        if sign * curve[i] > sign * curve[best]:
-            best = i
-    return best
-
-
-@compiled
 def turn(curve: np.ndarray, sign: int, number: int) -> int:
     """The index of the number-th interior maximum (sign 1), minimum (-1) or either (0); -1 if there is none."""
-    low, high = extent(curve)
-    enough, direction, top, bottom = PROMINENCE * (high - low), 0, 0, 0
+    enough, direction, top, bottom = PROMINENCE * np.ptp(curve), 0, 0, 0
     for i in range(len(curve)):
         top, bottom = i if curve[i] > curve[top] else top, i if curve[i] < curve[bottom] else bottom
         falls = direction >= 0 and curve[top] - curve[i] > enough
@@ -95,7 +68,7 @@ def height(curve: np.ndarray, place: float) -> float:
 
 @compiled
 def area(curve: np.ndarray, place: float) -> float:
-    """By trapezoids, from the start to the place, in grid steps."""
+    """By trapezoids, from the start to the place, in units of the grid's spacing."""
     if not np.isfinite(place):
         return np.nan
     whole, total = int(place), 0.0

@@ -6,17 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcmm.jit import compiled
-from hpcmm.measurement.features.landmarks import (
-    area,
-    crossing,
-    extent,
-    gradient,
-    height,
-    highest,
-    is_flat,
-    turn,
-    vertex,
-)
+from hpcmm.measurement.features.landmarks import area, crossing, gradient, height, turn, vertex
+from hpcmm.measurement.features.scaling import has_range, is_flat
 
 LANDMARKS = (
     "time",
@@ -241,7 +232,7 @@ def _scaling(course: np.ndarray, on_grid: np.ndarray, normalize: int) -> tuple[f
     for index in on_grid:
         low, high = min(low, course[index]), max(high, course[index])
     low = low if normalize == _MIN_MAX else 0.0
-    return low, high - low if high > low and not is_flat(low, high) else np.nan
+    return low, high - low if has_range(low, high) else np.nan
 
 
 @compiled
@@ -253,10 +244,8 @@ def _gather(course: np.ndarray, on_grid: np.ndarray, window: int, normalize: int
         curve[i] = (course[on_grid[i]] - low) * scale
         defined &= np.isfinite(curve[i])
     # The ends rule out most curves at once. A flat one has no rate and no landmarks but those of its rounding error.
-    if is_flat(min(curve[0], curve[-1]), max(curve[0], curve[-1])):
-        least, most = extent(curve)
-        if is_flat(least, most):
-            curve[:] = curve[0]
+    if is_flat(curve[0], curve[-1]) and is_flat(curve.min(), curve.max()):
+        curve[:] = curve[0]
     return defined
 
 
@@ -270,11 +259,11 @@ def _locate(
     if at in (_RISES, _FALLS):
         return crossing(curve, level, 1.0 if at == _RISES else -1.0), np.nan
     if at == _HALF:
-        high = extent(curve)[1]
+        high = curve.max()
         return crossing(curve, high / 2, 1.0) if high > 0 else np.inf, np.nan
     if at in (_PEAK, _TROUGH):
-        return vertex(curve, highest(curve, 1.0 if at == _PEAK else -1.0))
+        return vertex(curve, curve.argmax() if at == _PEAK else curve.argmin())
     if at in (_MAXIMUM, _MINIMUM):
         return vertex(curve, turn(curve, 1 if at == _MAXIMUM else -1, number))
     gradient(curve, spacing, rate)
-    return vertex(rate, highest(rate, 1.0) if at == _PEAK_RATE else turn(rate, 0, number))
+    return vertex(rate, rate.argmax() if at == _PEAK_RATE else turn(rate, 0, number))

@@ -1,7 +1,7 @@
-"""Steps that rescale a data set's readings across its rows, anew at every evaluation.
+"""A scenario's `steps`: transforms that rescale a data set's readings across its rows, anew at every evaluation.
 
-Readings are (batch, row, feature). Centres, ranges and axes come from the `known` rows alone. A step that is
-undefined, such as standardising a constant, gives NaN.
+Readings are (batch, row, feature). Centres, ranges and axes come from the `known` rows alone. A transform that
+is undefined, such as standardising a constant, gives NaN.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,15 +10,9 @@ import numpy as np
 
 from hpcmm.errors import InputError, suggest
 from hpcmm.jit import compiled
-from hpcmm.measurement.features.landmarks import FLAT, is_flat
+from hpcmm.measurement.features.scaling import FLAT, from_0_to_1, is_flat
 
 Known = np.ndarray | slice
-
-
-def _min_max(x: np.ndarray, known: np.ndarray) -> np.ndarray:
-    low = known.min(axis=2, keepdims=True)
-    span = known.max(axis=2, keepdims=True) - low
-    return (x - low) / np.where(span > 0, span, np.nan)
 
 
 def _standardize(x: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -39,10 +33,10 @@ def _principal_components(x: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 
 # Each takes all rows and the known rows, as (batch, feature, row).
-_STEPS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+_TRANSFORMS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "log10": lambda x, _: np.log10(x),
     "max": lambda x, known: x / np.abs(known).max(axis=2, keepdims=True),
-    "min-max": _min_max,
+    "min-max": lambda x, known: from_0_to_1(x, known.min(axis=2, keepdims=True), known.max(axis=2, keepdims=True)),
     "standardize": _standardize,
     "pca": _principal_components,
 }
@@ -61,21 +55,21 @@ def _without_rounding_error(x: np.ndarray, known: np.ndarray) -> np.ndarray:
     return found
 
 
-def names_after(steps: Sequence[str], features: Sequence[str], components: int | None, place: str) -> list[str]:
-    """Check the steps, and name the features that come out of them."""
-    for step in steps:
-        if step not in _STEPS:
-            raise InputError(f"{place}.steps: there is no step '{step}'. {suggest(step, _STEPS)}")
-    if components is not None and not ("pca" in steps and components <= len(features)):
+def names_after(transforms: Sequence[str], features: Sequence[str], components: int | None, place: str) -> list[str]:
+    """Check the transforms, and name the features that come out of them."""
+    for name in transforms:
+        if name not in _TRANSFORMS:
+            raise InputError(f"{place}.steps: there is no step '{name}'. {suggest(name, _TRANSFORMS)}")
+    if components is not None and not ("pca" in transforms and components <= len(features)):
         raise InputError(f"{place}.components: this needs a 'pca' step, and at most {len(features)} components.")
-    return [f"pc{i + 1}" for i in range(components or len(features))] if "pca" in steps else list(features)
+    return [f"pc{i + 1}" for i in range(components or len(features))] if "pca" in transforms else list(features)
 
 
-def apply_steps(steps: Sequence[str], x: np.ndarray, known: Known, components: int | None = None) -> np.ndarray:
+def apply_steps(transforms: Sequence[str], x: np.ndarray, known: Known, components: int | None = None) -> np.ndarray:
     x = _without_rounding_error(x, np.arange(x.shape[1])[known])
-    for step in steps:
+    for name in transforms:
         # With rows along contiguous memory, sums round the same way in a batch of any size.
         x = np.ascontiguousarray(x)
-        x = _STEPS[step](x, np.ascontiguousarray(x[:, :, known]))
-        x = x[:, :components] if step == "pca" else x
+        x = _TRANSFORMS[name](x, np.ascontiguousarray(x[:, :, known]))
+        x = x[:, :components] if name == "pca" else x
     return x.swapaxes(1, 2)
