@@ -10,7 +10,7 @@ from hpcmm.posterior.problem import Problem
 
 
 @dataclass(frozen=True)
-class Layout:
+class RowAxis:
     """`x` and `series` are (row,). `along` is "time", "dose" or "row"."""
 
     x: np.ndarray
@@ -19,16 +19,16 @@ class Layout:
     series: np.ndarray
 
 
-def layout(problem: Problem, dataset: Dataset) -> Layout:
+def layout(problem: Problem, dataset: Dataset) -> RowAxis:
     """Along time if that varies, else along a dose, else along the rows."""
     plan, dose = dataset.plan, dose_column(dataset)
     finite, unit = plan.times[np.isfinite(plan.times)], problem.scenario.simulation.time_unit
     if len(finite) == len(plan.times) and np.ptp(finite) > 0:
-        return Layout(plan.times, f"time ({unit or 'model time units'})", "time", series_names(dataset, ["time"]))
+        return RowAxis(plan.times, f"time ({unit or 'model time units'})", "time", series_names(dataset, ["time"]))
     if dose and np.ptp(plan.settings[dose]) > 0:
-        return Layout(plan.settings[dose], dose_label(dataset, dose), "dose", series_names(dataset, [dose], unit))
+        return RowAxis(plan.settings[dose], dose_label(dataset, dose), "dose", series_names(dataset, [dose], unit))
     series = series_names(dataset, ["time", "condition", *plan.settings])
-    return Layout(dataset.source_rows + 1.0, "row of the table", "row", series)
+    return RowAxis(dataset.source_rows + 1.0, "row of the table", "row", series)
 
 
 def dose_column(dataset: Dataset) -> str | None:

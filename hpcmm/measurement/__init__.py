@@ -11,7 +11,7 @@ KINDS = {
     "gaussian-process": "hpcmm.measurement.kinds.gaussian_process:GaussianProcess",
     "fraction": "hpcmm.measurement.kinds.fraction:Fraction",
     "event-times": "hpcmm.measurement.kinds.event_times:EventTimes",
-    "snapshot": "hpcmm.measurement.kinds.snapshot:Snapshot",
+    "snapshot": "hpcmm.measurement.kinds.snapshot:SnapshotMoments",
 }
 
 __all__ = ["KINDS", "Data", "Measurement", "Options", "Parameter", "Values"]

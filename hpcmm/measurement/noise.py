@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import gammaln, log_ndtr, stdtr
 
 
-class Noise(NamedTuple):
+class NoiseDistribution(NamedTuple):
     log_density: Callable[[np.ndarray, Any], np.ndarray]
     log_cdf: Callable[[np.ndarray, Any], np.ndarray]
     draw: Callable[[np.random.Generator, tuple[int, ...], Any], np.ndarray]
@@ -29,12 +29,12 @@ def _student_log_density(z: np.ndarray, degrees: Any) -> np.ndarray:
     return constant - (degrees + 1) / 2 * np.log1p(z * z / degrees)
 
 
-NORMAL = Noise(
+NORMAL = NoiseDistribution(
     lambda z, _: -0.5 * z * z - _LOG_ROOT_TWO_PI,
     lambda z, _: log_ndtr(z),
     lambda rng, shape, _: rng.standard_normal(shape),
 )
-_LAPLACE = Noise(
+_LAPLACE = NoiseDistribution(
     lambda z, _: -np.abs(z) - np.log(2),
     lambda z, _: np.where(z < 0, z - np.log(2), np.log1p(-np.exp(-np.abs(z)) / 2)),
     lambda rng, shape, _: rng.laplace(size=shape),
@@ -44,7 +44,7 @@ NOISES = {
     "log-normal": NORMAL._replace(on_logarithms=True),
     "laplace": _LAPLACE,
     "log-laplace": _LAPLACE._replace(on_logarithms=True),
-    "student-t": Noise(
+    "student-t": NoiseDistribution(
         _student_log_density,
         lambda z, degrees: np.log(stdtr(degrees, z)),
         lambda rng, shape, degrees: rng.standard_t(degrees, shape),

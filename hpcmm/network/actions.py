@@ -15,12 +15,12 @@ class Unquoted(str):
 
 @dataclass(frozen=True)
 class Action:
-    """`steps` is the protocol block, for an action that runs it."""
+    """`protocol` is the protocol block, for an action that runs it."""
 
     name: str
     text: str
     where: str
-    steps: tuple["Action", ...] = ()
+    protocol: tuple["Action", ...] = ()
 
     @property
     def arguments(self) -> list[Any]:

@@ -47,7 +47,7 @@ def read_bngl(path: Path) -> Network:
 def _take_actions(lines: list[str], path: Path) -> tuple[list[Action], dict[str, str]]:
     """Blanks the actions' lines. Gives those that BioNetGen would reach, and the text of each parameter."""
     actions: list[Action] = []
-    steps: list[Action] = []
+    protocol: list[Action] = []
     parameters, block, has_quit = {}, "", False
     for index, line in enumerate(lines):
         where = f"{path}, line {index + 1}"
@@ -70,17 +70,17 @@ def _take_actions(lines: list[str], path: Path) -> tuple[list[Action], dict[str,
             if not is_replayed(action) and action.name != "generate_network":
                 raise action.error(f"the action {action.name} is not supported. Remove it.")
             if block == "protocol":
-                steps.append(action)
+                protocol.append(action)
             elif action.name == "simulate_protocol" or re.search(r"method\W+protocol\b", action.text):
-                if not steps:
+                if not protocol:
                     raise action.error("no protocol block comes before this action. Add one.")
-                actions.append(replace(action, steps=tuple(filter(is_replayed, steps))))
+                actions.append(replace(action, protocol=tuple(filter(is_replayed, protocol))))
             else:
                 actions.append(action)
         elif block in ("", "model", "actions", "protocol") and re.match(r"\s*\w+\s*\(", line):
             # BioNetGen would only warn, and go on without it.
             raise InputError(f"{where}: cannot read this action. Give one a line, or end the line with \\ to go on.")
-    return actions if any(action.simulates for action in actions) else actions + steps, parameters
+    return actions if any(action.simulates for action in actions) else actions + protocol, parameters
 
 
 def _limits(action: Action, parameters: dict[str, str]) -> str:

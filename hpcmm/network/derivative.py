@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from hpcmm.network.formula import COMPARISONS, Formula, fold, product, substitute, total
 
-STEPWISE = (*COMPARISONS, "floor", "factorial")
+PIECEWISE_CONSTANT = (*COMPARISONS, "floor", "factorial")
 SLOPES: dict[str, Formula] = {
     "exp": ("exp", "x"),
     "log": ("/", 1.0, "x"),
@@ -26,7 +26,7 @@ def rate_of_change(formula: Formula, rate_of: Callable[[str], Formula]) -> Formu
 
 def _by_chain_rule(part: tuple, *rates: Formula) -> Formula:
     operation, *operands = part
-    if operation in STEPWISE or all(rate == 0.0 for rate in rates):
+    if operation in PIECEWISE_CONSTANT or all(rate == 0.0 for rate in rates):
         return 0.0
     if operation == "if":
         return ("if", operands[0], *rates[1:])

@@ -39,7 +39,7 @@ def read_net(
     if not blocks["reactions"]:
         raise InputError(f"{name} has no reactions. Check that its rules match its initial species.")
     require_size(name, len(blocks["species"]), len(blocks["reactions"]))
-    reader = _Reader()
+    reader = _NetReader()
     for block in _BLOCKS:
         for number, line in blocks[block]:
             reader.where = f"{name}, line {number}"
@@ -91,7 +91,7 @@ def _columns(line: str, count: int) -> list[str]:
     return line.partition("#")[0].strip().split(maxsplit=count - 1)
 
 
-class _Reader:
+class _NetReader:
     def __init__(self) -> None:
         self.where = ""
         self.parameters: dict[str, float] = {}

@@ -46,7 +46,7 @@ class Stage:
     steady: bool
 
 
-class Simulation(NamedTuple):
+class ProtocolSimulation(NamedTuple):
     """A `simulate` or a point of a scan, as the last of the stages that lead to it.
 
     Attributes:
@@ -77,7 +77,9 @@ def with_protocol(network: Network, actions: Sequence[Action]) -> Network:
     match [action for action in actions if action.name not in _KEEPERS]:
         case []:
             return network
-        case [one] if one.simulates and not (one.scans or one.steps or str(one.options.get("t_start", "")).strip("0.")):
+        case [one] if one.simulates and not (
+            one.scans or one.protocol or str(one.options.get("t_start", "")).strip("0.")
+        ):
             return network
     parameters, expressions = dict(network.parameters), dict(network.expressions)
     if TIME in names_in(network.expand(("+", *expressions))):
@@ -100,19 +102,19 @@ def _fields(network: Network) -> dict[str, Any]:
 
 
 def scanned_parameters(actions: Sequence[Action]) -> set[str]:
-    return {str(action.options.get("parameter")) for action in _with_steps(actions) if action.scans}
+    return {str(action.options.get("parameter")) for action in _with_protocols(actions) if action.scans}
 
 
 def set_parameters(actions: Sequence[Action]) -> set[str]:
-    named = {str(name) for a in _with_steps(actions) if a.name == "setParameter" for name in a.arguments[:1]}
+    named = {str(name) for a in _with_protocols(actions) if a.name == "setParameter" for name in a.arguments[:1]}
     return named | scanned_parameters(actions)
 
 
-def _with_steps(actions: Sequence[Action]) -> Iterator[Action]:
-    return (step for action in actions for step in (action, *action.steps))
+def _with_protocols(actions: Sequence[Action]) -> Iterator[Action]:
+    return (one for action in actions for one in (action, *action.protocol))
 
 
-def simulations(network: ProtocolNetwork, given: Collection[str] = ()) -> list[Simulation]:
+def simulations(network: ProtocolNetwork, given: Collection[str] = ()) -> list[ProtocolSimulation]:
     """All that the file simulates, in its order.
 
     Args:
@@ -145,7 +147,7 @@ class _Replay:
         self.state, self.count = _State(), 0
         self.latest: Stage | None = None
         self.saved: dict[tuple[str, ...], Any] = {("Concentrations",): self.state}
-        self.found: dict[str, Simulation] = {}
+        self.found: dict[str, ProtocolSimulation] = {}
 
     def play(self, actions: Sequence[Action], record: bool = True) -> None:
         for action in actions:
@@ -192,8 +194,8 @@ class _Replay:
             raise action.error(f"{action.name} finds nothing saved under that label. Call save{what} first.")
 
     def _simulate(self, action: Action, record: bool) -> None:
-        if action.steps:
-            return self.play(action.steps, record)
+        if action.protocol:
+            return self.play(action.protocol, record)
         options = action.options
         for key in options.keys() & _UNSUPPORTED:
             raise action.error(f"{key} is not supported in a protocol. Remove it, and give t_end.")
@@ -219,7 +221,7 @@ class _Replay:
             # BioNetGen appends to the file of that name, or replaces it.
             if name in self.found and any(self.found[name].stages[-1] is stage for stage in self.state.stages):
                 del self.found[name]
-            self._record(Simulation(name, self.state.stages))
+            self._record(ProtocolSimulation(name, self.state.stages))
 
     def _scan(self, action: Action) -> None:
         options, values = action.options, self._scan_values(action)
@@ -227,11 +229,11 @@ class _Replay:
         scan, before = str(options.get("suffix") or options.get("prefix") or parameter), self.state
         resets = action.name != "bifurcate" and self._number(action, "reset_conc", 1.0)
 
-        def point(name: str, value: Formula) -> Simulation:
+        def point(name: str, value: Formula) -> ProtocolSimulation:
             self._set_parameter(parameter, value, action)
             self._simulate(action, record=False)
             stages, self.state = self.state.stages, before if resets else self.state
-            return Simulation(name, stages, scan, parameter)
+            return ProtocolSimulation(name, stages, scan, parameter)
 
         if parameter not in self.given:
             for value in values + (values[::-1] if action.name == "bifurcate" else []):
@@ -255,7 +257,7 @@ class _Replay:
             raise action.error(f"give a scan from 1 to {MAX_SIMULATIONS:,} points, above zero on a log scale.")
         return (np.geomspace if is_log else np.linspace)(low, high, int(count)).tolist()
 
-    def _record(self, simulation: Simulation) -> None:
+    def _record(self, simulation: ProtocolSimulation) -> None:
         name, copies = simulation.name, 1
         while name in self.found:
             name = f"{simulation.name}_{(copies := copies + 1)}"

@@ -11,7 +11,7 @@ from hpcmm.network.protocol import (
     GIVEN,
     ORIGINAL,
     ProtocolNetwork,
-    Simulation,
+    ProtocolSimulation,
     Stage,
     overriding,
     scanned_parameters,
@@ -37,7 +37,7 @@ class ProtocolWriter:
         self._starting = names_in(("+", *network.initial_values.values())) - running
         self._readable = {f: n for n in network.observables[::-1] if isinstance(f := expressions.get(n), str)}
 
-    def write(self, simulation: Simulation, given: Mapping[str, str | float]) -> Written:
+    def write(self, simulation: ProtocolSimulation, given: Mapping[str, str | float]) -> Written:
         """The simulation keeps its own clock, and what leads to it comes at earlier times.
 
         Args:
@@ -78,28 +78,28 @@ class ProtocolWriter:
         condition = {key: value for key, value in condition.items() if value}
         return Written(condition, self._texts(rows | carriers, marks), [*kept, *carriers])
 
-    def _assignments(self, simulation: Simulation, begins: list[float], given: Collection[str]) -> list[dict]:
+    def _assignments(self, simulation: ProtocolSimulation, begins: list[float], given: Collection[str]) -> list[dict]:
         """What changes as each stage begins."""
         parameters = list(dict.fromkeys(name for stage in simulation.stages for name in stage.parameters))
         values = [self._values(Stage({}, {}, 0, 0, False), parameters, 0)]
         values += [self._values(stage, parameters, at) for stage, at in zip(simulation.stages, begins, strict=True)]
-        steps = [
+        changes = [
             {name: f for name, f in after.items() if f != before[name]} | stage.amounts
             for stage, before, after in zip(simulation.stages, values, values[1:], strict=False)
         ]
-        used = names_in(("+", *(formula for step in steps for formula in step.values())))
+        used = names_in(("+", *(formula for change in changes for formula in change.values())))
         marks: dict[str, Formula] = {}
         for name in given:
             doses = [mark for mark in used if mark.partition(" ")[0] == name + GIVEN]
-            if len(doses) > 1 or (not doses and name in steps[0] and name + ORIGINAL not in used):
+            if len(doses) > 1 or (not doses and name in changes[0] and name + ORIGINAL not in used):
                 raise InputError(
                     f"{self.network.name}: the simulation '{simulation.name}' sets '{self._readable.get(name, name)}' "
                     "in a way that one value from a table cannot replace. Write the conditions in the scenario."
                 )
             marks[doses[0] if doses else name + ORIGINAL] = name + GIVEN
             if not doses:
-                steps[0].setdefault(name, name + GIVEN)
-        return [{name: substitute(formula, marks) for name, formula in step.items()} for step in steps]
+                changes[0].setdefault(name, name + GIVEN)
+        return [{name: substitute(formula, marks) for name, formula in change.items()} for change in changes]
 
     def _values(self, stage: Stage, parameters: list[str], begin: float) -> dict[str, Formula]:
         values: dict[str, Formula] = {}

@@ -35,14 +35,14 @@ def read_sbml(
     """
     document = read_document(path)
     model = document.getModel()
-    return _Reader(model, path.name, values or {}, set_at_start, set_later).network()
+    return _SbmlReader(model, path.name, values or {}, set_at_start, set_later).network()
 
 
 def amount_name(species: str) -> str:
     return f"{species}_amount"
 
 
-class _Reader:
+class _SbmlReader:
     def __init__(
         self, model: Any, name: str, values: Mapping[str, float], at_start: Collection[str], later: Collection[str]
     ) -> None:

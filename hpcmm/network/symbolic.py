@@ -40,8 +40,8 @@ def from_sympy(expression: Any, where: str, call: Callable[[Any], Formula] | Non
         if kind == "ITE":
             return ("if", *operands)
         if kind == "Heaviside":
-            step, at_zero = [*operands, 0.5][:2]
-            return ("if", ("<", step, 0.0), 0.0, ("if", ("<", 0.0, step), 1.0, at_zero))
+            x, at_zero = [*operands, 0.5][:2]
+            return ("if", ("<", x, 0.0), 0.0, ("if", ("<", 0.0, x), 1.0, at_zero))
         if kind == "log" and len(operands) == 2:
             return ("/", ("log", operands[0]), ("log", operands[1]))
         if (name := _SPELLINGS.get(kind, kind.lower())) in FUNCTIONS:

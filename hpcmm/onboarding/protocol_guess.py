@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hpcmm.errors import InputError
-from hpcmm.network.protocol import Simulation
+from hpcmm.network.protocol import ProtocolSimulation as Simulation
 from hpcmm.onboarding.table_guess import Guess, guess
 from hpcmm.scenario.protocols import Adoption
 from hpcmm.tables import Table

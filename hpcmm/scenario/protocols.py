@@ -7,7 +7,8 @@ from typing import Any
 from hpcmm.errors import InputError, suggest
 from hpcmm.network import Network
 from hpcmm.network.formula import names_in
-from hpcmm.network.protocol import ProtocolNetwork, Simulation, simulations, without_protocol
+from hpcmm.network.protocol import ProtocolNetwork, simulations, without_protocol
+from hpcmm.network.protocol import ProtocolSimulation as Simulation
 from hpcmm.network.protocol_conditions import ProtocolWriter, Written
 from hpcmm.scenario.schema import Condition, DataSpec, ParameterSpec, Scenario
 from hpcmm.tables import Table

@@ -39,7 +39,7 @@ class _Group(NamedTuple):
     whitening: np.ndarray
 
 
-class Snapshot(Measurement):
+class SnapshotMoments(Measurement):
     """`observed` is (row, feature), and simulated data are (batch, row, feature)."""
 
     class Options(base.Options):

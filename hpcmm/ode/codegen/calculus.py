@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from random import Random
 from typing import NamedTuple
 
-from hpcmm.network.derivative import SLOPES, STEPWISE
+from hpcmm.network.derivative import PIECEWISE_CONSTANT, SLOPES
 from hpcmm.network.formula import Formula, walk
 from hpcmm.ode.codegen.program import Operand, Program
 
@@ -51,7 +51,7 @@ class Translator:
         if operation == "factorial":
             return Dual(compute("tgamma", self.program.add(operands[0].value, 1.0)), {})
         value = compute(operation, *(operand.value for operand in operands))
-        if operation in STEPWISE:
+        if operation in PIECEWISE_CONSTANT:
             return Dual(value, {})
         (x,) = operands
         slope = Translator(self.program, {"x": Dual(x.value, {})})
