@@ -9,7 +9,7 @@ from hpcmm.experiment.cell_values import Layers, derived_name
 from hpcmm.experiment.doses import Doses, direct
 from hpcmm.network import Event, Formula, Network, parse
 from hpcmm.network.formula import names_in, substitute
-from hpcmm.ode.course import Equilibration
+from hpcmm.ode.integration import Equilibration
 from hpcmm.ode.switches import just_after
 from hpcmm.priors.parameters import Parameters
 from hpcmm.scenario.schema import Change, Condition, Expression

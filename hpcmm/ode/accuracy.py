@@ -6,9 +6,10 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from hpcmm.ode.codegen.kernel import Kernels
-from hpcmm.ode.course import Batch, Course, Effort, Plan
 from hpcmm.ode.floors import unresolved_cells
+from hpcmm.ode.integration import Batch, Effort, Integration
 from hpcmm.ode.status import Status
+from hpcmm.ode.system import Reduction
 
 # Which cells are solved again: none; those in which a species proved to be in other units than it was taken to be;
 # also those whose errors may have piled up; or all, unless the tolerance is tight.
@@ -31,63 +32,61 @@ def more_steps(rtol: float, tighter: float) -> float:
 
 
 def solve_accurately(
-    plan: Plan, kernels: Kernels, effort: Effort, batch: Batch, values: np.ndarray, check: Check
-) -> Course:
-    course = _solve(plan, kernels, effort, batch, values, _MOST_RESCALINGS * (check != "none"))
+    reduction: Reduction, kernels: Kernels, effort: Effort, batch: Batch, values: np.ndarray, check: Check
+) -> Integration:
+    solution = _solve(reduction, kernels, effort, batch, values, _MOST_RESCALINGS * (check != "none"))
 
-    def again(cells: np.ndarray, rtol: float) -> Course:
+    def again(cells: np.ndarray, rtol: float) -> Integration:
         budgets = (round(n * more_steps(effort.rtol, rtol)) for n in (effort.budget, effort.settling_budget))
         other = Effort(rtol, effort.atol * rtol / effort.rtol, effort.share, *budgets)
-        return _solve(plan, kernels, other, batch.only(cells), None, _MOST_RESCALINGS)
+        return _solve(reduction, kernels, other, batch.only(cells), None, _MOST_RESCALINGS)
 
     if check in TIGHTENS:
-        _tighten(course, again, check)
-    return course
+        _tighten(solution, again, check)
+    return solution
 
 
 def _solve(
-    plan: Plan, kernels: Kernels, effort: Effort, batch: Batch, values: np.ndarray | None, rescalings: int
-) -> Course:
+    reduction: Reduction, kernels: Kernels, effort: Effort, batch: Batch, values: np.ndarray | None, rescalings: int
+) -> Integration:
     """At one tolerance. Cells are solved again if a rate was NaN, or if a species' scale proved wrong."""
 
-    def attempt(batch: Batch, values: np.ndarray | None, peaks: np.ndarray | None) -> Course:
-        course = Course(plan, kernels.plain, effort, batch, values, peaks)
-        if np.count_nonzero(status := course.cells.status):
+    def attempt(batch: Batch, values: np.ndarray | None = None) -> Integration:
+        solution = Integration(reduction, kernels.plain, effort, batch, values)
+        if np.count_nonzero(status := solution.cells.status):
             some = np.flatnonzero(status == Status.NOT_FINITE)
             if len(some) and (kernel := kernels.with_limits):
-                course.take(
-                    some, Course(plan, kernel, effort, batch.only(some), None, peaks if peaks is None else peaks[some])
-                )
-        return course
+                solution.take(some, Integration(reduction, kernel, effort, batch.only(some)))
+        return solution
 
-    cells = (course := attempt(batch, values, None)).cells
+    cells = (solution := attempt(batch, values)).cells
     for _ in range(rescalings):
         if not len(some := unresolved_cells(cells.peaks, cells.scales, cells.noise, effort.share)):
             break
-        course.take(some, attempt(batch.only(some), None, cells.peaks[some]))
-    return course
+        solution.take(some, attempt(batch._replace(peaks=cells.peaks).only(some)))
+    return solution
 
 
-def _tighten(course: Course, again: Callable[[np.ndarray, float], Course], check: Check) -> None:
-    cells, rtol = course.cells, course.effort.rtol
+def _tighten(solution: Integration, again: Callable[[np.ndarray, float], Integration], check: Check) -> None:
+    cells, rtol = solution.cells, solution.effort.rtol
     solved, looseness = cells.status == Status.OK, min(rtol / 1e-3, 1)
     doubtful = solved & ((cells.steps * looseness > _MANY_STEPS) | (cells.turns**2 * looseness >= _MANY_TURNS**2))
     if check == "all" and rtol > _TIGHT_RTOL and len(rest := np.flatnonzero(solved & ~doubtful)):
         # A looser solve is the cheapest witness.
-        doubtful[rest] = ~_agree(course, rest, again(rest, 10 * rtol), 2 * max(_AGREEMENT, 10 * rtol))
+        doubtful[rest] = ~_agree(solution, rest, again(rest, 10 * rtol), 2 * max(_AGREEMENT, 10 * rtol))
     some, agreement = np.flatnonzero(doubtful), max(_AGREEMENT, 10 * rtol)
     while len(some) and (rtol := rtol / 10) >= _TIGHTEST_RTOL:
         tighter = again(some, rtol)
         # Two solves that both damp an oscillation away agree on its end, but not on its turns.
         alike = np.abs(tighter.cells.turns - cells.turns[some]) <= _MANY_TURNS + tighter.cells.turns / 2
-        done = (_agree(course, some, tighter, agreement) & alike) | (tighter.cells.status != Status.OK)
-        course.take(some, tighter)
+        done = (_agree(solution, some, tighter, agreement) & alike) | (tighter.cells.status != Status.OK)
+        solution.take(some, tighter)
         some = some[~done]
-    cells.status[some], course.values[some] = Status.INACCURATE, np.nan
+    cells.status[some], solution.values[some] = Status.INACCURATE, np.nan
 
 
-def _agree(course: Course, cells: np.ndarray, other: Course, share: float) -> np.ndarray:
-    ours, theirs = course.cells.readouts[cells], other.cells.readouts
+def _agree(solution: Integration, cells: np.ndarray, other: Integration, share: float) -> np.ndarray:
+    ours, theirs = solution.cells.readouts[cells], other.cells.readouts
     scale = np.ptp(theirs, axis=2) if theirs.shape[2] >= _LEAST_TIMES else np.abs(theirs).max(axis=2)
     slack = other.sums(share * _FLAT * other.cells.peaks + other.unresolved(), absolute=True)
     return (np.abs(ours - theirs).max(axis=2) <= share * scale + slack).all(axis=1) & (other.cells.status == Status.OK)

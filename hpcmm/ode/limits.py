@@ -26,14 +26,10 @@ def _with_limit(part: tuple, *operands: Formula) -> Formula:
     limit: Formula = _NAN
     if below:
         limit = first_defined(_without_overflow(part), _by_lhopital(product(above), product(below)))
-    if len(rest := [factor for factor in above if not _is(factor, "log")]) < len(above):
+    if len(rest := [f for f in above if not (isinstance(f, tuple) and f[0] == "log")]) < len(above):
         # A logarithm grows more slowly than any power falls.
         limit = ("if", ("==", ("/", product(rest), product(below)), 0.0), 0.0, limit)
     return plain if limit is _NAN else first_defined(plain, limit)
-
-
-def _is(formula: Formula, operation: str) -> bool:
-    return isinstance(formula, tuple) and formula[0] == operation
 
 
 def _factors(formula: Formula) -> tuple[list[Formula], list[Formula]]:

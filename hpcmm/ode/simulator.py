@@ -13,7 +13,7 @@ from hpcmm.network import Event, Formula, Network, load_network, parse, require_
 from hpcmm.network.formula import names_in
 from hpcmm.ode.accuracy import TIGHTENS, Check, more_steps, solve_accurately
 from hpcmm.ode.codegen.kernel import Kernel, Kernels
-from hpcmm.ode.course import Batch, Effort, Equilibration, Plan
+from hpcmm.ode.integration import Batch, Effort, Equilibration
 from hpcmm.ode.layout import LANES
 from hpcmm.ode.start import Start
 from hpcmm.ode.system import reduce_network
@@ -86,9 +86,9 @@ class Simulator:
         outputs = [name if name in network.names else parse(name, "observables") for name in self.observables]
         network.require(("+", *outputs), "observables")
         every = [*(_expanded(event, network) for event in events), *(e.mapped(network.expand) for e in network.events)]
-        self._plan = Plan(reduce_network(network, outputs, every), equilibrate)
-        self.parameters, self.species = self._plan.reduction.parameters, self._plan.reduction.species
-        self._kernels = Kernels(self._plan.reduction.system, looped)
+        self._reduction, self._equilibrate = reduce_network(network, outputs, every), equilibrate
+        self.parameters, self.species = self._reduction.parameters, self._reduction.species
+        self._kernels = Kernels(self._reduction.system, looped)
         self._starts: dict[tuple[str, ...], Start] = {}
 
     def _set_options(
@@ -149,15 +149,14 @@ class Simulator:
         if (given := tuple(amounts)) not in self._starts:
             self._starts[given] = Start(self.network, self.species, self.parameters, given)
         state = self._starts[given].state(matrix, amounts, start)
-
-        batch = Batch(times, start, matrix, state)
+        batch = Batch(times, start, self._equilibrate, matrix, state)
 
         def follow(first: int, last: int) -> None:
             block = slice(first, last)
-            course = solve_accurately(
-                self._plan, self._kernels, self._effort, batch.only(block), values[block], self._check
+            solution = solve_accurately(
+                self._reduction, self._kernels, self._effort, batch.only(block), values[block], self._check
             )
-            status[block], steps[block] = course.cells.status, course.cells.steps
+            status[block], steps[block] = solution.cells.status, solution.cells.steps
 
         in_blocks(follow, cells, _LEAST_CELLS_FOR_A_THREAD, _BLOCK_CELLS)
         return Result(values, status, steps, times, self.observables)

@@ -26,15 +26,15 @@ class Slide:
     """While it slides, the parameter `gain` is above zero and the side is -1. `drift` is the argument's rate."""
 
     side: str
-    drift: Formula
+    drift: Formula = 0.0
 
     @property
     def share(self) -> str:
-        return _share(self.side)
+        return f"share of {self.side}"
 
     @property
     def gain(self) -> str:
-        return _gain(self.side)
+        return f"gain of {self.side}"
 
     @property
     def reaction(self) -> Reaction:
@@ -78,16 +78,8 @@ def with_sliding(
     return blended + [slide.reaction for slide in slides], slides
 
 
-def _share(side: str) -> str:
-    return f"share of {side}"
-
-
-def _gain(side: str) -> str:
-    return f"gain of {side}"
-
-
 def _blend(rate: Formula, sides: Sequence[str]) -> Formula:
-    for side in sides:
-        rise = ("*", _share(side), difference(substitute(rate, {side: 1.0}), rate))
-        rate = ("+", rate, ("if", _gain(side), rise, 0.0))
+    for slide in map(Slide, sides):
+        rise = ("*", slide.share, difference(substitute(rate, {slide.side: 1.0}), rate))
+        rate = ("+", rate, ("if", slide.gain, rise, 0.0))
     return rate

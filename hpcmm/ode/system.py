@@ -5,10 +5,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
+import numpy as np
+
 from hpcmm.network import Formula, Network
 from hpcmm.network.formula import TIME, evaluate, first_defined, names_in, negative, rewrite, substitute, total, walk
 from hpcmm.network.model import Event, TriggeredEvent
-from hpcmm.ode.layout import Layout
+from hpcmm.ode.layout import HEAD, START, Layout
 from hpcmm.ode.limits import with_limits
 from hpcmm.ode.signs import kept_positive, never_negative
 from hpcmm.ode.sliding import Slide, with_sliding
@@ -45,6 +47,12 @@ class System:
     def layout(self) -> Layout:
         return Layout.of(self.parameters, self.species, self.readouts, self.watches)
 
+    @cached_property
+    def positive_slots(self) -> np.ndarray:
+        slots = {name: HEAD + index for index, name in enumerate(self.parameters)}
+        slots |= {name: self.layout.state + index for index, name in enumerate(self.species)}
+        return np.array([slots.get(name, START) for name in self.positive], dtype=np.int64)
+
 
 @dataclass(frozen=True)
 class Reduction:
@@ -65,6 +73,11 @@ class Reduction:
     @cached_property
     def has_stops(self) -> bool:
         return bool(self.switches or self.timed_events or self.triggered_events)
+
+    @cached_property
+    def events_change_outputs(self) -> bool:
+        used = names_in(("+", *self.outputs))
+        return any(e.assignments.keys() & used for some in (self.timed_events, self.triggered_events) for e in some)
 
     @cached_property
     def outputs_with_limits(self) -> list[Formula]:

@@ -40,7 +40,7 @@ def test_order_of_convergence():
 
     call = njit(lambda routine, work, table: layout.call(routine, work.ctypes.data, table.ctypes.data))
     kernel = (simulator := Simulator(FORCED)).kernel
-    at = simulator._plan.reduction.system.layout
+    at = simulator._reduction.system.layout
     memory = np.zeros((kernel.slots + 1) * layout.LANES)
     work = memory[-memory.ctypes.data % 64 // 8 :][: kernel.slots * layout.LANES].reshape(-1, layout.LANES)
 
@@ -204,7 +204,7 @@ def test_a_simulator_travels_without_its_machine_code(apoptosis):
 
 
 SOLVE = """
-import sys, hpcmm.ode.kernel as kernel
+import sys, hpcmm.ode.codegen.kernel as kernel
 from hpcmm import Simulator
 from hpcmm.network import Network, Reaction
 if sys.argv[1:]:

@@ -1,6 +1,7 @@
 """Formulas to instructions, with exact sparse derivatives by the chain rule."""
 
 from collections.abc import Callable, Mapping
+from functools import reduce
 from random import Random
 from typing import NamedTuple
 
@@ -38,7 +39,7 @@ class Translator:
         if operation in ("+", "*"):
             # Parameters first, so that their part is worked out once for each cell.
             operands.sort(key=lambda operand: not self.program.is_steady(operand.value))
-            return self._sum(operands) if operation == "+" else self._product(operands)
+            return self._sum(operands) if operation == "+" else reduce(self._times, operands)
         if operation == "/":
             return self._quotient(*operands)
         if operation == "^":
@@ -70,12 +71,6 @@ class Translator:
         value = self.program.dot((term.value, 1.0) for term in terms)
         return self._chain(value, *((term, lambda: 1.0) for term in terms))
 
-    def _product(self, factors: list[Dual]) -> Dual:
-        product = factors[0]
-        for factor in factors[1:]:
-            product = self._times(product, factor)
-        return product
-
     def _times(self, x: Dual, y: Dual) -> Dual:
         return self._chain(self.program.multiply(x.value, y.value), (x, lambda: y.value), (y, lambda: x.value))
 
@@ -101,7 +96,7 @@ class Translator:
     def _power(self, base: Dual, exponent: Dual, is_amount: bool) -> Dual:
         program, compute, p = self.program, self.program.compute, exponent.value
         if isinstance(p, float) and p.is_integer() and abs(p) <= _LARGEST_UNROLLED_POWER:
-            product = self._product([Dual(1.0, {}), *[base] * int(abs(p))])
+            product = reduce(self._times, [base] * int(abs(p)), Dual(1.0, {}))
             return product if p >= 0 else self._quotient(Dual(1.0, {}), product)
         x = base.value
         if is_amount and not program.is_steady(x):

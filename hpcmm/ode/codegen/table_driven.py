@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import groupby
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,18 +15,12 @@ _SIDES = {_CHAIN: 1, _TILE: TILE}
 _LEAST_CHAIN = 4
 
 
-class Table(NamedTuple):
-    """Runs that each start with (operation, length).
+def write_table(program: Program) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """The table; the constants, which take the slots after the program's own; and the functions that follow it.
 
-    A plain run then has rows of (slot, operands). A chain or a tile has its slots, and rows of factors.
+    The table has runs that each start with (operation, length). A plain run then has rows of (slot, operands).
+    A chain or a tile has its slots, and rows of factors.
     """
-
-    rows: np.ndarray
-    constants: np.ndarray  # they take the slots after the program's own
-    functions: list[str]
-
-
-def write_table(program: Program) -> Table:
     constants: dict[str, int] = {}
     rows: list[int] = []
 
@@ -57,7 +50,7 @@ def write_table(program: Program) -> Table:
                 rows[header + 1] += 1
                 rows += (slot, *map(slot_of, operands))
         functions.append(function.text())
-    return Table(np.array(rows, np.int32), np.array([float.fromhex(x) for x in constants]), functions)
+    return np.array(rows, np.int32), np.array([float.fromhex(x) for x in constants]), functions
 
 
 def _with_chains(routine: list[Instruction]) -> Iterator[Instruction]:

@@ -1,13 +1,10 @@
 """A batch of cells followed through pre-equilibration, doses, switches and on to a steady state."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from hpcmm.network.formula import TIME, evaluate, names_in
-from hpcmm.ode import layout
+from hpcmm.network.formula import TIME, evaluate
 from hpcmm.ode.codegen.kernel import Kernel
 from hpcmm.ode.floors import raise_scales
 from hpcmm.ode.lanes import Cells, integrate
@@ -38,60 +35,34 @@ class Effort(NamedTuple):
     settling_budget: int
 
 
-@dataclass(frozen=True)
-class Plan:
-    """What is the same for every batch."""
-
-    reduction: Reduction
-    equilibrate: Equilibration
-
-    @cached_property
-    def positive_slots(self) -> np.ndarray:
-        system = self.reduction.system
-        slots = {name: layout.HEAD + index for index, name in enumerate(system.parameters)}
-        slots |= {name: system.layout.state + index for index, name in enumerate(system.species)}
-        return np.array([slots.get(name, layout.START) for name in system.positive], dtype=np.int64)
-
-    @cached_property
-    def events_change_outputs(self) -> bool:
-        reduction = self.reduction
-        targets = {name for event in reduction.timed_events for name in event.assignments}
-        targets |= {name for event in reduction.triggered_events for name in event.assignments}
-        return bool(targets & names_in(("+", *reduction.outputs)))
-
-
 class Batch(NamedTuple):
-    """`parameters` and `state` are (cell, any), at the time `start`."""
-
-    times: np.ndarray
-    start: float
-    parameters: np.ndarray
-    state: np.ndarray
-
-    def only(self, cells: np.ndarray | slice) -> "Batch":
-        return Batch(self.times, self.start, self.parameters[cells], self.state[cells])
-
-
-class Course:
-    """Follows a batch, which stays as it is, and fills `values` (cell, output, time).
+    """`parameters` and `state` are (cell, any), at the time `start`.
 
     `peaks` are those of an earlier attempt, from which the species take their scales.
     """
 
+    times: np.ndarray
+    start: float
+    equilibrate: Equilibration
+    parameters: np.ndarray
+    state: np.ndarray
+    peaks: np.ndarray | None = None
+
+    def only(self, cells: np.ndarray | slice) -> "Batch":
+        peaks = None if self.peaks is None else self.peaks[cells]
+        return Batch(self.times, self.start, self.equilibrate, self.parameters[cells], self.state[cells], peaks)
+
+
+class Integration:
+    """Follows a batch, which stays as it is, and fills `values` (cell, output, time)."""
+
     def __init__(
-        self,
-        plan: Plan,
-        kernel: Kernel,
-        effort: Effort,
-        batch: Batch,
-        values: np.ndarray | None = None,
-        peaks: np.ndarray | None = None,
+        self, reduction: Reduction, kernel: Kernel, effort: Effort, batch: Batch, values: np.ndarray | None = None
     ) -> None:
-        times, start, parameters, state = batch
-        self.plan, self.kernel, self.effort, self.times, self.start = plan, kernel, effort, times, start
-        reduction, count = plan.reduction, len(state)
+        times, start, equilibrate, parameters, state, peaks = batch
+        self.reduction, self.kernel, self.effort, self.times, self.start = reduction, kernel, effort, times, start
+        system, count = reduction.system, len(state)
         values = np.empty((count, len(reduction.outputs), len(times))) if values is None else values
-        system = reduction.system
         amounts, counts = np.zeros((4, count, len(system.species))), np.zeros((3, count), np.int64)
         amounts[0, :, : state.shape[1]] = state
         if reduction.has_stops:
@@ -107,8 +78,8 @@ class Course:
         self._recorded = np.zeros(count, np.intp)  # how many of each cell's outputs are final
 
         end, last = times[-1], times[-2] if len(times) > 1 else start
-        if plan.equilibrate:
-            self._settle(np.full(count, start), clock=float(plan.equilibrate == "with time"), timed=False)
+        if equilibrate:
+            self._settle(np.full(count, start), clock=float(equilibrate == "with time"), timed=False)
             if self._stops:
                 self._stops.restart()
         self._follow(start, end if end < np.inf else last, times)
@@ -120,7 +91,7 @@ class Course:
         if np.count_nonzero(status := self.cells.status):
             values[status != Status.OK] = np.nan
 
-    def take(self, cells: np.ndarray, other: "Course") -> None:
+    def take(self, cells: np.ndarray, other: "Integration") -> None:
         """Replace these cells' results by those of another solve. Their steps add up."""
         other.cells.steps[:] += self.cells.steps[cells]
         for mine, theirs in zip((self.values, *self.cells[1:]), (other.values, *other.cells[1:]), strict=True):
@@ -128,8 +99,8 @@ class Course:
 
     def sums(self, amounts: np.ndarray, absolute: bool = False) -> np.ndarray:
         """(cell, readout), from (cell, species)."""
-        sums = np.zeros((len(amounts), len(self.plan.reduction.system.readouts)))
-        for index, weights in enumerate(self.plan.reduction.system.readouts):
+        sums = np.zeros((len(amounts), len(self.reduction.system.readouts)))
+        for index, weights in enumerate(self.reduction.system.readouts):
             sums[:, index] = sum((abs(w) if absolute else w) * amounts[:, species] for species, w in weights)
         return sums
 
@@ -159,7 +130,7 @@ class Course:
         now = now + np.zeros(len(ahead))
         for _ in range(MAX_STOPS):
             time = now if clock else now * 0 + self.start
-            if self.plan.events_change_outputs and len(times):
+            if self.reduction.events_change_outputs and len(times):
                 self._record(np.where(np.isnan(now), 0, times.searchsorted(now - SAME_TIME * np.abs(now))))
             stops.arrive(now, time, clock, end, timed)
             stop = stops.next_after(now, clock, timed)
@@ -191,8 +162,8 @@ class Course:
             kernel.table,
             kernel.constants,
             kernel.slots,
-            self.plan.reduction.system.layout,
-            self.plan.positive_slots,
+            self.reduction.system.layout,
+            self.reduction.system.positive_slots,
             (effort.rtol, effort.atol, effort.share),
             effort.budget if len(times) else effort.settling_budget,
             clock,
@@ -216,7 +187,7 @@ class Course:
 
     def _record(self, ends: np.ndarray | int) -> None:
         """Work out each cell's outputs before these indices that are still open, with the parameters now in force."""
-        reduction, cells, firsts = self.plan.reduction, self.cells, self._recorded
+        reduction, cells, firsts = self.reduction, self.cells, self._recorded
         if reduction.outputs_are_readouts or not (behind := firsts < ends).any():
             return
         self._recorded = np.maximum(firsts, ends)
