@@ -73,10 +73,10 @@ def names_in(formula: Formula) -> set[str]:
     return {part for part in walk(formula) if isinstance(part, str)}
 
 
-def reachable(name: str, definitions: Mapping[str, Formula]) -> set[str]:
-    """The name, the names in its definition, those in theirs, and so on."""
+def reachable(formula: Formula, definitions: Mapping[str, Formula]) -> set[str]:
+    """The formula's names, the names in their definitions, those in theirs, and so on."""
     found: set[str] = set()
-    pending = {name}
+    pending = names_in(formula)
     while pending:
         found |= pending
         pending = names_in(("+", *(definitions.get(other, 0.0) for other in pending))) - found

@@ -2,20 +2,20 @@
 
 import os
 import sys
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from hpcmm.errors import InputError
 from hpcmm.network.model import Network
 
-# Suffix to (module, function). Readers are imported on use: PySB and libSBML are slow to load.
+# Each suffix's reader, from a path to a network. They are imported on use: PySB and libSBML are slow to load.
 _READERS = {
-    ".py": ("script", "read_script"),
-    ".bngl": ("bngl", "read_bngl"),
-    ".net": ("netfile", "read_net_file"),
-    ".xml": ("sbml", "read_sbml"),
-    ".sbml": ("sbml", "read_sbml"),
+    ".py": "hpcmm.network.script:read_script",
+    ".bngl": "hpcmm.network.bngl:read_bngl",
+    ".net": "hpcmm.network.netfile:read_net_file",
+    ".xml": "hpcmm.network.sbml:read_sbml",
+    ".sbml": "hpcmm.network.sbml:read_sbml",
 }
 
 
@@ -34,5 +34,4 @@ def load_network(source: Any) -> Network:
         raise InputError(f"There is no model file {path}. Check the path.")
     if path.suffix.lower() not in _READERS:
         raise InputError(f"{path} is not a known kind of model. Its name must end in {', '.join(_READERS)}.")
-    module, function = _READERS[path.suffix.lower()]
-    return getattr(import_module(f"hpcmm.network.{module}"), function)(path)
+    return resolve_name(_READERS[path.suffix.lower()])(path)

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from typing import Any
 
 from hpcmm.errors import InputError, suggest
-from hpcmm.network.formula import TIME, Formula, from_json, names_in, substitute
+from hpcmm.network.formula import TIME, Formula, from_json, names_in, reachable, substitute
 
 MAX_SPECIES = 2_000
 MAX_REACTIONS = 50_000
@@ -129,12 +130,7 @@ class Network:
 
     def behind_amounts(self, species: Iterable[str]) -> set[str]:
         """These species, and those in whose terms their initial values are written."""
-        found, pending = set[str](), set(species)
-        while pending:
-            found |= pending
-            used = names_in(self.expand(("+", *(self.species[name] for name in pending))))
-            pending = used & self.species.keys() - found
-        return found
+        return reachable(("+", *species), self.species | self.expressions) & self.species.keys()
 
     @cached_property
     def _expanded_expressions(self) -> dict[str, Formula]:
@@ -154,23 +150,22 @@ class Network:
 
     def influences(self, formulas: Iterable[Formula], events: Iterable[Event | TriggeredEvent] = ()) -> set[str]:
         """The species and parameters that the time courses of `formulas` can depend on."""
-        sources = {name: names_in(formula) for name, formula in self.initial_values.items()}
+        sources = {name: [formula] for name, formula in self.initial_values.items()}
         for reaction in self.reactions:
-            used = names_in(self.expand(reaction.rate))
+            rate = self.expand(reaction.rate)
             for name in reaction.changes:
-                sources[name] |= used
+                sources[name].append(rate)
         for event in (*self.events, *events):
             for name in event.assignments:
-                sources.setdefault(name, set()).update(names_in(self.expand(event.inputs(name))))
-        found: set[str] = set()
-        pending = names_in(self.expand(("+", *formulas)))
-        while pending:
-            found |= pending
-            pending = set().union(*(sources.get(name, ()) for name in pending)) - found
-        return found - {TIME}
+                sources.setdefault(name, []).append(self.expand(event.inputs(name)))
+        return reachable(self.expand(("+", *formulas)), {name: ("+", *some) for name, some in sources.items()}) - {TIME}
+
+    def contents(self) -> dict[str, Any]:
+        """The fields of a plain network, without those that a subclass adds."""
+        return {item.name: getattr(self, item.name) for item in fields(Network)}
 
     def to_json(self) -> str:
-        return json.dumps({item.name: getattr(self, item.name) for item in fields(self)}, default=vars)
+        return json.dumps(self.contents(), default=vars)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Network":

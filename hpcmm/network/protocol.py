@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,9 +30,6 @@ class ProtocolNetwork(Network):
     """A network whose file says more of how to simulate it than one plain `simulate` does."""
 
     actions: tuple[Action, ...] = ()
-
-    def to_json(self) -> str:
-        return without_protocol(self).to_json()
 
 
 @dataclass(frozen=True)
@@ -88,17 +85,12 @@ def with_protocol(network: Network, actions: Sequence[Action]) -> Network:
     for name in sorted(set_parameters(actions) & expressions.keys()):
         parameters |= dict.fromkeys(overriding(name), 0.0)
         expressions[name] = ("if", *overriding(name), expressions[name])
-    return ProtocolNetwork(
-        **_fields(replace(network, parameters=parameters, expressions=expressions)), actions=tuple(actions)
-    )
+    changed = {"parameters": parameters, "expressions": expressions, "actions": tuple(actions)}
+    return ProtocolNetwork(**network.contents() | changed)
 
 
 def without_protocol(network: Network) -> Network:
-    return Network(**_fields(network)) if isinstance(network, ProtocolNetwork) else network
-
-
-def _fields(network: Network) -> dict[str, Any]:
-    return {item.name: getattr(network, item.name) for item in fields(Network)}
+    return Network(**network.contents()) if isinstance(network, ProtocolNetwork) else network
 
 
 def scanned_parameters(actions: Sequence[Action]) -> set[str]:

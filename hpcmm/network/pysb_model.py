@@ -10,7 +10,7 @@ import re
 import sys
 import traceback
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from hpcmm.errors import InputError
@@ -31,7 +31,7 @@ def describe(model: Any, name: str) -> RuleModel:
     expressions: dict[str, Formula] = {}
     functions = []
     for item in model.expressions:
-        formula = from_sympy(item.expr, f"{name}, expression {item.name}", _local_call)
+        formula = from_sympy(item.expr, f"{name}, expression {item.name}")
         if tags := sorted(tag.name for tag in item.expr.atoms(Tag)):
             functions.append(f"{item.name}({','.join(tags)}) {_bngl(formula)}")
         else:
@@ -43,21 +43,12 @@ def describe(model: Any, name: str) -> RuleModel:
             for side, label in (("rate_forward", rule.name), ("rate_reverse", f"_reverse_{rule.name}")):
                 if rate := getattr(rule, side):
                     expressions[total_rate_name(label)] = rate.name
-                    setattr(rules[-1], side, _Named(total_rate_name(label)))
+                    setattr(rules[-1], side, SimpleNamespace(name=total_rate_name(label)))
                     total_rate_rules.append(label)
             rules[-1].total_rate = False
     parameters = {item.name: float(item.value) for item in model.parameters}
     bngl = _write(model, rules, functions)
     return RuleModel(name, bngl, parameters, expressions, total_rate_rules)
-
-
-class _Named:
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-
-def _local_call(call: Any) -> Formula:
-    return f"{call.func.__name__}({','.join(tag.name for tag in call.args)})"
 
 
 def _bngl(formula: Formula) -> str:

@@ -179,7 +179,8 @@ class _SbmlReader:
                     raise InputError(f"{self.name}: {name} uses an unknown species, '{target}'. Correct the file.")
                 if species.getBoundaryCondition():
                     continue
-                if species.getConstant() or target in self.rates or not self.is_state(target):
+                state = amount_name(target) if target in self.amounts else target
+                if species.getConstant() or target in self.rates or state not in self.species:
                     raise InputError(
                         f"{self.name}: {name} changes '{target}', which is constant or set by a rule. "
                         "Make it a boundary species."
@@ -188,13 +189,9 @@ class _SbmlReader:
                 factors = [f for f in (name, conversion, count) if f and not isinstance(f, float)]
                 rate = product(factors)
                 rate = ("/", rate, self.concentrations[target]) if target in self.concentrations else rate
-                state = amount_name(target) if target in self.amounts else target
                 parts[rate][state] += sign * (count if isinstance(count, float) else 1.0)
         changes = ({state: n for state, n in part.items() if n} for part in parts.values())
         return [Reaction(rate, some) for rate, some in zip(parts, changes, strict=True) if some]
-
-    def is_state(self, species: str) -> bool:
-        return species in self.species or species in self.amounts
 
     def stoichiometry(self, reference: Any, reaction: str) -> Formula:
         if reference.isSetStoichiometryMath() and reference.getStoichiometryMath().isSetMath():

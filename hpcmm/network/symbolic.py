@@ -1,6 +1,5 @@
-"""SymPy expressions, which PySB and PEtab hand over, as formulas."""
+"""SymPy expressions, which PySB hands over, as formulas."""
 
-from collections.abc import Callable
 from typing import Any
 
 import sympy
@@ -12,8 +11,8 @@ from hpcmm.network.parser import FUNCTIONS, OPERATORS
 _SPELLINGS = {"Abs": "abs", "ceiling": "ceil"}
 
 
-def from_sympy(expression: Any, where: str, call: Callable[[Any], Formula] | None = None) -> Formula:
-    """The formula of an expression. `call` translates calls of functions that SymPy does not define."""
+def from_sympy(expression: Any, where: str) -> Formula:
+    """The formula of an expression. A call of one of PySB's local functions becomes a name, as BNGL writes it."""
 
     def convert(part: Any) -> Formula:
         if part.is_Symbol:
@@ -22,8 +21,8 @@ def from_sympy(expression: Any, where: str, call: Callable[[Any], Formula] | Non
             return float(bool(part))
         if part.is_Number or part.is_NumberSymbol:
             return float(part)
-        if call and isinstance(part, sympy.core.function.AppliedUndef):
-            return call(part)
+        if isinstance(part, sympy.core.function.AppliedUndef):
+            return f"{part.func.__name__}({','.join(tag.name for tag in part.args)})"
         if part.is_Piecewise:
             pieces = [convert(item) for piece in part.args for item in piece]
             return FUNCTIONS["piecewise"](*(pieces[:-1] if pieces[-1] == 1.0 else pieces))
