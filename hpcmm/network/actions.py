@@ -15,12 +15,12 @@ class Unquoted(str):
 
 @dataclass(frozen=True)
 class Action:
-    """`protocol` is the protocol block, for an action that runs it."""
+    """`block` is the protocol block, for an action that runs it."""
 
     name: str
     text: str
     where: str
-    protocol: tuple["Action", ...] = ()
+    block: tuple["Action", ...] = ()
 
     @property
     def arguments(self) -> list[Any]:

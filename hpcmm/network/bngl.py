@@ -74,7 +74,7 @@ def _take_actions(lines: list[str], path: Path) -> tuple[list[Action], dict[str,
             elif action.name == "simulate_protocol" or re.search(r"method\W+protocol\b", action.text):
                 if not protocol:
                     raise action.error("no protocol block comes before this action. Add one.")
-                actions.append(replace(action, protocol=tuple(filter(is_replayed, protocol))))
+                actions.append(replace(action, block=tuple(filter(is_replayed, protocol))))
             else:
                 actions.append(action)
         elif block in ("", "model", "actions", "protocol") and re.match(r"\s*\w+\s*\(", line):

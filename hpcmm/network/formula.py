@@ -73,6 +73,10 @@ def names_in(formula: Formula) -> set[str]:
     return {part for part in walk(formula) if isinstance(part, str)}
 
 
+def operations_in(formula: Formula) -> set[str]:
+    return {part[0] for part in walk(formula) if isinstance(part, tuple)}
+
+
 def reachable(formula: Formula, definitions: Mapping[str, Formula]) -> set[str]:
     """The formula's names, the names in their definitions, those in theirs, and so on."""
     found: set[str] = set()

@@ -27,7 +27,7 @@ def read_net_file(path: Path) -> Network:
 
 
 def read_net(
-    text: str, name: str, definitions: Mapping[str, Formula] | None = None, total_rate_rules: Collection[str] = ()
+    text: str, name: str, definitions: Mapping[str, Formula], total_rate_rules: Collection[str] = ()
 ) -> Network:
     """The network in a .net file. Species are `__s0`, `__s1`, ... in the file's order, as in PySB.
 
@@ -52,7 +52,6 @@ def read_net(
                     f"{reader.where}: cannot read '{line[:100]}' in the {block} block. "
                     "Generate the file again with BioNetGen."
                 ) from None
-    definitions = definitions or {}
     return Network(
         species=reader.species,
         parameters={key: value for key, value in reader.parameters.items() if key not in definitions},

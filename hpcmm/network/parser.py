@@ -21,10 +21,6 @@ def _not(value: Formula) -> Formula:
     return ("==", value, 0.0)
 
 
-def _floor_remainder(value: Formula, period: Formula) -> Formula:
-    return difference(value, ("*", period, ("floor", ("/", value, period))))
-
-
 def _piecewise(value: Formula, *rest: Formula) -> Formula:
     """value, condition, value, condition, ..., otherwise."""
     if not rest:
@@ -57,7 +53,7 @@ FUNCTIONS: dict[str, Callable[..., Formula]] = {
     "ceil": lambda x: negative(("floor", negative(x))),
     "factorial": lambda x: ("factorial", ("floor", x)),
     "sign": lambda x: difference(("<", 0.0, x), ("<", x, 0.0)),
-    "mod": _floor_remainder,
+    "mod": lambda x, period: difference(x, ("*", period, ("floor", ("/", x, period)))),
     "min": lambda first, *rest: reduce(lambda x, y: ("min", x, y), rest, first),
     "max": lambda first, *rest: reduce(lambda x, y: ("max", x, y), rest, first),
     "if": lambda condition, yes, no: ("if", condition, yes, no),

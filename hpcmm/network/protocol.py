@@ -74,9 +74,7 @@ def with_protocol(network: Network, actions: Sequence[Action]) -> Network:
     match [action for action in actions if action.name not in _KEEPERS]:
         case []:
             return network
-        case [one] if one.simulates and not (
-            one.scans or one.protocol or str(one.options.get("t_start", "")).strip("0.")
-        ):
+        case [one] if one.simulates and not (one.scans or one.block or str(one.options.get("t_start", "")).strip("0.")):
             return network
     parameters, expressions = dict(network.parameters), dict(network.expressions)
     if TIME in names_in(network.expand(("+", *expressions))):
@@ -85,8 +83,8 @@ def with_protocol(network: Network, actions: Sequence[Action]) -> Network:
     for name in sorted(set_parameters(actions) & expressions.keys()):
         parameters |= dict.fromkeys(overriding(name), 0.0)
         expressions[name] = ("if", *overriding(name), expressions[name])
-    changed = {"parameters": parameters, "expressions": expressions, "actions": tuple(actions)}
-    return ProtocolNetwork(**network.contents() | changed)
+    contents: dict[str, Any] = network.contents() | {"parameters": parameters, "expressions": expressions}
+    return ProtocolNetwork(**contents, actions=tuple(actions))
 
 
 def without_protocol(network: Network) -> Network:
@@ -94,16 +92,16 @@ def without_protocol(network: Network) -> Network:
 
 
 def scanned_parameters(actions: Sequence[Action]) -> set[str]:
-    return {str(action.options.get("parameter")) for action in _with_protocols(actions) if action.scans}
+    return {str(action.options.get("parameter")) for action in _with_blocks(actions) if action.scans}
 
 
 def set_parameters(actions: Sequence[Action]) -> set[str]:
-    named = {str(name) for a in _with_protocols(actions) if a.name == "setParameter" for name in a.arguments[:1]}
+    named = {str(name) for a in _with_blocks(actions) if a.name == "setParameter" for name in a.arguments[:1]}
     return named | scanned_parameters(actions)
 
 
-def _with_protocols(actions: Sequence[Action]) -> Iterator[Action]:
-    return (one for action in actions for one in (action, *action.protocol))
+def _with_blocks(actions: Sequence[Action]) -> Iterator[Action]:
+    return (one for action in actions for one in (action, *action.block))
 
 
 def simulations(network: ProtocolNetwork, given: Collection[str] = ()) -> list[ProtocolSimulation]:
@@ -186,8 +184,8 @@ class _Replay:
             raise action.error(f"{action.name} finds nothing saved under that label. Call save{what} first.")
 
     def _simulate(self, action: Action, record: bool) -> None:
-        if action.protocol:
-            return self.play(action.protocol, record)
+        if action.block:
+            return self.play(action.block, record)
         options = action.options
         for key in options.keys() & _UNSUPPORTED:
             raise action.error(f"{key} is not supported in a protocol. Remove it, and give t_end.")

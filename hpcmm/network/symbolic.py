@@ -22,7 +22,7 @@ def from_sympy(expression: Any, where: str) -> Formula:
         if part.is_Number or part.is_NumberSymbol:
             return float(part)
         if isinstance(part, sympy.core.function.AppliedUndef):
-            return f"{part.func.__name__}({','.join(tag.name for tag in part.args)})"
+            return f"{part.func.__name__}({','.join(str(convert(tag)) for tag in part.args)})"
         if part.is_Piecewise:
             pieces = [convert(item) for piece in part.args for item in piece]
             return FUNCTIONS["piecewise"](*(pieces[:-1] if pieces[-1] == 1.0 else pieces))

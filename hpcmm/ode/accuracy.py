@@ -88,5 +88,5 @@ def _tighten(solution: Integration, again: Callable[[np.ndarray, float], Integra
 def _agree(solution: Integration, cells: np.ndarray, other: Integration, share: float) -> np.ndarray:
     ours, theirs = solution.cells.readouts[cells], other.cells.readouts
     scale = np.ptp(theirs, axis=2) if theirs.shape[2] >= _LEAST_TIMES else np.abs(theirs).max(axis=2)
-    slack = other.sums(share * _FLAT * other.cells.peaks + other.unresolved(), absolute=True)
+    slack = other.sums(share * _FLAT * other.cells.peaks + other.unresolved())
     return (np.abs(ours - theirs).max(axis=2) <= share * scale + slack).all(axis=1) & (other.cells.status == Status.OK)

@@ -97,11 +97,11 @@ class Integration:
         for mine, theirs in zip((self.values, *self.cells[1:]), (other.values, *other.cells[1:]), strict=True):
             mine[cells] = theirs
 
-    def sums(self, amounts: np.ndarray, absolute: bool = False) -> np.ndarray:
+    def sums(self, amounts: np.ndarray) -> np.ndarray:
         """(cell, readout), from (cell, species)."""
         sums = np.zeros((len(amounts), len(self.reduction.system.readouts)))
         for index, weights in enumerate(self.reduction.system.readouts):
-            sums[:, index] = sum((abs(w) if absolute else w) * amounts[:, species] for species, w in weights)
+            sums[:, index] = sum(w * amounts[:, species] for species, w in weights)
         return sums
 
     def unresolved(self) -> np.ndarray:
@@ -124,7 +124,7 @@ class Integration:
         """
         stops, cells = self._stops, self.cells
         if stops is None or not (clock or stops.depend_on_state):
-            self._advance(self._stretches(now, end, clock), times, clock)
+            self._advance(now, end, times, clock)
             return False
         ahead, beyond = np.zeros(len(cells.status), bool), just_after(end)
         now = now + np.zeros(len(ahead))
@@ -137,7 +137,7 @@ class Integration:
             # A stop at the very end still counts: its event shows in the last output.
             final = stop > beyond
             ahead, stop = ahead | (final & (stop < np.inf)), np.where(final, np.maximum(now, end), stop)
-            self._advance(stretches := self._stretches(now, stop, clock), times, clock)
+            stretches = self._advance(now, stop, times, clock)
             if cells.crossed.size:
                 rooted = cells.crossed.any(axis=1)
                 cells.turns[:] += rooted
@@ -149,13 +149,11 @@ class Integration:
         cells.status[~np.isnan(now)] = Status.TOO_MANY_SWITCHES
         return ahead
 
-    def _stretches(self, now: Any, stop: Any, clock: float) -> np.ndarray:
+    def _advance(self, now: Any, stop: Any, times: np.ndarray, clock: float) -> np.ndarray:
+        """Gives the stretches, each with the end that it reached."""
         stretches = np.empty((np.size(now), 3))
         stretches[:, 0], stretches[:, 1] = (now, stop) if clock else (now * 0 + self.start, self.start + (stop - now))
         stretches[:, 2] = (now + stop) / 2 if clock else self.start
-        return stretches
-
-    def _advance(self, stretches: np.ndarray, times: np.ndarray, clock: float) -> None:
         kernel, effort = self.kernel, self.effort
         integrate(
             kernel.routines,
@@ -171,6 +169,7 @@ class Integration:
             times,
             self.cells,
         )
+        return stretches
 
     def _settle(self, now: np.ndarray, clock: float, timed: bool) -> None:
         state, status = self.cells.state, self.cells.status

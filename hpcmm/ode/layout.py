@@ -1,7 +1,5 @@
 """The workspace, through which the generated routines and the lane driver talk. A slot has a number for each lane."""
 
-from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -46,11 +44,6 @@ class Layout(NamedTuple):
     readouts: int
     margins: int  # how far each watch is above its lower bound, and below its upper
     end: int
-
-    @classmethod
-    def of(cls, parameters: Sequence, species: Sequence, readouts: Sequence, watches: Sequence) -> "Layout":
-        sizes = (*[len(species)] * 4, READOUT_SLOTS * len(readouts), 2 * len(watches))
-        return cls(*accumulate(sizes, initial=HEAD + len(parameters)))
 
 
 def _call_address(context: Any, routine: Any, work: Any, table: Any) -> Any:

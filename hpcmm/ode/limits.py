@@ -3,14 +3,11 @@
 from random import Random
 
 from hpcmm.network.derivative import rate_of_change
-from hpcmm.network.formula import Formula, difference, first_defined, fold, product, total, walk
+from hpcmm.network.formula import Formula, difference, first_defined, fold, product, total
 from hpcmm.network.parser import FUNCTIONS
 
+MAY_NEED_LIMITS = {"/", "log"}  # a formula without these operations needs none
 _NAN = float("nan")
-
-
-def may_need_limits(formula: Formula) -> bool:
-    return any(isinstance(part, tuple) and part[0] in ("/", "log") for part in walk(formula))
 
 
 def with_limits(formula: Formula) -> Formula:

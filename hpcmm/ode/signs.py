@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import reduce
 from typing import TypeAlias
 
-from hpcmm.network.formula import Formula, fold, names_in, walk
+from hpcmm.network.formula import Formula, fold, names_in
 
 # What a value can be, as flags.
 _ZERO, _POSITIVE, _NEGATIVE, _EITHER = range(4)
@@ -35,10 +35,6 @@ def never_negative(species: Collection[str], reactions: Reactions, constants: Co
         kept -= lost
         reactions = [reaction for name in lost for reaction in users[name]]
     return kept
-
-
-def is_polynomial(formula: Formula) -> bool:
-    return all(part[0] in ("+", "*") for part in walk(formula) if isinstance(part, tuple))
 
 
 def _sign(formula: Formula, positive: Collection[str] = (), zero: str = "") -> int:

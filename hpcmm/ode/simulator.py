@@ -135,10 +135,8 @@ class Simulator:
         (cells,) = shape
         check_size(cells, len(self.observables), len(times))
         matrix = np.empty((cells, len(self.parameters)))
-        matrix[:] = [self.network.parameters[name] for name in self.parameters]
         for index, name in enumerate(self.parameters):
-            if name in given:
-                matrix[:, index] = given[name]
+            matrix[:, index] = given.get(name, self.network.parameters[name])
         return self.solve(times, matrix, {s: given[s] for s in given if s in self.network.species}, start)
 
     def solve(self, times: np.ndarray, matrix: np.ndarray, amounts: Mapping[str, Any], start: float) -> Result:

@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import accumulate
 
 import numpy as np
 
 from hpcmm.network import Formula, Network
 from hpcmm.network.formula import TIME, evaluate, first_defined, names_in, negative, rewrite, substitute, total, walk
 from hpcmm.network.model import Event, TriggeredEvent
-from hpcmm.ode.layout import HEAD, START, Layout
+from hpcmm.ode.layout import HEAD, READOUT_SLOTS, START, Layout
 from hpcmm.ode.limits import with_limits
 from hpcmm.ode.signs import kept_positive, never_negative
 from hpcmm.ode.sliding import Slide, with_sliding
@@ -28,6 +29,7 @@ class System:
     """All that the machine code depends on. Weights are pairs of a species' index and a number.
 
     Attributes:
+        readouts: sums of species, whose weights are all positive.
         watches: formulas, each with the lower and the upper bound at which the solver stops.
         positive: the names that are assumed not to start below zero. The species among them then stay so.
         guarded: those species for which a step that ends below zero is wrong, and has not just passed a switch.
@@ -45,7 +47,8 @@ class System:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout.of(self.parameters, self.species, self.readouts, self.watches)
+        sizes = (*[len(self.species)] * 4, READOUT_SLOTS * len(self.readouts), 2 * len(self.watches))
+        return Layout(*accumulate(sizes, initial=HEAD + len(self.parameters)))
 
     @cached_property
     def positive_slots(self) -> np.ndarray:

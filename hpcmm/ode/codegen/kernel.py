@@ -10,13 +10,14 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from hpcmm.cache import cached, source_digest
+from hpcmm.network.formula import operations_in
 from hpcmm.ode.codegen.llvm_ir import DECLARATIONS
 from hpcmm.ode.codegen.program import Program
 from hpcmm.ode.codegen.step import write_step
 from hpcmm.ode.codegen.straight_line import write_straight_line
 from hpcmm.ode.codegen.table_driven import write_table
 from hpcmm.ode.layout import ROUTINES
-from hpcmm.ode.limits import may_need_limits
+from hpcmm.ode.limits import MAY_NEED_LIMITS
 from hpcmm.ode.system import System
 
 # Past this many instructions, straight-line code is slow to compile and outgrows the CPU's caches.
@@ -55,7 +56,7 @@ class Kernels:
     @cached_property
     def with_limits(self) -> Kernel | None:
         """For the cells in which a rate was NaN. None if no rate can have a limit."""
-        if not any(may_need_limits(rate) for rate, _ in self._system.reactions):
+        if not any(operations_in(rate) & MAY_NEED_LIMITS for rate, _ in self._system.reactions):
             return None
         return Kernels(replace(self._system, takes_limits=True), self._looped).plain
 

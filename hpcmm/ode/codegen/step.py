@@ -2,16 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from hpcmm.network.formula import TIME, Formula, names_in
+from hpcmm.network.formula import TIME, Formula, names_in, operations_in
 from hpcmm.ode import layout
 from hpcmm.ode.codegen import rodas4
 from hpcmm.ode.codegen.calculus import Dual, RoundingTranslator, Translator
 from hpcmm.ode.codegen.program import Operand, Program
 from hpcmm.ode.codegen.sparse_lu import SparseLU
 from hpcmm.ode.limits import with_limits
-from hpcmm.ode.signs import is_polynomial
 from hpcmm.ode.switches import CLOCK, PHASE
 from hpcmm.ode.system import LOWEST, System, Weights
 
@@ -60,7 +59,7 @@ class _StepWriter:
         # One routine serves every stage: written out six times, the step would outgrow the CPU's cache.
         program.begin("stage")
         translate = Translator(program, self._names(self.point, self.stage_elapsed, slopes=False))
-        for slot, terms in zip(self.increment, self._derivatives(list(map(translate, self.rates))), strict=True):
+        for slot, terms in zip(self.increment, self._by_species(lambda rate: translate(rate).value), strict=True):
             program.accumulate(slot, terms, slot)
         lu.solve(self.increment)
 
@@ -83,14 +82,15 @@ class _StepWriter:
 
     def _slopes(self, translate: Translator, formula: Formula) -> dict[str, Operand]:
         """Where a value is a limit, as 1 / (1 + exp(800)) is, its slope comes out as NaN and is nearly always 0."""
-        slopes = dict(translate(formula).slopes)
-        return slopes if is_polynomial(formula) else {name: self.program.finite(s) for name, s in slopes.items()}
+        slopes, is_polynomial = dict(translate(formula).slopes), operations_in(formula) <= {"+", "*"}
+        return slopes if is_polynomial else {name: self.program.finite(s) for name, s in slopes.items()}
 
-    def _derivatives(self, rates: list[Dual]) -> list[Products]:
+    def _by_species(self, value: Callable[[Formula], Operand], scale: float = 1.0) -> list[Products]:
+        """The terms of each species' derivative, with `value` in the place of each rate."""
         terms: list[Products] = [[] for _ in self.state]
-        for rate, (_, changes) in zip(rates, self.system.reactions, strict=True):
+        for rate, (_, changes) in zip(self.rates, self.system.reactions, strict=True):
             for species, change in changes:
-                terms[species].append((rate.value, change))
+                terms[species].append((value(rate), change * scale))
         return terms
 
     def _write_factor(self) -> SparseLU:
@@ -203,7 +203,7 @@ class _StepWriter:
             slope = program.multiply(program.subtract(rise, program.add(bend, twist)), self.inverse_step)
             carried.append((last_slope, slope))
             kink = program.subtract(program.add(rise, bend), program.multiply(last_slope, layout.STEP))
-            tolerance = program.dot((tolerances[i], abs(weight)) for i, weight in readout)
+            tolerance = program.dot((tolerances[i], weight) for i, weight in readout)
             ratio = compute("/", kink, tolerance)
             worst = compute("max", program.multiply(ratio, ratio), worst)
             if number < len(self.readouts):
@@ -221,8 +221,8 @@ class _StepWriter:
     def _depth(self, readout: Weights) -> Operand:
         """How far below zero the readout can be by error alone."""
         program, system = self.program, self.system
-        depth = program.dot((self.floors[i], _DEPTH * abs(weight)) for i, weight in readout)
-        is_amount = all(weight > 0 and system.species[i] in system.positive for i, weight in readout)
+        depth = program.dot((self.floors[i], _DEPTH * weight) for i, weight in readout)
+        is_amount = all(system.species[i] in system.positive for i, _ in readout)
         return program.compute("if", layout.LOWEST, depth, math.inf) if is_amount else depth
 
     def _write_noise(self) -> None:
@@ -230,10 +230,7 @@ class _StepWriter:
         program = self.program
         program.begin("noise")
         translate = RoundingTranslator(program, self._names(self.state, layout.ELAPSED, slopes=False))
-        errors: list[Products] = [[] for _ in self.state]
-        for rate, (_, changes) in zip(self.rates, self.system.reactions, strict=True):
-            for species, change in changes:
-                errors[species].append((translate.error(translate.rounded(translate(rate))), change * _DWARFING))
+        errors = self._by_species(lambda rate: translate.error(translate.rounded(translate(rate))), _DWARFING)
         for slot, terms in zip(self.increment, errors, strict=True):
             program.accumulate(slot, terms)
         program.call("stage")
