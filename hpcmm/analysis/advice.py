@@ -16,7 +16,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hpcmm.analysis import courses
-from hpcmm.analysis.courses import warn_if_left_out
 from hpcmm.analysis.stored import RunLike, StoredRun, open_run
 from hpcmm.errors import InputError
 from hpcmm.pool import Pool
@@ -82,10 +81,12 @@ def advise(
     chains = order % run.store.chains if run.store.chains > 1 else 4 * order // len(order)  # or a lone one's quarters
     errors = np.random.default_rng(seed).standard_normal(len(points))
     axis, rows = np.union1d(grid, when), []
-    failed = {f"the target {target}": int(np.isnan(wanted).all(axis=1).sum())}
+    failed = int(np.isnan(wanted).all(axis=1).sum())
+    courses.warn_if_left_out(failed, len(points), f"{run.name}, the target {target}")
     for label, setup in chosen.items():
         solved = courses.solve_courses(problem, points, names, setup, axis, pool=pool)
-        failed[f"the candidates of {label}"] = lost = int(np.isnan(solved).all(axis=(1, 2)).sum())
+        failed += (lost := int(np.isnan(solved).all(axis=(1, 2)).sum()))
+        courses.warn_if_left_out(lost, len(points), f"{run.name}, the candidates of {label}")
         solved = courses.min_max(solved) if relative else solved
         for name, course in zip(names, solved.swapaxes(0, 1), strict=True):
             peaks = np.fmax.reduce(np.abs(course), axis=1)
@@ -96,10 +97,7 @@ def advise(
                 rows.append((name, label, time, gain, sd))
     table = DataFrame(rows, columns=["observable", "condition", "time", "narrowing", "sd"])
     table = table.sort_values("narrowing", ascending=False, kind="stable", ignore_index=True)
-    table.attrs |= {"target": target, "converged": run.store.status.converged, "draws": len(points)}
-    table.attrs["failed"] = sum(failed.values())
-    for what, lost in failed.items():
-        warn_if_left_out(lost, len(points), f"{run.name}, {what}")
+    table.attrs |= {"target": target, "converged": run.store.status.converged, "draws": len(points), "failed": failed}
     run.warn_if_unconverged()
     return table
 

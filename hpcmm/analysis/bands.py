@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hpcmm.analysis import courses
-from hpcmm.analysis.courses import warn_if_left_out
 from hpcmm.analysis.stored import RunLike, StoredRun, open_run
 from hpcmm.errors import InputError
 from hpcmm.pool import Pool
@@ -74,7 +73,7 @@ def predict(
         scaled_band = band(scaled[good], level)
         bands[:, i, j] = scaled_band if normalize else band(solved[good], level)
         areas[i, j], failed[i, j] = area(scaled_band), count - good.sum()
-        warn_if_left_out(failed[i, j], count, f"{run.name}, the {source} band of {label}")
+        courses.warn_if_left_out(failed[i, j], count, f"{run.name}, the {source} band of {label}")
         if keep_draws:
             kept[:, i, j] = scaled if normalize else solved
     axes = {"source": list(samples), "condition": list(chosen), "observable": names, "time": at}

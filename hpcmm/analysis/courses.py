@@ -46,11 +46,8 @@ def as_names(names: str | Sequence[str] | None) -> list[str]:
 
 def measured(problem: Problem) -> list[str]:
     """The observables that the data read, without those that only give the noise."""
-    names: list[str] = []
-    for dataset in problem.datasets.values():
-        for column in dataset.plan.observables[: dataset.measurement.signal_features]:
-            names += column.tolist()
-    return as_names(names)
+    read = (dataset.plan.observables[: dataset.measurement.signal_features] for dataset in problem.datasets.values())
+    return as_names([name for columns in read for column in columns for name in column.tolist()])
 
 
 def time_axis(problem: Problem, chosen: Mapping[str, Setup], times: ArrayLike | None) -> np.ndarray:

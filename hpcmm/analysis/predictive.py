@@ -134,16 +134,16 @@ def replicate(
                 if censoring.is_censored(measurement).any():
                     piece["tails"] = measurement.censoring_tails(x, p)
             pieces[name].append(piece if measurement.population else piece | {"features": x})
-    for name in (name for name in names if not pieces[name]):
-        raise InputError(
-            f"data.{name}: each of {len(points):,} draws fails for some row. Check the rows that are not "
-            "fitted, or give a feature an `otherwise`."
-        )
+    found = {}
     for name, some in pieces.items():
-        warn_if_left_out(len(points) - sum(len(piece["simulated"]) for piece in some), len(points), f"data.{name}")
-    return {
-        name: {key: np.concatenate([piece[key] for piece in some]) for key in some[0]} for name, some in pieces.items()
-    }
+        if not some:
+            raise InputError(
+                f"data.{name}: each of {len(points):,} draws fails for some row. Check the rows that are not "
+                "fitted, or give a feature an `otherwise`."
+            )
+        found[name] = {key: np.concatenate([piece[key] for piece in some]) for key in some[0]}
+        warn_if_left_out(len(points) - len(found[name]["simulated"]), len(points), f"data.{name}")
+    return found
 
 
 def _labelled(problem: Problem, dataset: Dataset, found: dict[str, np.ndarray], level: float) -> "xr.Dataset":

@@ -34,10 +34,10 @@ def plot_fit(data: Dataset) -> Figure:
 
 def draw_observed(ax: Axes, rows: Dataset, x: np.ndarray) -> None:
     fitted, observed = rows["fitted"].values, rows["observed"].values
+    options: dict = {"rasterized": len(x) > 2000, "zorder": 3}
     if "chance" in rows:
         observed = np.where(rows["at_least"].isnull(), observed, np.nan)
-        _draw_censored(ax, rows, x)
-    options: dict = {"rasterized": len(x) > 2000, "zorder": 3}
+        _draw_censored(ax, rows, x, options)
     if (exact := fitted & ~np.isnan(observed)).any():
         size = 3.5 if len(x) < 100 else 2
         ax.plot(x[exact], observed[exact], "o", color="black", label="data", markersize=size, **options)
@@ -45,12 +45,12 @@ def draw_observed(ax: Axes, rows: Dataset, x: np.ndarray) -> None:
         ax.plot(x[held], observed[held], "D", color=style.RED, markersize=5, label="held out", **options)
 
 
-def _draw_censored(ax: Axes, rows: Dataset, x: np.ndarray) -> None:
+def _draw_censored(ax: Axes, rows: Dataset, x: np.ndarray, options: dict) -> None:
     """A triangle at each bound points to where the value lies, and a line joins the two of an interval."""
     low, high = rows["at_least"].values, rows["at_most"].values
     for fitted, colour, name in ((True, "black", "censored"), (False, style.RED, "held out")):
         chosen = rows["fitted"].values == fitted
-        look: dict = {"color": colour, "rasterized": len(x) > 2000, "zorder": 3}
+        look: dict = options | {"color": colour}
         for bound, marker, side in ((low, "^", "at least"), (high, "v", "at most")):
             if (shown := chosen & np.isfinite(bound)).any():
                 ax.plot(x[shown], bound[shown], marker, fillstyle="none", markersize=6, label=f"{name}: {side}", **look)

@@ -108,13 +108,12 @@ def dose_axis(ax: Axes, doses: np.ndarray) -> None:
     positive = doses[doses > 0]
     if len(positive) and doses.min() >= 0 and positive.max() > 30 * positive.min():
         if doses.min() == 0:
-            ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(positive.min())), linscale=0.5)
+            ax.set_xscale("symlog", linthresh=(linear := 10 ** np.floor(np.log10(positive.min()))), linscale=0.5)
+            ax.set_xlim(-0.2 * linear, 1.3 * positive.max())
         else:
             ax.set_xscale("log")
         ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         ax.xaxis.set_minor_locator(NullLocator())
-        if doses.min() == 0:
-            ax.set_xlim(-0.2 * 10 ** np.floor(np.log10(positive.min())), 1.3 * positive.max())
 
 
 def render(figure: Figure, form: str) -> bytes:

@@ -60,8 +60,6 @@ def crossing(curve: np.ndarray, level: float, sign: float) -> float:
 
 @compiled
 def height(curve: np.ndarray, place: float) -> float:
-    if not np.isfinite(place):
-        return np.nan
     index = max(0, min(int(place), len(curve) - 2))
     return curve[index] + (place - index) * (curve[index + 1] - curve[index])
 
@@ -69,8 +67,6 @@ def height(curve: np.ndarray, place: float) -> float:
 @compiled
 def area(curve: np.ndarray, place: float) -> float:
     """By trapezoids, from the start to the place, in units of the grid's spacing."""
-    if not np.isfinite(place):
-        return np.nan
     whole, total = int(place), 0.0
     for i in range(whole):
         total += (curve[i] + curve[i + 1]) / 2

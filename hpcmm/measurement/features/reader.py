@@ -9,21 +9,9 @@ from hpcmm.jit import compiled
 from hpcmm.measurement.features.landmarks import area, crossing, gradient, height, turn, vertex
 from hpcmm.measurement.features.scaling import has_range, is_flat
 
-LANDMARKS = (
-    "time",
-    "end",
-    "peak",
-    "trough",
-    "peak_rate",
-    "rises_to",
-    "falls_to",
-    "half_maximum",
-    "maximum",
-    "minimum",
-    "inflection",
-)
-_AT_TIME, _END, _PEAK, _TROUGH, _PEAK_RATE, _RISES, _FALLS, _HALF, _MAXIMUM, _MINIMUM, _INFLECTION = range(11)
 AWAITED = ("rises_to", "falls_to", "maximum", "minimum", "inflection")  # these may come after the grid's end
+LANDMARKS = ("time", "end", "peak", "trough", "peak_rate", "half_maximum", *AWAITED)
+_AT_TIME, _END, _PEAK, _TROUGH, _PEAK_RATE, _HALF, _RISES, _FALLS, _MAXIMUM, _MINIMUM, _INFLECTION = range(11)
 _OF_RATE = (_PEAK_RATE, _INFLECTION)
 READS = ("value", "time", "rate", "area")
 _VALUE, _TIME, _RATE, _AREA = range(4)
@@ -216,6 +204,8 @@ def _read(
 def _at_place(curve: np.ndarray, rate: np.ndarray, start: float, spacing: float, read: int, place: float) -> float:
     if read == _TIME:
         return start + spacing * place
+    if not np.isfinite(place):
+        return np.nan
     if read == _AREA:
         return spacing * area(curve, place)
     if read == _RATE:

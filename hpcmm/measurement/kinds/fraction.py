@@ -3,7 +3,7 @@
 Counts are binomial in that share. Percentages are normal around it.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy.special import gammaln, ndtr, xlog1py, xlogy
@@ -70,11 +70,12 @@ class Fraction(Measurement):
         shares, y = self.shares(x, p), self.observed
         if self.totals is not None:
             return self._log_choices + xlogy(y, shares) + xlog1py(self.totals - y, -shares)
-        sd = p.get("sd", self.known_sd)
+        sd: Any = p.get("sd", self.known_sd)
         return NORMAL.log_density((y - 100 * shares) / sd, None) - np.log(sd)
 
     def simulate(self, x: np.ndarray, p: Values, rng: np.random.Generator) -> np.ndarray:
         shares = self.shares(x, p)
         if self.totals is None:
-            return 100 * shares + p.get("sd", self.known_sd) * rng.standard_normal(shares.shape)
+            sd: Any = p.get("sd", self.known_sd)
+            return 100 * shares + sd * rng.standard_normal(shares.shape)
         return np.where(np.isnan(shares), np.nan, rng.binomial(self.totals.astype(int), np.nan_to_num(shares)))

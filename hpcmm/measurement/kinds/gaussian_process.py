@@ -95,12 +95,11 @@ class GaussianProcess(Measurement):
 
         kernel = ConstantKernel() * RBF(np.ones(x.shape[1]))
         if self.known_sd is None:
-            regressor = GaussianProcessRegressor(kernel + WhiteKernel(0.1))
+            both = GaussianProcessRegressor(kernel + WhiteKernel(0.1)).fit(x, self.standardised).kernel_
+            kernel, noise = both.k1, {"sd": self.spread * np.sqrt(both.k2.noise_level)}
         else:
             regressor = GaussianProcessRegressor(kernel, alpha=(self.known_sd / self.spread) ** 2)
-        kernel, noise = regressor.fit(x, self.standardised).kernel_, {}
-        if self.known_sd is None:
-            kernel, noise = kernel.k1, {"sd": self.spread * np.sqrt(kernel.k2.noise_level)}
+            kernel, noise = regressor.fit(x, self.standardised).kernel_, {}
         return {"amplitude": np.sqrt(kernel.k1.constant_value), "inverse_lengths": 1 / kernel.k2.length_scale, **noise}
 
 
