@@ -27,7 +27,7 @@ def read_net_file(path: Path) -> Network:
 
 
 def read_net(
-    text: str, name: str, definitions: Mapping[str, Formula] | None = None, total_rate_rules: Collection[str] = ()
+    text: str, name: str, definitions: Mapping[str, Formula], total_rate_rules: Collection[str] = ()
 ) -> Network:
     """The network in a .net file. Species are `__s0`, `__s1`, ... in the file's order, as in PySB.
 
@@ -39,7 +39,7 @@ def read_net(
     if not blocks["reactions"]:
         raise InputError(f"{name} has no reactions. Check that its rules match its initial species.")
     require_size(name, len(blocks["species"]), len(blocks["reactions"]))
-    reader = _Reader()
+    reader = _NetReader()
     for block in _BLOCKS:
         for number, line in blocks[block]:
             reader.where = f"{name}, line {number}"
@@ -52,7 +52,6 @@ def read_net(
                     f"{reader.where}: cannot read '{line[:100]}' in the {block} block. "
                     "Generate the file again with BioNetGen."
                 ) from None
-    definitions = definitions or {}
     return Network(
         species=reader.species,
         parameters={key: value for key, value in reader.parameters.items() if key not in definitions},
@@ -91,7 +90,7 @@ def _columns(line: str, count: int) -> list[str]:
     return line.partition("#")[0].strip().split(maxsplit=count - 1)
 
 
-class _Reader:
+class _NetReader:
     def __init__(self) -> None:
         self.where = ""
         self.parameters: dict[str, float] = {}

@@ -3,14 +3,11 @@
 from random import Random
 
 from hpcmm.network.derivative import rate_of_change
-from hpcmm.network.formula import Formula, difference, first_defined, fold, product, total, walk
+from hpcmm.network.formula import Formula, difference, first_defined, fold, product, total
 from hpcmm.network.parser import FUNCTIONS
 
+MAY_NEED_LIMITS = {"/", "log"}  # a formula without these operations needs none
 _NAN = float("nan")
-
-
-def may_need_limits(formula: Formula) -> bool:
-    return any(isinstance(part, tuple) and part[0] in ("/", "log") for part in walk(formula))
 
 
 def with_limits(formula: Formula) -> Formula:
@@ -26,14 +23,10 @@ def _with_limit(part: tuple, *operands: Formula) -> Formula:
     limit: Formula = _NAN
     if below:
         limit = first_defined(_without_overflow(part), _by_lhopital(product(above), product(below)))
-    if len(rest := [factor for factor in above if not _is(factor, "log")]) < len(above):
+    if len(rest := [f for f in above if not (isinstance(f, tuple) and f[0] == "log")]) < len(above):
         # A logarithm grows more slowly than any power falls.
         limit = ("if", ("==", ("/", product(rest), product(below)), 0.0), 0.0, limit)
     return plain if limit is _NAN else first_defined(plain, limit)
-
-
-def _is(formula: Formula, operation: str) -> bool:
-    return isinstance(formula, tuple) and formula[0] == operation
 
 
 def _factors(formula: Formula) -> tuple[list[Formula], list[Formula]]:

@@ -4,11 +4,14 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import accumulate
+
+import numpy as np
 
 from hpcmm.network import Formula, Network
 from hpcmm.network.formula import TIME, evaluate, first_defined, names_in, negative, rewrite, substitute, total, walk
 from hpcmm.network.model import Event, TriggeredEvent
-from hpcmm.ode.layout import Layout
+from hpcmm.ode.layout import HEAD, READOUT_SLOTS, START, Layout
 from hpcmm.ode.limits import with_limits
 from hpcmm.ode.signs import kept_positive, never_negative
 from hpcmm.ode.sliding import Slide, with_sliding
@@ -26,6 +29,7 @@ class System:
     """All that the machine code depends on. Weights are pairs of a species' index and a number.
 
     Attributes:
+        readouts: sums of species, whose weights are all positive.
         watches: formulas, each with the lower and the upper bound at which the solver stops.
         positive: the names that are assumed not to start below zero. The species among them then stay so.
         guarded: those species for which a step that ends below zero is wrong, and has not just passed a switch.
@@ -43,7 +47,14 @@ class System:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout.of(self.parameters, self.species, self.readouts, self.watches)
+        sizes = (*[len(self.species)] * 4, READOUT_SLOTS * len(self.readouts), 2 * len(self.watches))
+        return Layout(*accumulate(sizes, initial=HEAD + len(self.parameters)))
+
+    @cached_property
+    def positive_slots(self) -> np.ndarray:
+        slots = {name: HEAD + index for index, name in enumerate(self.parameters)}
+        slots |= {name: self.layout.state + index for index, name in enumerate(self.species)}
+        return np.array([slots.get(name, START) for name in self.positive], dtype=np.int64)
 
 
 @dataclass(frozen=True)
@@ -65,6 +76,11 @@ class Reduction:
     @cached_property
     def has_stops(self) -> bool:
         return bool(self.switches or self.timed_events or self.triggered_events)
+
+    @cached_property
+    def events_change_outputs(self) -> bool:
+        used = names_in(("+", *self.outputs))
+        return any(e.assignments.keys() & used for some in (self.timed_events, self.triggered_events) for e in some)
 
     @cached_property
     def outputs_with_limits(self) -> list[Formula]:

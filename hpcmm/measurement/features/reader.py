@@ -6,33 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcmm.jit import compiled
-from hpcmm.measurement.features.landmarks import (
-    area,
-    crossing,
-    extent,
-    gradient,
-    height,
-    highest,
-    is_flat,
-    turn,
-    vertex,
-)
+from hpcmm.measurement.features.landmarks import area, crossing, gradient, height, turn, vertex
+from hpcmm.measurement.features.scaling import has_range, is_flat
 
-LANDMARKS = (
-    "time",
-    "end",
-    "peak",
-    "trough",
-    "peak_rate",
-    "rises_to",
-    "falls_to",
-    "half_maximum",
-    "maximum",
-    "minimum",
-    "inflection",
-)
-_AT_TIME, _END, _PEAK, _TROUGH, _PEAK_RATE, _RISES, _FALLS, _HALF, _MAXIMUM, _MINIMUM, _INFLECTION = range(11)
 AWAITED = ("rises_to", "falls_to", "maximum", "minimum", "inflection")  # these may come after the grid's end
+LANDMARKS = ("time", "end", "peak", "trough", "peak_rate", "half_maximum", *AWAITED)
+_AT_TIME, _END, _PEAK, _TROUGH, _PEAK_RATE, _HALF, _RISES, _FALLS, _MAXIMUM, _MINIMUM, _INFLECTION = range(11)
 _OF_RATE = (_PEAK_RATE, _INFLECTION)
 READS = ("value", "time", "rate", "area")
 _VALUE, _TIME, _RATE, _AREA = range(4)
@@ -225,6 +204,8 @@ def _read(
 def _at_place(curve: np.ndarray, rate: np.ndarray, start: float, spacing: float, read: int, place: float) -> float:
     if read == _TIME:
         return start + spacing * place
+    if not np.isfinite(place):
+        return np.nan
     if read == _AREA:
         return spacing * area(curve, place)
     if read == _RATE:
@@ -241,7 +222,7 @@ def _scaling(course: np.ndarray, on_grid: np.ndarray, normalize: int) -> tuple[f
     for index in on_grid:
         low, high = min(low, course[index]), max(high, course[index])
     low = low if normalize == _MIN_MAX else 0.0
-    return low, high - low if high > low and not is_flat(low, high) else np.nan
+    return low, high - low if has_range(low, high) else np.nan
 
 
 @compiled
@@ -253,10 +234,8 @@ def _gather(course: np.ndarray, on_grid: np.ndarray, window: int, normalize: int
         curve[i] = (course[on_grid[i]] - low) * scale
         defined &= np.isfinite(curve[i])
     # The ends rule out most curves at once. A flat one has no rate and no landmarks but those of its rounding error.
-    if is_flat(min(curve[0], curve[-1]), max(curve[0], curve[-1])):
-        least, most = extent(curve)
-        if is_flat(least, most):
-            curve[:] = curve[0]
+    if is_flat(curve[0], curve[-1]) and is_flat(curve.min(), curve.max()):
+        curve[:] = curve[0]
     return defined
 
 
@@ -270,11 +249,11 @@ def _locate(
     if at in (_RISES, _FALLS):
         return crossing(curve, level, 1.0 if at == _RISES else -1.0), np.nan
     if at == _HALF:
-        high = extent(curve)[1]
+        high = curve.max()
         return crossing(curve, high / 2, 1.0) if high > 0 else np.inf, np.nan
     if at in (_PEAK, _TROUGH):
-        return vertex(curve, highest(curve, 1.0 if at == _PEAK else -1.0))
+        return vertex(curve, curve.argmax() if at == _PEAK else curve.argmin())
     if at in (_MAXIMUM, _MINIMUM):
         return vertex(curve, turn(curve, 1 if at == _MAXIMUM else -1, number))
     gradient(curve, spacing, rate)
-    return vertex(rate, highest(rate, 1.0) if at == _PEAK_RATE else turn(rate, 0, number))
+    return vertex(rate, rate.argmax() if at == _PEAK_RATE else turn(rate, 0, number))
