@@ -2,7 +2,7 @@
 
 Efficiency is the share of the cores' time that goes into steps. Chains grow with the cores. A round costs
 
-    serial part + (each solve spread over the chain's cores, by the pool's own plan) + meeting + storing.
+    serial part + (each solve spread over the chain's cores, by the pool's own plan) + synchronisation + storing.
 
 The merge is measured at the full number of chains, and the pool's messages on loopback. Assumed: the network
 below, threads that add 0.85 of a core each, and chains that are equally fast. Left out: start-up, and the
@@ -26,9 +26,9 @@ from hpcmm.cluster.dask_pool import DaskPool
 from hpcmm.cluster.exchange import from_records, to_records
 from hpcmm.cluster.lanes import HERE, Costs, Lane, plan
 from hpcmm.pool import limit_threads
-from hpcmm.run.loop import from_arrays, to_arrays
 from hpcmm.run.resources import resources
-from hpcmm.sampler import Draws, Sampler, Settings
+from hpcmm.sampler import Report, Sampler, Settings
+from hpcmm.sampler.state import leaves, refilled
 from hpcmm.store import RunWriter, Status
 
 LATENCY_SECONDS, BYTES_PER_SECOND = 5e-6, 10e9
@@ -87,8 +87,8 @@ def storing_seconds_per_byte(draws: int) -> float:
 
 def measure_compute(sampler: Sampler) -> Compute:
     """Times one chain, as a rank would run it, after warm-up."""
-    while sampler.step <= sampler.warmup.end:
-        sampler.merge(sampler.advance(range(2), sampler.meeting_steps))
+    while sampler.step <= sampler.state.warmup.end:
+        sampler.run_round()
     solving = []
 
     def timed(solve: Callable) -> Callable:
@@ -101,22 +101,26 @@ def measure_compute(sampler: Sampler) -> Compute:
         return call
 
     sampler.advance(range(1), 1)
-    for solver in filter(None, (sampler.target, sampler.target.rough, sampler.target.clock)):
+    for solver in filter(None, (sampler.target, sampler.target.surrogate, sampler.target.timing)):
         solver.solve = timed(solver.solve)
-    whole = median_seconds(lambda: sampler.advance(range(1), sampler.meeting_steps), 1)
+    whole = median_seconds(lambda: sampler.advance(range(1), sampler.plan.round_steps), 1)
     return Compute(solving, whole - sum(solving))
 
 
-def meeting_seconds(sampler: Sampler, arrays: list[np.ndarray], chains: int, repeats: int) -> dict[str, float]:
+def synchronisation_seconds(sampler: Sampler, report: Report, chains: int, repeats: int) -> dict[str, float]:
     """The exchange and the merge after warm-up, with a rank for each chain."""
-    many = Sampler(sampler.target, Settings(chains=chains, warmup=0, temperatures=len(sampler.tuning.betas)), 0)
-    # The seventh is a usual meeting; the earlier ones also fit the mixture anew.
-    step, records = 7 * many.meeting_steps, np.repeat(to_records(arrays), chains)
-    message = pickle.dumps(from_arrays(step, arrays), pickle.HIGHEST_PROTOCOL)
+    many = Sampler(sampler.target, Settings(chains=chains, warmup=0, temperatures=len(sampler.state.tuning.betas)), 0)
+    start, records = many.state, np.repeat(to_records([array for _, array in leaves(report)]), chains)
+    message = pickle.dumps(report, pickle.HIGHEST_PROTOCOL)
     wire = LATENCY_SECONDS * math.log2(chains) + records.nbytes / BYTES_PER_SECOND
+
+    def merge(reports: list[Report]) -> None:
+        many.state = start
+        many.merge(reports, 7 * many.plan.round_steps)  # A usual round; the earlier ones also fit the mixture anew.
+
     merges = {
-        "pickles": lambda: many.merge([pickle.loads(message) for _ in range(chains)]),  # noqa: S301
-        "records": lambda: many.merge([from_arrays(step, from_records(records))]),
+        "pickles": lambda: merge([pickle.loads(message) for _ in range(chains)]),  # noqa: S301
+        "records": lambda: merge([refilled(report, iter(from_records(records)))]),
     }
     return {name: wire + median_seconds(merge, repeats) for name, merge in merges.items()}
 
@@ -132,7 +136,7 @@ def main() -> None:
         for name, cost in messages.items()
     ]
     print("A projection. Naive: Dask tasks and pickled reports. Built: direct calls and records.\n")
-    print("| scenario | cores | chains x cores | naive | built | steps, ms | meeting, ms | storing, ms |")
+    print("| scenario | cores | chains x cores | naive | built | steps, ms | synchronisation, ms | storing, ms |")
     print("|---|---|---|---|---|---|---|---|")
     for scenario, layouts in LAYOUTS.items():
         target = hpcmm.load(SCENARIOS / f"{scenario}.toml").target()
@@ -144,11 +148,11 @@ def main() -> None:
             f"{scenario}: a chain's round is {1e3 * sum(compute.solves):.0f} ms in {len(compute.solves)} solves, "
             f"and {1e3 * compute.serial:.0f} ms besides."
         )
-        arrays = to_arrays(sampler.advance(range(1), sampler.meeting_steps))
+        (report,) = sampler.advance(range(1), sampler.plan.round_steps)
         for cores, (chains, threads) in zip(CORES, layouts, strict=True):
             workers = [Lane("worker", threads)] * (cores // chains // threads - 1)
-            meeting = meeting_seconds(sampler, arrays, chains, 1 if quick else 5)
-            storing = per_byte * chains * sum(array.nbytes for array in arrays[-len(Draws._fields) :])
+            synchronisation = synchronisation_seconds(sampler, report, chains, 1 if quick else 5)
+            storing = per_byte * chains * sum(array.nbytes for array in report.draws)
             # Every task of every chain passes through the one scheduler.
             tasks = Costs(messages["tasks"].round_trip, chains * messages["tasks"].each)
             naive, built = (
@@ -158,9 +162,9 @@ def main() -> None:
             ideal = (sum(compute.solves) + compute.serial) * chains / cores
             print(
                 f"| {scenario} | {cores:,} | {chains:,} x {cores // chains} "
-                f"| {ideal / (naive + meeting['pickles'] + storing):.0%} "
-                f"| {ideal / (built + meeting['records'] + storing):.0%} "
-                f"| {1e3 * built:.0f} | {1e3 * meeting['records']:.1f} | {1e3 * storing:.1f} |"
+                f"| {ideal / (naive + synchronisation['pickles'] + storing):.0%} "
+                f"| {ideal / (built + synchronisation['records'] + storing):.0%} "
+                f"| {1e3 * built:.0f} | {1e3 * synchronisation['records']:.1f} | {1e3 * storing:.1f} |"
             )
     print("", *notes, sep="\n")
 

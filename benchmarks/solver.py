@@ -48,7 +48,7 @@ def example(name, cells):
     varied = {key: value * rng.lognormal(0, 0.2, cells) for key, value in network.parameters.items()}
     return (
         model,
-        list(network.observables)[:3] or list(network.species)[:3],
+        list(network.species),
         np.linspace(0, EXAMPLES[name], 100),
         varied,
     )
@@ -76,7 +76,10 @@ def compare(name, model, observables, times, parameters, peak, others):
         if found:
             each = found[0] / len(tight[chosen])
             theirs = f"{1e6 * each:,.0f} | {found[1]:.2%} | {each * cells / seconds:,.0f}x"
-        print(f"| {name} | {len(network.species)} | {ours} | {NAMES[peer]} | {theirs} |", flush=True)
+        print(
+            f"| {name} | {len(simulator.species)} of {len(network.species)} | {ours} | {NAMES[peer]} | {theirs} |",
+            flush=True,
+        )
 
 
 NAMES = {peers.roadrunner_peer: "libRoadRunner", peers.bngsim_peer: "bngsim", peers.pysb_peer: "PySB LSODA"}
@@ -101,7 +104,9 @@ def main():
     quick = parser.parse_args().quick
     peak = peak_flops()
     print(f"{host_cpu()[0]}, {vector_bits()}-bit vectors, {peak / 1e9:.0f} GFLOP/s at peak on one core.\n")
-    print("| model | species | rtol | hpcmm, us a cell | error | share of peak | peer | us a cell | error | ratio |")
+    print(
+        "| model | species solved | rtol | hpcmm, us a cell | error | share of peak | peer | us a cell | error | ratio |"
+    )
     print("|---" * 10 + "|")
     installed = [
         peer for peer, module in zip(NAMES, ("roadrunner", "bngsim", "Cython"), strict=True) if find_spec(module)
@@ -110,6 +115,9 @@ def main():
     with limit_threads(1):
         model = runpy.run_path(str(aearm.MODEL))["model"]
         compare("aEARM", model, aearm.OBSERVABLES, aearm.TIMES, cells, peak, installed)
+        # hpcmm leaves out the species that the observables do not depend on, and the peers do not.
+        every = list(hpcmm.Simulator(model).network.species)
+        compare("aEARM, every species", model, every, aearm.TIMES, cells, peak, installed[:1])
         for name in EXAMPLES:
             compare(name, *example(name, 8 if quick else 200), peak, installed[:1])
         likelihood_overhead()

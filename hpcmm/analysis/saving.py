@@ -43,7 +43,7 @@ def check_destination(out: str | os.PathLike) -> Path:
 
 def check_not_fitted(path: Path, run: StoredRun) -> None:
     """An earlier output may be one of the run's own tables. The store knows those by their names and columns."""
-    if path.is_file() and path.stat().st_size:
+    if path.is_file() and path.stat().st_size and not run.function:
         with run.store.reading(BUNDLE):
             tables = Sources.from_bundle(run.bundle).tables
         for table in tables.values():

@@ -1,4 +1,4 @@
-"""A rough, cheap stand-in for a population: solve a few cells, and interpolate the others' readings.
+"""A cheap surrogate of a population: solve a few cells, and interpolate the others' readings.
 
 Readings vary smoothly with what differs between cells, so a Gaussian process through some well-spread cells
 predicts the rest. The sampler uses this only to propose, and corrects with the full population.
@@ -21,7 +21,7 @@ _LENGTH = 5.0  # standard deviations, over which readings are taken to bend
 _NUGGET = 1e-4  # readings are not quite smooth: solver error and the grid leave ripples in them
 
 
-class Block(NamedTuple):
+class AlikeUnits(NamedTuple):
     """Units that differ by their cell alone, and are asked the same."""
 
     units: np.ndarray
@@ -30,7 +30,7 @@ class Block(NamedTuple):
     features: np.ndarray  # (reading,) of one unit
 
 
-class Emulator:
+class Interpolator:
     """`anchors` is the experiment cut down to the units that are still solved. `pilot` is some rows of values."""
 
     def __init__(self, experiment: Experiment, pilot: np.ndarray) -> None:
@@ -54,8 +54,8 @@ class Emulator:
         return expanded
 
 
-def worthwhile(emulators: list[Emulator], cells: int) -> bool:
-    return _LEAST_SAVING * sum(emulator.anchors.units for emulator in emulators) <= cells
+def worthwhile(interpolators: list[Interpolator], cells: int) -> bool:
+    return _LEAST_SAVING * sum(interpolator.anchors.units for interpolator in interpolators) <= cells
 
 
 def _alike(experiment: Experiment) -> list[np.ndarray]:
@@ -66,13 +66,13 @@ def _alike(experiment: Experiment) -> list[np.ndarray]:
     return [np.array(units) for units in groups.values()]
 
 
-def _block(experiment: Experiment, units: np.ndarray, pilot: np.ndarray) -> Block:
+def _block(experiment: Experiment, units: np.ndarray, pilot: np.ndarray) -> AlikeUnits:
     traits = experiment.trajectories.traits(units)
     own = slice(*experiment.reader.starts[units[0] : units[0] + 2])
     _, features = np.unique(experiment.reader.wanted[own, 1], return_inverse=True)
     count = traits.shape[1] + _SPARE_ANCHORS if traits.shape[1] else 1
     if len(units) < 2 * count:
-        return Block(units, units, np.eye(len(units))[None], np.zeros_like(features))
+        return AlikeUnits(units, units, np.eye(len(units))[None], np.zeros_like(features))
     traits = (traits - traits.mean(axis=0)) / np.maximum(traits.std(axis=0), 1e-300)
     places = traits * _relevance(experiment, units, traits, features, pilot)[:, None] / _LENGTH
 
@@ -93,7 +93,7 @@ def _block(experiment: Experiment, units: np.ndarray, pilot: np.ndarray) -> Bloc
     anchors = np.sort(candidates[chosen])
     among = kernel(anchors, anchors) + _NUGGET * np.eye(len(anchors))
     weights = np.linalg.solve(among, kernel(anchors, np.arange(len(units))))
-    return Block(units, units[anchors], weights / weights.sum(axis=1, keepdims=True), features)
+    return AlikeUnits(units, units[anchors], weights / weights.sum(axis=1, keepdims=True), features)
 
 
 def _relevance(

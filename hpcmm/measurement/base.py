@@ -104,7 +104,7 @@ class Measurement:
     in_reading_units: ClassVar[bool] = True  # whether observations are times if the readings are
     factorises: ClassVar[bool] = True  # whether `pointwise` exists
     failure: ClassVar[str] = "likelihood not finite"  # the name of a rejection
-    follows: ClassVar[str | None] = None  # the parameter that `follower_weights` is about
+    tied_threshold: ClassVar[str | None] = None  # the parameter that `threshold_weights` is about
     summarises_cells: ClassVar[bool] = False  # whether a population's row is of all cells, as a share is, not of one
     noise_free_unit: ClassVar[str] = ""  # that of `noise_free`, if it is not the observations'
     report_panels: ClassVar[tuple[Panel, ...]] = ()
@@ -186,8 +186,8 @@ class Measurement:
         """(batch,) quantities that say more than the parameters that they are made of."""
         return {}
 
-    def follower_weights(self, x: np.ndarray, p: Values) -> np.ndarray:
-        """(row, element) how much `follows` must change with each reading to fit as well as in this batch of one."""
+    def threshold_weights(self, x: np.ndarray, p: Values) -> np.ndarray:
+        """(row, element) how much `tied_threshold` must change with each reading to fit as well as in this batch of one."""
         raise NotImplementedError
 
     def fit(self, x: np.ndarray) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from hpcmm.experiment.solving import side_by_side, solve_all
-from hpcmm.experiment.surrogate import PILOT_DRAWS, Emulator, worthwhile
+from hpcmm.experiment.surrogate import PILOT_DRAWS, Interpolator, worthwhile
 from hpcmm.faults import naming_parameters
 from hpcmm.ode import DEFAULT_RTOL
 from hpcmm.pool import Pool
@@ -36,8 +36,8 @@ class ModelTarget:
         problem, usual = self._problem, self._problem.scenario.simulation.rtol or DEFAULT_RTOL
         problem = problem.with_precision(rtol=max(problem.rtol, usual))
         pilot = problem.values_at(self.priors.draw(np.random.default_rng(0).random((PILOT_DRAWS, len(self.solved)))))
-        emulators = [Emulator(experiment, pilot) for experiment in problem.experiments]
-        return SurrogateTarget(problem, self._pool, emulators) if worthwhile(emulators, self.cells) else None
+        interpolators = [Interpolator(experiment, pilot) for experiment in problem.experiments]
+        return SurrogateTarget(problem, self._pool, interpolators) if worthwhile(interpolators, self.cells) else None
 
     @cached_property
     def timing(self) -> CourseTiming | None:
@@ -61,13 +61,13 @@ class ModelTarget:
 class SurrogateTarget(ModelTarget):
     """The same posterior with most cells interpolated."""
 
-    def __init__(self, problem: Likelihood, pool: Pool, emulators: list[Emulator]) -> None:
+    def __init__(self, problem: Likelihood, pool: Pool, interpolators: list[Interpolator]) -> None:
         super().__init__(problem, pool)
-        self._emulators, self._anchors = emulators, [emulator.anchors for emulator in emulators]
+        self._interpolators, self._anchors = interpolators, [interpolator.anchors for interpolator in interpolators]
         self.cells = sum(anchors.units for anchors in self._anchors)
 
     @naming_parameters
     def solve(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         parts, status = solve_all(self._anchors, self._problem.values_at(points), self._pool)
-        expanded = [emulator.expand(part) for emulator, part in zip(self._emulators, parts, strict=True)]
+        expanded = [interpolator.expand(part) for interpolator, part in zip(self._interpolators, parts, strict=True)]
         return side_by_side(expanded, len(points)), status

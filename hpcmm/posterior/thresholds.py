@@ -18,7 +18,7 @@ class TiedThresholds:
         free = {problem.columns[name]: place for place, name in enumerate(problem.names) if not solved[place]}
         self._parts, coordinates = [], list[int]()
         for dataset in problem.datasets.values():
-            key = dataset.measurement.follows
+            key = dataset.measurement.tied_threshold
             # A parameter that data sets share is tied to the first of them.
             if key and len(set(columns := dataset.parameters[key].tolist()) & free.keys()) == len(columns):
                 self._parts.append((dataset, slice(len(coordinates), len(coordinates) + len(columns))))
@@ -30,7 +30,7 @@ class TiedThresholds:
         values = self._problem.values_at(point[None])
         readings, _ = self._problem.solve(values)
         with np.errstate(all="ignore"):
-            weights = [d.measurement.follower_weights(d.x(readings), d.p(values)).T for d, _ in self._parts]
+            weights = [d.measurement.threshold_weights(d.x(readings), d.p(values)).T for d, _ in self._parts]
         return np.nan_to_num(np.concatenate([part.ravel() for part in weights]))
 
     def shift(

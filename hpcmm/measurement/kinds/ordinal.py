@@ -32,7 +32,7 @@ class Ordinal(Categorical):
         thresholds: list[float] | None = None
 
     feature_count = 1
-    follows = "gaps"
+    tied_threshold = "gaps"
     report_panels = ("categories",)
 
     def default_steps(self) -> list[str]:
@@ -96,7 +96,7 @@ class Ordinal(Categorical):
     def derived(self, p: Values) -> dict[str, np.ndarray]:
         return {f"threshold{j}": column for j, column in enumerate(p["gaps"].cumsum(axis=1).T, start=1)}
 
-    def follower_weights(self, x: np.ndarray, p: Values) -> np.ndarray:
+    def threshold_weights(self, x: np.ndarray, p: Values) -> np.ndarray:
         """A threshold goes with the readings of the rows that could fall on either side of it."""
         z = p["slope"][0] * (x[0] - p["gaps"][0].cumsum())
         shares = softmax(log_expit(z) + log_expit(-z), axis=0)
