@@ -104,9 +104,7 @@ def main():
     quick = parser.parse_args().quick
     peak = peak_flops()
     print(f"{host_cpu()[0]}, {vector_bits()}-bit vectors, {peak / 1e9:.0f} GFLOP/s at peak on one core.\n")
-    print(
-        "| model | species solved | rtol | hpcmm, us a cell | error | share of peak | peer | us a cell | error | ratio |"
-    )
+    print("| model | solved | rtol | hpcmm, us a cell | error | share of peak | peer | us a cell | error | ratio |")
     print("|---" * 10 + "|")
     installed = [
         peer for peer, module in zip(NAMES, ("roadrunner", "bngsim", "Cython"), strict=True) if find_spec(module)

@@ -187,7 +187,7 @@ class Measurement:
         return {}
 
     def threshold_weights(self, x: np.ndarray, p: Values) -> np.ndarray:
-        """(row, element) how much `tied_threshold` must change with each reading to fit as well as in this batch of one."""
+        """(row, element) how `tied_threshold` must change with each reading, to fit as in this batch of one."""
         raise NotImplementedError
 
     def fit(self, x: np.ndarray) -> dict[str, Any]:
