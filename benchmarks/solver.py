@@ -76,10 +76,8 @@ def compare(name, model, observables, times, parameters, peak, others):
         if found:
             each = found[0] / len(tight[chosen])
             theirs = f"{1e6 * each:,.0f} | {found[1]:.2%} | {each * cells / seconds:,.0f}x"
-        print(
-            f"| {name} | {len(simulator.species)} of {len(network.species)} | {ours} | {NAMES[peer]} | {theirs} |",
-            flush=True,
-        )
+        species = f"{len(simulator.species)} of {len(network.species)}"
+        print(f"| {name} | {species} | {ours} | {NAMES[peer]} | {theirs} |", flush=True)
 
 
 NAMES = {peers.roadrunner_peer: "libRoadRunner", peers.bngsim_peer: "bngsim", peers.pysb_peer: "PySB LSODA"}
