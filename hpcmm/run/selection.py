@@ -14,7 +14,7 @@ from hpcmm.errors import InputError, warn
 from hpcmm.pool import Pool
 from hpcmm.run.agreement import require_same_command, require_same_parts
 from hpcmm.run.resources import resources
-from hpcmm.selection import Contest, Round, Selection, Study, bootstrap, conclude, first_fits, load_study
+from hpcmm.selection import Fitter, Outcome, Selection, Study, bootstrap, conclude, first_fits, load_study
 from hpcmm.selection.comparison import Arrays, marginals, moment_table
 from hpcmm.selection.criteria import CRITERIA
 from hpcmm.store import Tree, is_vacant
@@ -86,7 +86,7 @@ class _Job:
         self, study: Study, path: Path | None, options: dict, writer: SelectionWriter | None, stack: ExitStack
     ) -> None:
         self.study, self.path, self.options, self.writer, self._stack = study, path, options, writer, stack
-        self.done: list[Round] = []
+        self.done: list[Outcome] = []
         self.earlier: Selection | None = None
 
     def resume(self, stored: Tree) -> Selection | None:
@@ -98,20 +98,20 @@ class _Job:
                 f"{self.path} holds a selection that differs in its {' and '.join(changed)}. "
                 "Undo the change, or choose another --out."
             )
-        self.done = [Round(**fields) for fields in read_resamples(stored)]
+        self.done = [Outcome(**fields) for fields in read_resamples(stored)]
         result = self.earlier = Selection(**stored.attributes["result"])
         return result if result.complete and result.resamples >= settings.resamples else None
 
     def run(self, pool: Pool, signals: StopRequest, progress: bool) -> Selection:
         total = self.study.settings.resamples
         with _display(total, progress) as show:
-            contest = first_fits(self.study, pool)
+            fitter = first_fits(self.study, pool)
             if self.path and not self.writer:
-                self.writer = self._stack.enter_context(self._start_store(self.path, contest))
+                self.writer = self._stack.enter_context(self._start_store(self.path, fitter))
             show(len(self.done))
             saved = time.monotonic()
-            with closing(bootstrap(contest, pool, range(len(self.done), total))) as rounds:
-                for item in rounds:
+            with closing(bootstrap(fitter, pool, range(len(self.done), total))) as outcomes:
+                for item in outcomes:
                     self.done.append(item)
                     if self.writer:
                         self.writer.add_resample(vars(item))
@@ -120,36 +120,36 @@ class _Job:
                         break
                     # Summing up takes longer as the resamples grow in number.
                     if self.writer and time.monotonic() > saved + _CHECKPOINT_SECONDS * (1 + len(self.done) / 2000):
-                        self._checkpoint(contest)
+                        self._checkpoint(fitter)
                         saved = time.monotonic()
-        return self._checkpoint(contest)
+        return self._checkpoint(fitter)
 
-    def _checkpoint(self, contest: Contest) -> Selection:
-        result = conclude(contest, self.done, self.earlier)
+    def _checkpoint(self, fitter: Fitter) -> Selection:
+        result = conclude(fitter, self.done, self.earlier)
         if self.writer:
             self.writer.attributes |= {"options": self.options, "settings": self.study.settings.model_dump()}
-            self.writer.checkpoint(result.to_dict(), contest.parameters)
+            self.writer.checkpoint(result.to_dict(), fitter.parameters)
         return result
 
-    def _start_store(self, path: Path, contest: Contest) -> SelectionWriter:
+    def _start_store(self, path: Path, fitter: Fitter) -> SelectionWriter:
         study = self.study
         coordinates: dict[str, Any] = {
             "candidate": [candidate.name for candidate in study.candidates],
             "criterion": CRITERIA,
-            "parameter": contest.parameters,
+            "parameter": fitter.parameters,
             "column": study.columns,
             "time": study.times[1:],
         }
         root: Arrays = {name: ((name,), values) for name, values in coordinates.items()}
         attributes = {
-            "result": conclude(contest, []).to_dict(),
+            "result": conclude(fitter, []).to_dict(),
             "options": self.options,
             "settings": study.settings.model_dump(),
             "start_time": float(study.times[0]),
             "cells": [len(cells) for cells in study.cells],
         }
-        groups = {"": root, "marginals": marginals(contest), "moments": moment_table(contest)}
-        return SelectionWriter.start(path, study.description, attributes, vars(contest.outcome()), groups)
+        groups = {"": root, "marginals": marginals(fitter), "moments": moment_table(fitter)}
+        return SelectionWriter.start(path, study.description, attributes, vars(fitter.outcome()), groups)
 
 
 @contextmanager

@@ -1,9 +1,9 @@
 """Chooses among models from single-cell snapshots: GMM, densities, criteria and the bootstrap."""
 
 from hpcmm.selection.bootstrap import bootstrap, first_fits
-from hpcmm.selection.contest import Contest, Round
+from hpcmm.selection.fitter import Fitter, Outcome
 from hpcmm.selection.result import Selection
 from hpcmm.selection.study import Study, load_study
 from hpcmm.selection.verdict import conclude
 
-__all__ = ["Contest", "Round", "Selection", "Study", "bootstrap", "conclude", "first_fits", "load_study"]
+__all__ = ["Fitter", "Outcome", "Selection", "Study", "bootstrap", "conclude", "first_fits", "load_study"]

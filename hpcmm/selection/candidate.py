@@ -6,7 +6,7 @@ import numpy as np
 
 from hpcmm.errors import InputError
 from hpcmm.selection.dynamics import Dynamics
-from hpcmm.selection.scenario import CandidateEntry
+from hpcmm.selection.scenario import CandidateSpec
 
 # Without bounds, a parameter may lie this factor from the model's value; starts are drawn closer in.
 _RANGE = 1e4
@@ -29,7 +29,7 @@ class Candidate:
     start_box: np.ndarray
 
     @classmethod
-    def build(cls, name: str, entry: CandidateEntry, dynamics: Dynamics, where: str) -> "Candidate":
+    def build(cls, name: str, entry: CandidateSpec, dynamics: Dynamics, where: str) -> "Candidate":
         names = list(dict.fromkeys(entry.fit))
         for parameter in names:
             dynamics.require_parameter(parameter, "fit")

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from hpcmm.measurement.moments import moment_names
-from hpcmm.selection.contest import Contest
 from hpcmm.selection.density import Marginal
+from hpcmm.selection.fitter import Fitter
 
 # Name to dimensions and values. A coordinate has its own name as its one dimension.
 Arrays = dict[str, tuple[tuple[str, ...], Any]]
@@ -15,9 +15,9 @@ _GRID_POINTS = 128
 _CELLS = 50_000
 
 
-def marginals(contest: Contest) -> Arrays:
+def marginals(fitter: Fitter) -> Arrays:
     """Kernel densities of each column at each later time, on the study's scale, noise included."""
-    study, later = contest.study, contest.main.cells[1:]
+    study, later = fitter.study, fitter.main.cells[1:]
     ends = np.array([np.quantile(cells, [0.001, 0.999], axis=0) for cells in later])
     margin = 0.25 * (ends[:, 1] - ends[:, 0])
     grid = np.linspace(ends[:, 0] - margin, ends[:, 1] + margin, _GRID_POINTS, axis=-1)
@@ -31,9 +31,9 @@ def marginals(contest: Contest) -> Arrays:
         return found
 
     predicted = np.full((len(study.candidates), *grid.shape), np.nan)
-    for index, (candidate, entry) in enumerate(zip(study.candidates, contest.entries, strict=True)):
-        if entry:
-            objective, point = contest.objective(candidate, contest.main), entry.main.point[None]
+    for index, (candidate, fitted) in enumerate(zip(study.candidates, fitter.fitted, strict=True)):
+        if fitted:
+            objective, point = fitter.objective(candidate, fitter.main), fitted.main.point[None]
             predicted[index] = densities(objective.predict(point, _CELLS)[0], objective.noise_variances(point)[0])
     dimensions = ("time", "column", "point")
     return {
@@ -44,13 +44,13 @@ def marginals(contest: Contest) -> Arrays:
     }
 
 
-def moment_table(contest: Contest) -> Arrays:
-    names = moment_names(contest.study.columns)
-    observed = contest.main.observed_moments
-    predicted = [observed + (entry.main.difference if entry else np.nan) for entry in contest.entries]
+def moment_table(fitter: Fitter) -> Arrays:
+    names = moment_names(fitter.study.columns)
+    observed = fitter.main.observed_moments
+    predicted = [observed + (fitted.main.difference if fitted else np.nan) for fitted in fitter.fitted]
     return {
         "moment": (("moment",), names),
         "observed": (("time", "moment"), observed.reshape(-1, len(names))),
-        "standard_error": (("time", "moment"), contest.weights.errors.reshape(-1, len(names))),
+        "standard_error": (("time", "moment"), fitter.weights.errors.reshape(-1, len(names))),
         "predicted": (("candidate", "time", "moment"), np.reshape(predicted, (len(predicted), -1, len(names)))),
     }

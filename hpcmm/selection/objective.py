@@ -18,7 +18,7 @@ class Objective:
     """A point is the logarithms of the candidate's parameters, followed by any noise coordinates.
 
     Args:
-        cells: solve only this many cells of the first snapshot, for a rough and quick search.
+        cells: solve only this many cells of the first snapshot, for a coarse and quick search.
     """
 
     def __init__(

@@ -21,7 +21,7 @@ METHODS: dict[str, dict[str, str]] = {
 }
 
 
-class Settings(Strict):
+class SelectionSettings(Strict):
     method: Literal["default", "paper"] = "default"
     scale: ScaleName = "auto"
     cofactor: Positive | None = None
@@ -45,7 +45,7 @@ class Settings(Strict):
         return self
 
 
-class Snapshot(Strict):
+class SnapshotSpec(Strict):
     time: FiniteFloat
     file: Any  # a path, or a DataFrame in Python
     url: str | None = None
@@ -68,20 +68,20 @@ class Generate(Strict):
     seed: int = Field(0, ge=0)
 
 
-class CandidateEntry(Strict):
+class CandidateSpec(Strict):
     model: Any = None
     fit: list[str] | dict[str, tuple[Positive, Positive]] = Field(default_factory=list)
     set: Formulas = Field(default_factory=dict)
     start: Formulas = Field(default_factory=dict)
 
 
-class Scenario(Settings):
+class SelectionScenario(SelectionSettings):
     model: Any = None
     columns: list[str] | dict[str, str] | None = None
     start: Formulas = Field(default_factory=dict)
-    snapshots: list[Snapshot] = Field(default_factory=list)
+    snapshots: list[SnapshotSpec] = Field(default_factory=list)
     generate: Generate | None = None
-    candidates: dict[str, CandidateEntry] = Field(min_length=1)
+    candidates: dict[str, CandidateSpec] = Field(min_length=1)
 
     @model_validator(mode="after")
     def _check_times(self) -> Self:
@@ -92,5 +92,5 @@ class Scenario(Settings):
         return self
 
     @property
-    def settings(self) -> Settings:
-        return Settings(**{name: getattr(self, name) for name in Settings.model_fields})
+    def settings(self) -> SelectionSettings:
+        return SelectionSettings(**{name: getattr(self, name) for name in SelectionSettings.model_fields})

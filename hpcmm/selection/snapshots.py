@@ -10,7 +10,7 @@ import numpy as np
 from hpcmm.errors import InputError
 from hpcmm.ode import Status
 from hpcmm.selection.dynamics import Dynamics
-from hpcmm.selection.scenario import MAX_CELLS, Generate, Snapshot
+from hpcmm.selection.scenario import MAX_CELLS, Generate, SnapshotSpec
 from hpcmm.tables import Table, locate, read_table
 
 Columns = list[str] | dict[str, str] | None
@@ -31,7 +31,7 @@ class Snapshots:
     notes: list[str] = field(default_factory=list)
 
 
-def read_snapshots(entries: Sequence[Snapshot], columns: Columns, folder: Path, data_dir: Path | None) -> Snapshots:
+def read_snapshots(entries: Sequence[SnapshotSpec], columns: Columns, folder: Path, data_dir: Path | None) -> Snapshots:
     """Tables at the same time are pooled. Missing readings are NaN."""
     tables = [_open(entry, list(columns or ()), folder, data_dir) for entry in entries]
     if columns is None:
@@ -71,7 +71,7 @@ def _notes(tables: list[Table]) -> list[str]:
     ]
 
 
-def _open(entry: Snapshot, expect: list[str], folder: Path, data_dir: Path | None) -> Table:
+def _open(entry: SnapshotSpec, expect: list[str], folder: Path, data_dir: Path | None) -> Table:
     source = entry.file
     if isinstance(source, str | PathLike):
         source = locate(Path(source), folder, data_dir, entry.url, entry.sha256)

@@ -16,7 +16,7 @@ from hpcmm.network import Network, load_network
 from hpcmm.scenario.toml import read_toml, validate
 from hpcmm.selection.candidate import Candidate
 from hpcmm.selection.dynamics import Dynamics
-from hpcmm.selection.scenario import Scenario, Settings
+from hpcmm.selection.scenario import SelectionScenario, SelectionSettings
 from hpcmm.selection.snapshots import Snapshots, generate_snapshots, read_snapshots
 
 _GENERATING_RTOL = 1e-6
@@ -33,7 +33,7 @@ class Study:
         description: the settings, candidates, models and a digest of the cells, to tell studies apart.
     """
 
-    settings: Settings
+    settings: SelectionSettings
     columns: list[str]
     times: np.ndarray
     cells: list[np.ndarray]
@@ -54,7 +54,7 @@ def load_study(
         content, folder, where = read_toml(Path(source)), Path(source).parent, str(source)
     if "candidates" not in content:
         raise InputError(f"{where} has no [candidates.NAME] tables, so there is nothing to select. Add them.")
-    scenario = validate(Scenario, content | {k: v for k, v in overrides.items() if v is not None}, where)
+    scenario = validate(SelectionScenario, content | {k: v for k, v in overrides.items() if v is not None}, where)
     networks: dict[Any, Network] = {}
 
     def network(model: Any, place: str) -> Network:
@@ -86,7 +86,7 @@ def load_study(
     return _assemble(scenario, data, candidates)
 
 
-def _assemble(scenario: Scenario, data: Snapshots, candidates: list[Candidate]) -> Study:
+def _assemble(scenario: SelectionScenario, data: Snapshots, candidates: list[Candidate]) -> Study:
     means = len(data.columns) * (len(data.times) - 1)
     if scenario.criterion == "aicc" and (most := max(len(item.parameters) for item in candidates)) >= means - 1:
         raise InputError(f"AICc is undefined for {most} parameters and {means} means. Leave `criterion` out.")
@@ -127,7 +127,9 @@ def _digest(cells: list[np.ndarray]) -> str:
     return " ".join(hashlib.sha256(readings.tobytes()).hexdigest() for readings in cells)
 
 
-def _usable(cells: np.ndarray, columns: list[str], source: str, settings: Settings) -> tuple[np.ndarray, list[str]]:
+def _usable(
+    cells: np.ndarray, columns: list[str], source: str, settings: SelectionSettings
+) -> tuple[np.ndarray, list[str]]:
     """The cells that can be used, and a sentence for each reason that others cannot."""
     losses = []
     for column in np.array(columns)[np.isnan(cells).all(axis=0)]:

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import chdtrc
 
 from hpcmm.measurement.moments import moment_names
-from hpcmm.selection.contest import Contest, Entry, Round
 from hpcmm.selection.criteria import CRITERIA
+from hpcmm.selection.fitter import Fitted, Fitter, Outcome
 from hpcmm.selection.gmm import undetermined
 from hpcmm.selection.result import TITLES, Selection
 
@@ -20,15 +20,15 @@ BAD_FIT_P_VALUE = 0.001
 _MIN_RESAMPLES_FOR_INTERVALS = 10
 
 
-def conclude(contest: Contest, resamples: Sequence[Round], earlier: Selection | None = None) -> Selection:
+def conclude(fitter: Fitter, resamples: Sequence[Outcome], earlier: Selection | None = None) -> Selection:
     """`earlier` is the stored result of a resumed bootstrap, which counted the unconverged fits until then."""
-    study, outcome = contest.study, contest.outcome()
+    study, outcome = fitter.study, fitter.outcome()
     names, deciding = [candidate.name for candidate in study.candidates], study.settings.criterion
     wins = np.reshape([item.wins for item in resamples], (-1, *outcome.wins.shape))
     criteria = {name: _criterion(name, deciding, names, outcome, wins) for name in CRITERIA}
     candidates: dict[str, dict[str, Any]] = {
-        name: _candidate(contest, index, entry, outcome, resamples) if entry else {"failure": failure}
-        for index, (name, entry, failure) in enumerate(zip(names, contest.entries, contest.failures, strict=True))
+        name: _candidate(fitter, index, found, outcome, resamples) if found else {"failure": failure}
+        for index, (name, found, failure) in enumerate(zip(names, fitter.fitted, fitter.failures, strict=True))
     }
     unconverged = np.zeros(len(names), int) + sum(item.unconverged for item in resamples)
     for name, count in zip(names, unconverged.tolist(), strict=True):
@@ -50,7 +50,7 @@ def conclude(contest: Contest, resamples: Sequence[Round], earlier: Selection | 
     if fits_well is None:
         verdict.append("It has as many parameters as there are moments, so its fit cannot be tested.")
     elif not fits_well:
-        verdict.append(_bad_fit(contest, names.index(selected), candidates))
+        verdict.append(_bad_fit(fitter, names.index(selected), candidates))
     verdict += [_agreement(selected, criteria), *_warnings(candidates, len(resamples))]
     if study.settings.method == "paper":
         verdict.append("The paper's method often picks a wrong candidate; the default is right far more often.")
@@ -76,7 +76,7 @@ def _number(value: float) -> float | None:
     return float(value) if np.isfinite(value) else None
 
 
-def _criterion(name: str, deciding: str, names: list[str], outcome: Round, wins: np.ndarray) -> dict[str, Any]:
+def _criterion(name: str, deciding: str, names: list[str], outcome: Outcome, wins: np.ndarray) -> dict[str, Any]:
     row = CRITERIA.index(name)
     total = wins[:, row].sum()
     shares = wins[:, row].sum(axis=0) / total if total else np.full(len(names), np.nan)
@@ -89,15 +89,15 @@ def _criterion(name: str, deciding: str, names: list[str], outcome: Round, wins:
     }
 
 
-def _candidate(contest: Contest, index: int, entry: Entry, outcome: Round, resamples: Sequence[Round]) -> dict:
-    candidate, fit = contest.study.candidates[index], entry.main
+def _candidate(fitter: Fitter, index: int, found: Fitted, outcome: Outcome, resamples: Sequence[Outcome]) -> dict:
+    candidate, fit = fitter.study.candidates[index], found.main
     refits = np.array([item.estimates[index] for item in resamples if np.isfinite(item.chi_squares[index])])
-    loose = undetermined(fit, contest.weights.testing)
+    loose = undetermined(fit, fitter.weights.testing)
     estimates = {}
     for place, name in enumerate(candidate.parameters):
         lower = upper = None
         if len(refits) >= _MIN_RESAMPLES_FOR_INTERVALS:
-            lower, upper = np.quantile(refits[:, contest.parameters.index(name)], [0.025, 0.975]).tolist()
+            lower, upper = np.quantile(refits[:, fitter.parameters.index(name)], [0.025, 0.975]).tolist()
         estimates[name] = {
             "estimate": float(np.exp(fit.point[place])),
             "lower": lower,
@@ -105,17 +105,17 @@ def _candidate(contest: Contest, index: int, entry: Entry, outcome: Round, resam
             "determined": not loose[place],
             "at_bound": bool(np.isclose(fit.point[place], candidate.bounds[:, place], atol=1e-6).any()),
         }
-    noise = np.sqrt(np.abs(contest.objective(candidate, contest.main).noise_variances(fit.point[None])[0]))
-    freedom, chi_square = int(contest.freedom[index]), float(outcome.chi_squares[index])
+    noise = np.sqrt(np.abs(fitter.objective(candidate, fitter.main).noise_variances(fit.point[None])[0]))
+    freedom, chi_square = int(fitter.freedom[index]), float(outcome.chi_squares[index])
     return {
         "failure": None,
         "estimates": estimates,
-        "noise_sd": dict(zip(contest.study.columns, noise.tolist(), strict=True)),
-        "cost": fit.cost * contest.weights.cost_unit,
+        "noise_sd": dict(zip(fitter.study.columns, noise.tolist(), strict=True)),
+        "cost": fit.cost * fitter.weights.cost_unit,
         "chi_square": chi_square,
         "degrees_of_freedom": freedom,
         "p_value": float(chdtrc(freedom, chi_square)) if freedom else None,
-        "converged": entry.converged,
+        "converged": found.converged,
         "failed_resamples": len(resamples) - len(refits),
     }
 
@@ -132,11 +132,11 @@ def _close_rivals(selected: str, criteria: dict[str, dict[str, Any]], deciding: 
     return list(dict.fromkeys(rivals))
 
 
-def _bad_fit(contest: Contest, index: int, candidates: dict[str, dict[str, Any]]) -> str:
-    study, entry = contest.study, contest.entries[index]
-    assert entry
+def _bad_fit(fitter: Fitter, index: int, candidates: dict[str, dict[str, Any]]) -> str:
+    study, found = fitter.study, fitter.fitted[index]
+    assert found
     fit = candidates[study.candidates[index].name]
-    errors = np.abs(entry.main.difference) / np.maximum(contest.weights.errors, np.finfo(float).tiny)
+    errors = np.abs(found.main.difference) / np.maximum(fitter.weights.errors, np.finfo(float).tiny)
     names = moment_names(study.columns)
     time, moment = divmod(int(errors.argmax()), len(names))
     adequate = [name for name, other in candidates.items() if (other.get("p_value") or 0) >= BAD_FIT_P_VALUE]

@@ -7,7 +7,7 @@ from scipy.linalg import block_diag
 
 from hpcmm.measurement.moments import feature_covariance, whitening
 from hpcmm.selection.sample import Sample
-from hpcmm.selection.scenario import Settings
+from hpcmm.selection.scenario import SelectionSettings
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Weights:
     errors: np.ndarray
 
 
-def weigh(sample: Sample, settings: Settings, predicted: np.ndarray | None = None) -> Weights:
+def weigh(sample: Sample, settings: SelectionSettings, predicted: np.ndarray | None = None) -> Weights:
     """The weights for a sample without repeated cells.
 
     Predictions for several times come from the same first cells, so their errors go together. `predicted`

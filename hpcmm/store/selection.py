@@ -14,8 +14,8 @@ KIND = "selection"
 
 Arrays = Mapping[str, tuple[tuple[str, ...], Any]]
 
-# What one round of fitting and scoring gives: field to (stored name, dimensions).
-_ROUND = {
+# What fitting and scoring on one set of cells gives: field to (stored name, dimensions).
+_OUTCOME = {
     "scores": ("score", ("criterion", "candidate")),
     "wins": ("win", ("criterion", "candidate")),
     "estimates": ("estimate", ("candidate", "parameter")),
@@ -41,16 +41,16 @@ class SelectionWriter(TreeWriter):
             for group, arrays in groups.items():
                 for name, (dimensions, values) in arrays.items():
                     writer.put(group, name, dimensions, values)
-            for field, (name, dimensions) in _ROUND.items():
+            for field, (name, dimensions) in _OUTCOME.items():
                 writer.put("fit", name, dimensions, outcome[field])
-            for field, (name, dimensions) in _ROUND.items():
+            for field, (name, dimensions) in _OUTCOME.items():
                 writer.declare("bootstrap", name, ("resample", *dimensions), outcome[field][None], 0, _CHUNK_RESAMPLES)
             writer._put_summary(attributes["result"], list(groups[""]["parameter"][1]))
 
         return cls.create(path, KIND, description, fill)
 
     def add_resample(self, outcome: Mapping[str, np.ndarray]) -> None:
-        for field, (name, _) in _ROUND.items():
+        for field, (name, _) in _OUTCOME.items():
             self.append("bootstrap", name, outcome[field][None])
 
     def checkpoint(self, result: dict[str, Any], parameters: Sequence[str]) -> None:
@@ -70,5 +70,5 @@ class SelectionWriter(TreeWriter):
 
 
 def read_resamples(tree: Tree) -> list[dict[str, np.ndarray]]:
-    arrays = [tree.read("bootstrap", name) for name, _ in _ROUND.values()]
-    return [dict(zip(_ROUND, row, strict=True)) for row in zip(*arrays, strict=True)]
+    arrays = [tree.read("bootstrap", name) for name, _ in _OUTCOME.values()]
+    return [dict(zip(_OUTCOME, row, strict=True)) for row in zip(*arrays, strict=True)]

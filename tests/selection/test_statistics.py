@@ -100,8 +100,8 @@ def test_no_fitted_cell_is_scored_in_a_resample():
 @pytest.mark.parametrize("weights", ["identity", "diagonal", "full"])
 def test_fits_and_refits_match_scipy_on_the_closed_form(scenario, weights):
     options = {"scale": "raw", "noise": "none", "weights": weights, "candidates": {"free": {"fit": ["k1", "k2"]}}}
-    contest = first_fits(load_study(scenario(**options)), LocalPool())
-    seen = contest.main.cells[1]
+    fitter = first_fits(load_study(scenario(**options)), LocalPool())
+    seen = fitter.main.cells[1]
     a, b = (seen - seen.mean(axis=0)).T
     spread = np.cov([a, b, a * a, a * b, b * b])
     shrunk = 0.99 * spread + 0.01 * np.diag(np.diag(spread))
@@ -119,10 +119,10 @@ def test_fits_and_refits_match_scipy_on_the_closed_form(scenario, weights):
 
         return optimize.least_squares(residual, [0.5, 0.1])
 
-    best = exact(contest.main)
-    assert_allclose(contest.outcome().estimates[0], best.x, atol=0.002)
-    assert contest.entries[0].main.cost * contest.weights.cost_unit == pytest.approx(2 * best.cost, rel=0.02)
-    refits = np.array([contest.resample(number).estimates[0] for number in range(12)])
-    expected = np.array([exact(part + held_out).x for part, held_out, _ in map(contest.draw, range(12))])
+    best = exact(fitter.main)
+    assert_allclose(fitter.outcome().estimates[0], best.x, atol=0.002)
+    assert fitter.fitted[0].main.cost * fitter.weights.cost_unit == pytest.approx(2 * best.cost, rel=0.02)
+    refits = np.array([fitter.resample(number).estimates[0] for number in range(12)])
+    expected = np.array([exact(part + held_out).x for part, held_out, _ in map(fitter.draw, range(12))])
     # The search stops when it can gain less than 0.02 in chi-square, which is 0.14 standard errors.
     assert (np.sqrt(np.mean((refits - expected) ** 2, axis=0)) < 0.14 * expected.std(axis=0)).all()

@@ -23,7 +23,7 @@ _SAME_COST = 0.1
 
 
 @dataclass(frozen=True)
-class Entry:
+class Fitted:
     """A fitted candidate. `main` gives its estimates and BIC; `part` is the fit that held-out cells score."""
 
     main: Fit
@@ -36,12 +36,12 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Round:
+class Outcome:
     """The outcome on one set of cells. Values are NaN for a candidate that failed.
 
     Attributes:
         scores, wins: (criterion, candidate).
-        estimates: (candidate, parameter), over `Contest.parameters`; tied ones are NaN.
+        estimates: (candidate, parameter), over `Fitter.parameters`; tied ones are NaN.
         chi_squares: (candidate,).
         unconverged: (candidate,) whether a fit ran out of steps. A store keeps only the total; see `conclude`.
     """
@@ -53,7 +53,7 @@ class Round:
     unconverged: np.ndarray | bool = False
 
 
-class Contest:
+class Fitter:
     """The split, the noise model and the weights that all candidates share, and the first fits."""
 
     def __init__(self, study: Study) -> None:
@@ -65,10 +65,10 @@ class Contest:
         self.sizes = np.array([len(candidate.parameters) for candidate in study.candidates])
         self.freedom = len(self.main.observed_moments) - self.sizes - (len(study.columns) if self.noise else 0)
         self._weigh()
-        self.entries: list[Entry | None] = []
+        self.fitted: list[Fitted | None] = []
         self.failures: list[str] = []
 
-    def fit_from_many_starts(self, index: int) -> Entry | str:
+    def fit_from_many_starts(self, index: int) -> Fitted | str:
         """A candidate's first fit, or why it has none."""
         candidate, settings = self.study.candidates[index], self.settings
         if self.freedom[index] < 0:
@@ -76,10 +76,10 @@ class Contest:
         pilot = Objective(candidate, self.main, self.study.scale, None, PILOT_CELLS)
         objective, fits = self.objective(candidate, self.main), []
         try:
-            rough = search(pilot, self.weights.fitting, settings.starts, settings.rtol, self._random(_STARTS))
+            starts = search(pilot, self.weights.fitting, settings.starts, settings.rtol, self._random(_STARTS))
         except CandidateError as error:
             return str(error)
-        for start in rough:
+        for start in starts:
             point = np.append(start.point, self.noise.guess if self.noise else [])
             try:
                 fits.append(polish(objective, self.weights.fitting, point, settings.rtol))
@@ -93,40 +93,40 @@ class Contest:
             best = min(best, self._restart(objective, best, best, random), key=lambda fit: fit.cost)
         return self._refit(candidate, best, best, self.main, self.part, self.held_out)
 
-    def enter(self, first_fits: Sequence[Entry | str]) -> None:
+    def adopt(self, first_fits: Sequence[Fitted | str]) -> None:
         """Take each candidate's first fit, or why it has none."""
-        fitted = [(entry.main.cost, i, entry) for i, entry in enumerate(first_fits) if isinstance(entry, Entry)]
+        fitted = [(found.main.cost, i, found) for i, found in enumerate(first_fits) if isinstance(found, Fitted)]
         if fitted and len(self.study.times) > 2:
             # Two-step GMM: the best fit shows how the errors at several times go together.
             _, index, best = min(fitted)
             objective = self.objective(self.study.candidates[index], self.main)
             self._weigh(objective.predict(best.main.point[None], _CORRELATION_CELLS)[0])
             first_fits = [
-                self._refit(candidate, entry.main, entry.part, self.main, self.part, self.held_out)
-                if isinstance(entry, Entry)
-                else entry
-                for candidate, entry in zip(self.study.candidates, first_fits, strict=True)
+                self._refit(candidate, found.main, found.part, self.main, self.part, self.held_out)
+                if isinstance(found, Fitted)
+                else found
+                for candidate, found in zip(self.study.candidates, first_fits, strict=True)
             ]
-        self.entries = [entry if isinstance(entry, Entry) else None for entry in first_fits]
-        self.failures = [entry if isinstance(entry, str) else "" for entry in first_fits]
+        self.fitted = [found if isinstance(found, Fitted) else None for found in first_fits]
+        self.failures = [found if isinstance(found, str) else "" for found in first_fits]
 
-    def outcome(self) -> Round:
-        return self._judge(self.entries, self.main, self.held_out)
+    def outcome(self) -> Outcome:
+        return self._judge(self.fitted, self.main, self.held_out)
 
     def draw(self, number: int) -> tuple[Sample, Sample, np.random.Generator]:
         """A resample's two parts, and its stream. Parts are resampled apart, so no fitted cell is scored."""
         random = self._random(_RESAMPLE, number)
         return self.part.resample(random), self.held_out.resample(random), random
 
-    def resample(self, number: int) -> Round:
+    def resample(self, number: int) -> Outcome:
         """Refit and score every candidate on one resample."""
         part, held_out, random = self.draw(number)
         main = self._main(part, held_out)
         refits = [
-            entry and self._refit(candidate, entry.main, entry.part, main, part, held_out, random)
-            for candidate, entry in zip(self.study.candidates, self.entries, strict=True)
+            found and self._refit(candidate, found.main, found.part, main, part, held_out, random)
+            for candidate, found in zip(self.study.candidates, self.fitted, strict=True)
         ]
-        return self._judge([entry if isinstance(entry, Entry) else None for entry in refits], main, held_out)
+        return self._judge([found if isinstance(found, Fitted) else None for found in refits], main, held_out)
 
     def objective(self, candidate: Candidate, sample: Sample) -> Objective:
         return Objective(candidate, sample, self.study.scale, self.noise)
@@ -151,7 +151,7 @@ class Contest:
         part: Sample,
         held_out: Sample,
         random: np.random.Generator | None = None,
-    ) -> Entry | str:
+    ) -> Fitted | str:
         def fit(sample: Sample, weights: Weights, old: Fit) -> Fit:
             objective = self.objective(candidate, sample)
             return minimise(objective, weights.fitting, old.point, self.settings.rtol, old.jacobian)
@@ -168,7 +168,7 @@ class Contest:
         if not np.isfinite(predicted).all():
             return f"it cannot be solved for the held-out cells: {scoring.failure}"
         scores = score_held_out(predicted, scoring.noise_variances(point)[0], held_out, scoring.rates)
-        return Entry(main_fit, part_fit, scores)
+        return Fitted(main_fit, part_fit, scores)
 
     def _restart(self, objective: Objective, old: Fit, fit: Fit, random: np.random.Generator) -> Fit:
         """Fit again with undetermined parameters drawn anew. Left in place, they would look certain."""
@@ -182,21 +182,21 @@ class Contest:
                     return other
         return fit
 
-    def _judge(self, entries: Sequence[Entry | None], main: Sample, held_out: Sample) -> Round:
-        count = len(entries)
+    def _judge(self, fitted: Sequence[Fitted | None], main: Sample, held_out: Sample) -> Outcome:
+        count = len(fitted)
         scores, chi_squares = np.full((4, count), np.nan), np.full(count, np.nan)
         estimates = np.full((count, len(self.parameters)), np.nan)
         efficient = self.settings.weights == "full" and self.settings.centre_weights
-        for index, (candidate, entry) in enumerate(zip(self.study.candidates, entries, strict=True)):
-            if entry:
+        for index, (candidate, found) in enumerate(zip(self.study.candidates, fitted, strict=True)):
+            if found:
                 bounds = self.objective(candidate, main).bounds
-                chi_squares[index] = chi_square(entry.main, self.weights.testing, bounds, efficient)
-                scores[1:, index] = entry.held_out.ace, entry.held_out.ace_copula, entry.held_out.aicc
+                chi_squares[index] = chi_square(found.main, self.weights.testing, bounds, efficient)
+                scores[1:, index] = found.held_out.ace, found.held_out.ace_copula, found.held_out.aicc
                 places = [self.parameters.index(name) for name in candidate.parameters]
-                estimates[index, places] = np.exp(entry.main.point[: len(places)])
+                estimates[index, places] = np.exp(found.main.point[: len(places)])
         scores[0] = gmm_bic(chi_squares, self.freedom, self.sizes, main.sizes[1:].sum())
         wins = np.array([lowest(row) for row in scores])
-        scored = [entry.held_out if entry else None for entry in entries]
+        scored = [found.held_out if found else None for found in fitted]
         wins[1] = simplest_adequate(scored, self.sizes, np.concatenate(held_out.counts[1:]))
-        unconverged = np.array([entry is not None and not entry.converged for entry in entries])
-        return Round(scores, wins, estimates, chi_squares, unconverged)
+        unconverged = np.array([found is not None and not found.converged for found in fitted])
+        return Outcome(scores, wins, estimates, chi_squares, unconverged)
