@@ -23,8 +23,8 @@ import numpy as np
 import hpcmm
 from benchmarks.scaling import SCENARIOS
 from hpcmm.cluster.dask_pool import DaskPool
+from hpcmm.cluster.dispatch import HERE, Costs, Runner, plan
 from hpcmm.cluster.exchange import from_records, to_records
-from hpcmm.cluster.lanes import HERE, Costs, Lane, plan
 from hpcmm.pool import limit_threads
 from hpcmm.run.loop import from_arrays, to_arrays
 from hpcmm.run.resources import resources
@@ -146,13 +146,13 @@ def main() -> None:
         )
         arrays = to_arrays(sampler.advance(range(1), sampler.meeting_steps))
         for cores, (chains, threads) in zip(CORES, layouts, strict=True):
-            workers = [Lane("worker", threads)] * (cores // chains // threads - 1)
+            workers = [Runner("worker", threads)] * (cores // chains // threads - 1)
             meeting = meeting_seconds(sampler, arrays, chains, 1 if quick else 5)
             storing = per_byte * chains * sum(array.nbytes for array in arrays[-len(Draws._fields) :])
             # Every task of every chain passes through the one scheduler.
             tasks = Costs(messages["tasks"].round_trip, chains * messages["tasks"].each)
             naive, built = (
-                compute.serial + sum(plan(solve, Lane(HERE, threads), workers, c)[1] for solve in compute.solves)
+                compute.serial + sum(plan(solve, Runner(HERE, threads), workers, c)[1] for solve in compute.solves)
                 for c in (tasks, messages["direct"])
             )
             ideal = (sum(compute.solves) + compute.serial) * chains / cores

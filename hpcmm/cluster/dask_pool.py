@@ -14,7 +14,7 @@ from typing import Any
 
 from distributed import Client
 
-from hpcmm.cluster.lanes import HERE, Costs, Lane, lanes_of_rank, plan, shares
+from hpcmm.cluster.dispatch import HERE, Costs, Runner, plan, runners_of_rank, shares
 from hpcmm.cluster.remote import KEPT_OBJECTS, Reply, answer, pack, run_calls, unpack
 from hpcmm.pool import LocalPool, allotted_threads
 
@@ -61,7 +61,7 @@ class DaskPool:
         self._census = self._start(self._keep_census())
 
     def blocks(self, seconds: float) -> int:
-        count, _ = plan(seconds, Lane(HERE, allotted_threads()), self._workers(), self._costs, self._cores)
+        count, _ = plan(seconds, Runner(HERE, allotted_threads()), self._workers(), self._costs, self._cores)
         if count == 1:
             # Forget a slow spell by and by, or the pool would never be tried again.
             self._costs.round_trip += min(1, seconds / 60) * (self._guess.round_trip - self._costs.round_trip)
@@ -70,31 +70,31 @@ class DaskPool:
     def map(self, function: Callable[..., Any], shared: Any, calls: Sequence[tuple]) -> Iterator[Any]:
         if len(calls) <= 1 or not self._workers():
             return LocalPool().map(function, shared, calls)
-        return self._spread(function, self._parcel(shared), calls, Lane(HERE, allotted_threads()))
+        return self._spread(function, self._parcel(shared), calls, Runner(HERE, allotted_threads()))
 
     def close(self) -> None:
         self._census.cancel()
         self._threads_here.shutdown(cancel_futures=True)
 
-    def _spread(self, function: Callable, parcel: _Parcel, calls: Sequence[tuple], here: Lane) -> Iterator:
+    def _spread(self, function: Callable, parcel: _Parcel, calls: Sequence[tuple], here: Runner) -> Iterator:
         waiting = deque(range(len(calls)))
-        running: dict[Future, tuple[Lane, list[int]]] = {}
+        running: dict[Future, tuple[Runner, list[int]]] = {}
         done: dict[int, Any] = {}
         try:
             for index in range(len(calls)):
                 while index not in done:
-                    busy = {lane.address for lane, _ in running.values()}
-                    for lane, portion in self._portions(here, len(calls)) if waiting else ():
-                        if waiting and lane.address not in busy:
+                    busy = {runner.address for runner, _ in running.values()}
+                    for runner, portion in self._portions(here, len(calls)) if waiting else ():
+                        if waiting and runner.address not in busy:
                             taken = [waiting.popleft() for _ in range(min(portion, len(waiting)))]
-                            future = self._launch(lane, function, parcel, [calls[i] for i in taken])
-                            running[future] = lane, taken
+                            future = self._launch(runner, function, parcel, [calls[i] for i in taken])
+                            running[future] = runner, taken
                     wait(running, _CENSUS_SECONDS, FIRST_COMPLETED)
-                    for future, (lane, taken) in list(running.items()):
-                        if not future.done() and (lane.address == HERE or lane.address in self._members):
+                    for future, (runner, taken) in list(running.items()):
+                        if not future.done() and (runner.address == HERE or runner.address in self._members):
                             continue
                         del running[future]
-                        if (results := self._collect(future, lane)) is None:
+                        if (results := self._collect(future, runner)) is None:
                             waiting.extendleft(reversed(taken))
                         else:
                             done.update(zip(taken, results, strict=True))
@@ -103,29 +103,29 @@ class DaskPool:
             for future in running:
                 future.cancel()
 
-    def _portions(self, here: Lane, calls: int) -> list[tuple[Lane, int]]:
-        """The lanes in order of use, each with the calls that it takes at a time."""
-        lanes = self._workers()
-        if self._cores is None or not lanes:
-            lanes = [here, *lanes]
-        weights = shares(lanes)
+    def _portions(self, here: Runner, calls: int) -> list[tuple[Runner, int]]:
+        """The runners in order of use, each with the calls that it takes at a time."""
+        runners = self._workers()
+        if self._cores is None or not runners:
+            runners = [here, *runners]
+        weights = shares(runners)
         scale = math.ceil(calls / sum(weights))
-        return [(lane, min(lane.threads, scale * weight)) for lane, weight in zip(lanes, weights, strict=True)]
+        return [(runner, min(runner.threads, scale * weight)) for runner, weight in zip(runners, weights, strict=True)]
 
-    def _launch(self, lane: Lane, function: Callable, parcel: _Parcel, calls: list[tuple]) -> Future:
-        if lane.address == HERE:
-            return self._threads_here.submit(run_calls, function, parcel.shared, calls, lane.threads)
-        return self._start(self._ask(lane, parcel, pack((function, calls))))
+    def _launch(self, runner: Runner, function: Callable, parcel: _Parcel, calls: list[tuple]) -> Future:
+        if runner.address == HERE:
+            return self._threads_here.submit(run_calls, function, parcel.shared, calls, runner.threads)
+        return self._start(self._ask(runner, parcel, pack((function, calls))))
 
-    def _collect(self, future: Future, lane: Lane) -> list | None:
-        """A lane's results, or None if its worker is gone."""
-        if lane.address == HERE:
+    def _collect(self, future: Future, runner: Runner) -> list | None:
+        """A runner's results, or None if its worker is gone."""
+        if runner.address == HERE:
             return future.result().results
         if future.cancel() or future.exception():
-            if lane.address not in self._lost:
+            if runner.address not in self._lost:
                 cause = "it left the cluster" if future.cancelled() else repr(future.exception())
-                logger.warning("Lost the pool worker %s (%s). Others take its work.", lane.address, cause)
-            self._lost.add(lane.address)
+                logger.warning("Lost the pool worker %s (%s). Others take its work.", runner.address, cause)
+            self._lost.add(runner.address)
             return None
         reply = future.result()
         if reply.error:
@@ -133,22 +133,22 @@ class DaskPool:
         self.remote_calls += len(reply.results)
         return reply.results
 
-    async def _ask(self, lane: Lane, parcel: _Parcel, work: bytes) -> Reply:
-        if lane.address in parcel.sent_to:
+    async def _ask(self, runner: Runner, parcel: _Parcel, work: bytes) -> Reply:
+        if runner.address in parcel.sent_to:
             started = time.perf_counter()
-            reply = await self._send(lane, key=parcel.key, shared=None, work=work)
+            reply = await self._send(runner, key=parcel.key, shared=None, work=work)
             if reply.error or reply.results is not None:
-                overhead = max(0, time.perf_counter() - started - reply.seconds * lane.sharers)
+                overhead = max(0, time.perf_counter() - started - reply.seconds * runner.sharers)
                 self._costs.round_trip += 0.05 * (overhead - self._costs.round_trip)
                 return reply
-        parcel.sent_to.add(lane.address)
-        return await self._send(lane, key=parcel.key, shared=parcel.content, work=work)
+        parcel.sent_to.add(runner.address)
+        return await self._send(runner, key=parcel.key, shared=parcel.content, work=work)
 
-    async def _send(self, lane: Lane, **message: Any) -> Reply:
+    async def _send(self, runner: Runner, **message: Any) -> Reply:
         if self._direct:
-            return unpack(await self.client.rpc(lane.address).hpcmm_answer(**message))
-        arguments = (message["key"], message["shared"], message["work"], lane.threads)
-        return unpack(await self.client.submit(answer, *arguments, workers=[lane.address], pure=False))
+            return unpack(await self.client.rpc(runner.address).hpcmm_answer(**message))
+        arguments = (message["key"], message["shared"], message["work"], runner.threads)
+        return unpack(await self.client.submit(answer, *arguments, workers=[runner.address], pure=False))
 
     def _parcel(self, shared: Any) -> _Parcel:
         with self._packing:
@@ -160,9 +160,9 @@ class DaskPool:
                 del self._parcels[next(iter(self._parcels))]
             return parcel
 
-    def _workers(self) -> list[Lane]:
+    def _workers(self) -> list[Runner]:
         alive = {address: threads for address, threads in self._members.items() if address not in self._lost}
-        return lanes_of_rank(alive, self._rank, self._ranks)
+        return runners_of_rank(alive, self._rank, self._ranks)
 
     async def _keep_census(self) -> None:
         while True:

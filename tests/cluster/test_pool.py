@@ -10,7 +10,7 @@ from distributed import Client, LocalCluster, Security
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hpcmm.cluster.lanes import HERE, Costs, Lane, lanes_of_rank, plan
+from hpcmm.cluster.dispatch import HERE, Costs, Runner, plan, runners_of_rank
 from hpcmm.cluster.placement import Place, share_of_cores
 from hpcmm.errors import InputError
 from hpcmm.pool import limit_threads
@@ -137,9 +137,9 @@ def test_bad_options_are_refused(options, message):
 
 @given(workers=st.integers(1, 40), ranks=st.integers(1, 12), seconds=st.floats(1e-5, 100))
 def test_every_worker_is_dealt_and_the_plan_is_the_quickest(workers, ranks, seconds):
-    dealt = [lanes_of_rank({f"w{i}": 1 for i in range(workers)}, rank, ranks) for rank in range(ranks)]
-    assert sum(lane.speed for lanes in dealt for lane in lanes) == pytest.approx(workers)
-    blocks, predicted = plan(seconds, Lane(HERE, 1), dealt[0], Costs(2e-3, 5e-4))
+    dealt = [runners_of_rank({f"w{i}": 1 for i in range(workers)}, rank, ranks) for rank in range(ranks)]
+    assert sum(runner.speed for runners in dealt for runner in runners) == pytest.approx(workers)
+    blocks, predicted = plan(seconds, Runner(HERE, 1), dealt[0], Costs(2e-3, 5e-4))
     # Worked out here: the best use of the first k workers, each of which has an equal share of a core.
     speeds = [1 + k * dealt[0][0].speed for k in range(len(dealt[0]) + 1)]
     best = min(seconds / speed + (k > 0) * 2e-3 + k * 5e-4 for k, speed in enumerate(speeds))

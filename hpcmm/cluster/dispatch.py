@@ -10,7 +10,7 @@ _THREAD_YIELD = 0.85
 
 
 @dataclass(frozen=True)
-class Lane:
+class Runner:
     """Somewhere to run calls: a worker's address, or `HERE`. `sharers` ranks send work to it."""
 
     address: str
@@ -31,25 +31,25 @@ class Costs:
     each: float
 
 
-def lanes_of_rank(workers: Mapping[str, int], rank: int, ranks: int) -> list[Lane]:
+def runners_of_rank(workers: Mapping[str, int], rank: int, ranks: int) -> list[Runner]:
     """Deal the workers, given with their threads, to the ranks; with too few, ranks share them."""
     addresses = sorted(workers)
     if len(addresses) >= ranks or not addresses:
-        return [Lane(address, workers[address]) for address in addresses[rank::ranks]]
+        return [Runner(address, workers[address]) for address in addresses[rank::ranks]]
     index = rank % len(addresses)
-    return [Lane(addresses[index], workers[addresses[index]], len(range(index, ranks, len(addresses))))]
+    return [Runner(addresses[index], workers[addresses[index]], len(range(index, ranks, len(addresses))))]
 
 
-def shares(lanes: Sequence[Lane]) -> list[int]:
-    """The fewest equal blocks for each lane with which all lanes finish together."""
-    common = math.lcm(*(lane.sharers for lane in lanes))
-    weights = [lane.threads * common // lane.sharers for lane in lanes]
+def shares(runners: Sequence[Runner]) -> list[int]:
+    """The fewest equal blocks for each runner with which all runners finish together."""
+    common = math.lcm(*(runner.sharers for runner in runners))
+    weights = [runner.threads * common // runner.sharers for runner in runners]
     divisor = math.gcd(*weights)
     return [weight // divisor for weight in weights]
 
 
 def plan(
-    seconds: float, here: Lane, workers: Sequence[Lane], costs: Costs, cores: float | None = None
+    seconds: float, here: Runner, workers: Sequence[Runner], costs: Costs, cores: float | None = None
 ) -> tuple[int, float]:
     """The number of blocks that does `seconds` of one core's work soonest, and the time that it would take.
 
