@@ -12,9 +12,9 @@ from threadpoolctl import threadpool_limits
 
 from hpcmm.network import load_network
 from hpcmm.pool import LocalPool
+from hpcmm.scenario.selection import CRITERIA
 from hpcmm.scenario.toml import read_toml
 from hpcmm.selection import first_fits, load_study
-from hpcmm.selection.criteria import CRITERIA
 
 FOLDER = Path(__file__).parent.parent / "scenarios" / "snapshots"
 TRUTHS = ("small", "medium", "large")

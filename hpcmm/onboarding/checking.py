@@ -3,9 +3,8 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from hpcmm.posterior.loading import load
 from hpcmm.posterior.problem import Problem
 from hpcmm.run.settings import settle
 from hpcmm.sampler import Sampler
-from hpcmm.scenario.toml import read_toml
+from hpcmm.scenario.document import Document
 
 MAX_DRAWS = 100_000
 
@@ -64,12 +63,9 @@ def check(
     """
     if draws is not None and not 1 <= draws <= MAX_DRAWS:
         raise InputError(f"--draws is {draws}. Give from 1 to {MAX_DRAWS:,}.")
-    folder = None if data_dir is None else Path(data_dir)
-    is_toml = isinstance(scenario, str | os.PathLike) and Path(scenario).suffix.lower() == ".toml"
-    content = read_toml(scenario) if is_toml else scenario
-    if isinstance(content, Mapping) and "candidates" in content:
-        return _check_selection(scenario, folder)
-    problem, rng = load(scenario, folder), np.random.default_rng(seed)
+    if not isinstance(scenario, Problem) and (scenario := Document.read(scenario, data_dir)).is_selection:
+        return _check_selection(scenario)
+    problem, rng = load(scenario), np.random.default_rng(seed)
     settings = settle(problem, {})
     sampler = Sampler(problem.target(), settings, seed)
     draws = draws or int(np.clip(_SOLVES // problem.cells, _LEAST_DRAWS, _DRAWS))
@@ -106,10 +102,10 @@ def check(
     )
 
 
-def _check_selection(scenario: Any, data_dir: Path | None) -> Check:
+def _check_selection(document: Document) -> Check:
     from hpcmm.selection import load_study
 
-    study = load_study(scenario, data_dir)
+    study = load_study(document)
     snapshots = [f"time {when:g}: {len(cells):,} cells" for when, cells in zip(study.times, study.cells, strict=True)]
     candidates = [f"{item.name}: {_listing(item.parameters)}" for item in study.candidates]
     return Check(

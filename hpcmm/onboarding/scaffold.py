@@ -21,6 +21,7 @@ from hpcmm.onboarding.protocol_guess import guess_in_protocol
 from hpcmm.onboarding.table_guess import Guess, guess
 from hpcmm.outputs import check_folder
 from hpcmm.posterior.problem import Problem
+from hpcmm.scenario.document import Document
 from hpcmm.scenario.protocols import Adoption, grid_start
 from hpcmm.scenario.sources import Sources
 from hpcmm.tables import read_table
@@ -105,7 +106,7 @@ def init(
     paths = [_relative(file, path.parent) for file in (model, *data)]
     text = _text(network, protocol, paths, guesses, time_unit, notes)
     path.parent.mkdir(parents=True, exist_ok=True)
-    Problem(Sources.gather(tomllib.loads(text) | {"model": network}, str(path), path.parent, None))
+    Problem(Sources.gather(Document(tomllib.loads(text) | {"model": network}, str(path), path.parent)))
     with path.open("x", encoding="utf-8") as file:
         file.write(text)
     return Scaffold(path, notes)

@@ -7,23 +7,8 @@ from typing import Any
 from hpcmm.errors import InputError
 from hpcmm.posterior.dataset import DESIGN
 from hpcmm.posterior.problem import Problem
+from hpcmm.scenario.document import Document
 from hpcmm.scenario.sources import Sources
-from hpcmm.scenario.toml import read_toml
-
-
-def gather(scenario: "str | Path | Mapping[str, Any] | Problem", data_dir: str | Path | None = None) -> Sources:
-    """The sources of a scenario file, a PEtab file, a scenario as a dictionary, or a problem."""
-    folder = None if data_dir is None else Path(data_dir)
-    if isinstance(scenario, Problem):
-        return scenario.sources
-    if isinstance(scenario, Mapping):
-        return Sources.gather(dict(scenario), "the scenario", Path(), folder)
-    path = Path(scenario)
-    if path.suffix.lower() in (".yaml", ".yml"):
-        from hpcmm.scenario.petab.translation import to_scenario
-
-        return Sources.gather(to_scenario(path), str(path), path.parent, folder)
-    return Sources.gather(read_toml(path), str(path), path.parent, folder)
 
 
 def load(scenario: Any, data_dir: str | Path | None = None, rtol: float | None = None) -> Problem:
@@ -34,7 +19,7 @@ def load(scenario: Any, data_dir: str | Path | None = None, rtol: float | None =
         rtol: a solver tolerance in place of the scenario's.
     """
     if not isinstance(problem := scenario, Problem):
-        _require_matched_cells(problem := Problem(gather(scenario, data_dir)))
+        _require_matched_cells(problem := Problem(Sources.gather(Document.read(scenario, data_dir))))
     return _with_rtol(problem, rtol)
 
 
@@ -67,6 +52,9 @@ def build(scenario: Mapping[str, Any] | None = None, /, **tables: Any) -> Proble
 
 def design(scenario: Any, data_dir: str | Path | None = None, rtol: float | None = None) -> Problem:
     """The problem with every row's observation taken as unknown, so that its tables may have none."""
-    precision = scenario.precision if isinstance(scenario, Problem) else None
-    problem = Problem(gather(scenario, data_dir).with_outcome_columns(), DESIGN, precision)
+    if isinstance(scenario, Problem):
+        sources, precision = scenario.sources, scenario.precision
+    else:
+        sources, precision = Sources.gather(Document.read(scenario, data_dir)), None
+    problem = Problem(sources.with_outcome_columns(), DESIGN, precision)
     return _with_rtol(problem, rtol).with_precision(check="all")

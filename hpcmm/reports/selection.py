@@ -3,6 +3,7 @@
 from hpcmm.analysis.figures import selection
 from hpcmm.diagnostics.verdict import Verdict
 from hpcmm.reports.page import Block, Page
+from hpcmm.scenario.selection import CRITERIA
 from hpcmm.store import Tree
 from hpcmm.store.tree import METADATA
 from hpcmm.text import number
@@ -15,11 +16,11 @@ def selection_page(store: Tree) -> Page:
     next_step = "" if result["complete"] else "the bootstrap is unfinished; the same `hpcmm select` resumes it."
     good = bool(result["decisive"] and result["complete"] and result["fits_well"] is not False)
     facts = [
-        ("Method", f"{result['method']}, decided by {selection.title(result['criterion'])}"),
+        ("Method", f"{result['method']}, decided by {CRITERIA[result['criterion']]}"),
         ("Resamples", f"{result['resamples']:,}"),
         ("Cells", ", ".join(f"{count:,}" for count in store.attributes["cells"])),
     ]
-    fits = [["candidate", "cost", "chi-square", "df", *map(selection.title, result["criteria"])]]
+    fits = [["candidate", "cost", "chi-square", "df", *CRITERIA.values()]]
     estimates = [["candidate", "parameter", "estimate", "2.5%", "97.5%"]]
     for name, fit in result["candidates"].items():
         scores = [number(criterion["scores"][name], ".6g") for criterion in result["criteria"].values()]

@@ -14,9 +14,9 @@ from hpcmm.errors import InputError, warn
 from hpcmm.pool import Pool
 from hpcmm.run.agreement import require_same_command, require_same_parts
 from hpcmm.run.resources import resources
+from hpcmm.scenario.selection import CRITERIA
 from hpcmm.selection import Fitter, Outcome, Selection, Study, bootstrap, conclude, first_fits, load_study
 from hpcmm.selection.comparison import Arrays, marginals, moment_table
-from hpcmm.selection.criteria import CRITERIA
 from hpcmm.store import Tree, is_vacant
 from hpcmm.store.selection import KIND, SelectionWriter, read_resamples
 
@@ -135,7 +135,7 @@ class _Job:
         study = self.study
         coordinates: dict[str, Any] = {
             "candidate": [candidate.name for candidate in study.candidates],
-            "criterion": CRITERIA,
+            "criterion": list(CRITERIA),
             "parameter": fitter.parameters,
             "column": study.columns,
             "time": study.times[1:],

@@ -15,7 +15,7 @@ from hpcmm.outputs import check_folder
 from hpcmm.posterior.loading import load
 from hpcmm.run.memory import Footprint
 from hpcmm.run.settings import settle
-from hpcmm.scenario.toml import read_toml
+from hpcmm.scenario.document import Document
 from hpcmm.store import RunStore, Tree, is_vacant
 from hpcmm.store.lock import has_writer
 
@@ -69,16 +69,16 @@ def submit(
     folder = Path(data_dir).absolute() if data_dir else None
     jobs = []
     for file in files:
-        is_selection = file.suffix == ".toml" and "candidates" in read_toml(file)
+        is_selection = (document := Document.read(file, folder)).is_selection
         wishes = {"resamples": resamples} if is_selection else {"chains": chains, "stop": stop, "max_steps": max_steps}
         runs = {
             stores[file, seed]: {name: value for name, value in (wishes | {"seed": seed}).items() if value is not None}
             for seed in seeds or [None]
         }
         if is_selection:
-            _prepare_selection(file, folder, runs)
+            _prepare_selection(document, runs)
         else:
-            _prepare_calibration(file, folder, runs, request)
+            _prepare_calibration(document, runs, request)
         for store, options in runs.items():
             check_folder(store.parent)
             if has_writer(store):
@@ -110,11 +110,9 @@ def _name_stores(files: list[Path], seeds: Sequence[int | None], out: Path) -> d
     return dict.fromkeys(stores, out)
 
 
-def _prepare_calibration(
-    file: Path, data_dir: Path | None, runs: dict[Path, dict[str, Any]], request: Allocation
-) -> None:
+def _prepare_calibration(document: Document, runs: dict[Path, dict[str, Any]], request: Allocation) -> None:
     """Fill the cache, and refuse now what the job would refuse after its wait in the queue."""
-    problem = load(file, data_dir=data_dir)
+    problem = load(document)
     for path, options in runs.items():
         store = None if is_vacant(path) else RunStore(path)
         settings = settle(problem, options, store)
@@ -125,11 +123,11 @@ def _prepare_calibration(
     problem.prepare()
 
 
-def _prepare_selection(file: Path, data_dir: Path | None, runs: dict[Path, dict[str, Any]]) -> None:
+def _prepare_selection(document: Document, runs: dict[Path, dict[str, Any]]) -> None:
     from hpcmm.selection.study import load_study
 
     for store in runs:
         if not is_vacant(store):
             Tree(store, "selection")
-    for candidate in load_study(file, data_dir).candidates:
+    for candidate in load_study(document).candidates:
         _ = candidate.dynamics.simulator.kernel

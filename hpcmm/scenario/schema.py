@@ -1,4 +1,4 @@
-"""The scenario file's schema."""
+"""The keys of a calibration scenario, and those that a selection shares with it."""
 
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -82,7 +82,7 @@ class TableSource(Strict):
     sha256: str | None = None
     sheet: str | None = None
     decimal: Literal[".", ","] | None = None
-    header: bool = True
+    header: bool | None = True
     compensate: bool = True
 
 
@@ -179,10 +179,15 @@ class DataSpec(TableSource):
         return self.features or [FeatureSpec(observable=self.observable, observable_column=self.observable_column)]
 
 
-class Scenario(Strict):
-    """`model` is a path, or in Python a model object. The sampler checks its own table."""
+class ScenarioBase(Strict):
+    """`model` is a path, or in Python a model object."""
 
-    model: Any
+    model: Any = None
+
+
+class Scenario(ScenarioBase):
+    """The sampler checks its own table."""
+
     title: str = ""
     simulation: Simulation = Field(default_factory=Simulation)
     parameters: dict[str, ParameterSpec] = Field(default_factory=dict)

@@ -11,13 +11,14 @@ import numpy as np
 
 from hpcmm.errors import InputError
 from hpcmm.measurement import Measurement
-from hpcmm.network import Network, load_network
+from hpcmm.network import Network
+from hpcmm.scenario.document import Document
 from hpcmm.scenario.kinds import class_reference, find_kind, options_of, own_file, running_class
 from hpcmm.scenario.own_code import excerpt, source_of
 from hpcmm.scenario.protocols import follow_protocol
 from hpcmm.scenario.schema import Scenario, TableSource, matching
 from hpcmm.scenario.toml import validate
-from hpcmm.tables import Table, locate, read_table
+from hpcmm.tables import Table
 from hpcmm.tables.cells import TEXT
 
 # Keys that say where things are found or how the run is steered, and leave the posterior as it is.
@@ -58,26 +59,16 @@ class Sources:
     counts: Mapping[str, RowCounts] | None = None
 
     @classmethod
-    def gather(cls, content: Any, name: str, folder: Path, data_dir: Path | None) -> "Sources":
-        if isinstance(content, dict) and "candidates" in content:
+    def gather(cls, document: Document) -> "Sources":
+        name, folder = document.name, document.folder
+        if document.is_selection:
             raise InputError(f"{name} has candidates, so it is a selection scenario. Give it to `hpcmm select`.")
-        scenario = validate(Scenario, content, name)
-        if data_dir is not None and not Path(data_dir).is_dir():
-            raise InputError(f"There is no folder {data_dir}. Check --data-dir.")
-
-        def table(source: TableSource, expect: list[str], place: str) -> Table:
-            found = source.file
-            if found is None:
-                raise InputError(f"{place}: name the table in `file`.")
-            if isinstance(found, str | Path):
-                found = locate(found, folder, data_dir, source.url, source.sha256)
-            return read_table(found, expect, source.sheet, source.decimal, source.header, source.compensate)
-
+        scenario = validate(Scenario, document.content, name)
         tables, code = {}, {}
         for key, population in scenario.populations.items():
             if population.file is not None:
                 columns = [*population.relative.values(), *population.absolute.values()]
-                tables[f"populations.{key}"] = table(population, columns, f"{name}, populations.{key}")
+                tables[f"populations.{key}"] = document.table(population, columns, f"{name}, populations.{key}")
         for key, spec in scenario.data.items():
             place = f"{name}, data.{key}"
             if file := own_file(spec.kind):
@@ -89,9 +80,8 @@ class Sources:
                     code[f"data.{key}"] = (folder / file).read_bytes()
             options = options_of(spec, find_kind(spec.kind, code.get(f"data.{key}"), place), place)
             named = (spec.time, spec.condition_column, spec.observable_column, spec.cell)
-            tables[f"data.{key}"] = table(spec, [*options.columns(), *filter(None, named), *spec.where], place)
-        model = folder / scenario.model if isinstance(scenario.model, str | Path) else scenario.model
-        return cls(name, *follow_protocol(scenario, load_network(model), tables, name), tables, code)
+            tables[f"data.{key}"] = document.table(spec, [*options.columns(), *filter(None, named), *spec.where], place)
+        return cls(name, *follow_protocol(scenario, document.network(scenario.model, name), tables, name), tables, code)
 
     def kind(self, dataset: str) -> type[Measurement]:
         key = f"data.{dataset}"

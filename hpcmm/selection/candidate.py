@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcmm.errors import InputError
+from hpcmm.scenario.selection import CandidateSpec
 from hpcmm.selection.dynamics import Dynamics
-from hpcmm.selection.scenario import CandidateSpec
 
 # Without bounds, a parameter may lie this factor from the model's value; starts are drawn closer in.
 _RANGE = 1e4

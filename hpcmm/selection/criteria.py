@@ -8,8 +8,6 @@ from hpcmm.measurement.moments import mean_and_covariance
 from hpcmm.selection.density import losses
 from hpcmm.selection.sample import Sample
 
-CRITERIA = ("bic", "ace", "ace_copula", "aicc")
-
 _STANDARD_ERRORS = 2.0
 
 

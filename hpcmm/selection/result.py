@@ -5,7 +5,8 @@ from dataclasses import asdict, dataclass
 from math import log10
 from typing import Any
 
-TITLES = {"bic": "GMM-BIC", "ace": "ACE", "ace_copula": "copula ACE", "aicc": "AICc"}
+from hpcmm.scenario.selection import CRITERIA
+
 TOO_MANY_PARAMETERS = "it has more parameters than there are moments. Fit fewer, or add columns or times."
 
 
@@ -53,7 +54,7 @@ class Selection:
         return asdict(self)
 
     def __str__(self) -> str:
-        ranking = [["candidate", "cost", "chi-square", "df", *(TITLES[name] for name in self.criteria)]]
+        ranking = [["candidate", "cost", "chi-square", "df", *(CRITERIA[name] for name in self.criteria)]]
         estimates = [["candidate", "parameter", "estimate", "95% interval"]]
         for name, fit in self.candidates.items():
             if fit["failure"]:

@@ -1,19 +1,16 @@
 """The cells of each snapshot, read from tables or generated."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
 from hpcmm.errors import InputError
 from hpcmm.ode import Status
+from hpcmm.scenario.document import Document
+from hpcmm.scenario.selection import MAX_CELLS, Generate, SelectionScenario
 from hpcmm.selection.dynamics import Dynamics
-from hpcmm.selection.scenario import MAX_CELLS, Generate, SnapshotSpec
-from hpcmm.tables import Table, locate, read_table
-
-Columns = list[str] | dict[str, str] | None
+from hpcmm.tables import Table
 
 
 @dataclass(frozen=True)
@@ -31,9 +28,12 @@ class Snapshots:
     notes: list[str] = field(default_factory=list)
 
 
-def read_snapshots(entries: Sequence[SnapshotSpec], columns: Columns, folder: Path, data_dir: Path | None) -> Snapshots:
+def read_snapshots(scenario: SelectionScenario, document: Document) -> Snapshots:
     """Tables at the same time are pooled. Missing readings are NaN."""
-    tables = [_open(entry, list(columns or ()), folder, data_dir) for entry in entries]
+    entries, columns = scenario.snapshots, scenario.columns
+    # Headerless columns are named by numbers, which must not be looked for among the readings.
+    expect = [name for name in columns or () if not name.isdecimal()]
+    tables = [document.table(one, expect, f"{document.name}, the snapshot at time {one.time:g}") for one in entries]
     if columns is None:
         if not tables[0].has_header:
             raise InputError(f"{tables[0].name} has no header. Say what each column reads: columns = [...].")
@@ -69,17 +69,6 @@ def _notes(tables: list[Table]) -> list[str]:
     return [
         f"{'Every snapshot' if len(some) == len(tables) else ', '.join(some)}: {note}" for note, some in files.items()
     ]
-
-
-def _open(entry: SnapshotSpec, expect: list[str], folder: Path, data_dir: Path | None) -> Table:
-    source = entry.file
-    if isinstance(source, str | PathLike):
-        source = locate(Path(source), folder, data_dir, entry.url, entry.sha256)
-    elif not hasattr(source, "columns"):
-        raise InputError(f"The snapshot at time {entry.time:g} has `file` = {source!r:.40}. Give a file's name.")
-    # Headerless columns are named by numbers, which must not be looked for among the readings.
-    expect = [name for name in expect if not name.isdecimal()]
-    return read_table(source, expect, entry.sheet, entry.decimal, entry.header, entry.compensate)
 
 
 def _readings(table: Table, columns: list[str] | dict[str, str]) -> np.ndarray:

@@ -2,9 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +10,11 @@ import numpy as np
 
 from hpcmm.errors import InputError
 from hpcmm.measurement.moments import Scale, check_cells, check_moment_count
-from hpcmm.network import Network, load_network
-from hpcmm.scenario.toml import read_toml, validate
+from hpcmm.scenario.document import Document
+from hpcmm.scenario.selection import SelectionScenario, SelectionSettings
+from hpcmm.scenario.toml import validate
 from hpcmm.selection.candidate import Candidate
 from hpcmm.selection.dynamics import Dynamics
-from hpcmm.selection.scenario import SelectionScenario, SelectionSettings
 from hpcmm.selection.snapshots import Snapshots, generate_snapshots, read_snapshots
 
 _GENERATING_RTOL = 1e-6
@@ -44,42 +42,27 @@ class Study:
     description: dict[str, bytes]
 
 
-def load_study(
-    source: str | PathLike[str] | Mapping[str, Any], data_dir: str | Path | None = None, **overrides: Any
-) -> Study:
+def load_study(source: Any, data_dir: str | Path | None = None, **overrides: Any) -> Study:
     """The study in a scenario file, or in a dictionary with the same keys. `overrides` replace keys."""
-    if isinstance(source, Mapping):
-        content, folder, where = dict(source), Path(), "the scenario"
-    else:
-        content, folder, where = read_toml(Path(source)), Path(source).parent, str(source)
-    if "candidates" not in content:
+    document = Document.read(source, data_dir)
+    where = document.name
+    if not document.is_selection:
         raise InputError(f"{where} has no [candidates.NAME] tables, so there is nothing to select. Add them.")
-    scenario = validate(SelectionScenario, content | {k: v for k, v in overrides.items() if v is not None}, where)
-    networks: dict[Any, Network] = {}
-
-    def network(model: Any, place: str) -> Network:
-        if model is None:
-            raise InputError(f'{place} has no model. Add model = "FILE".')
-        if not isinstance(model, str | PathLike):
-            return load_network(model)
-        if model not in networks:
-            networks[model] = load_network(folder / model)
-        return networks[model]
-
+    scenario = validate(SelectionScenario, document.content | overrides, where)
     if recipe := scenario.generate:
-        truth, place = network(scenario.model, where), f"{where}, generate"
+        truth, place = document.network(scenario.model, where), f"{where}, generate"
         names = scenario.columns or truth.observables
         columns, times = list(names.values() if isinstance(names, dict) else names), np.unique(recipe.times)
         dynamics = Dynamics(truth, columns, times, recipe.parameters, scenario.start, _GENERATING_RTOL, place)
         data = generate_snapshots(recipe, dynamics, place)
     else:
-        data = read_snapshots(scenario.snapshots, scenario.columns, folder, Path(data_dir) if data_dir else None)
+        data = read_snapshots(scenario, document)
     check_moment_count(len(data.columns), len(data.times) - 1, where)
 
     candidates = []
     for name, entry in scenario.candidates.items():
         place = f"{where}, candidate '{name}'"
-        model = network(scenario.model if entry.model is None else entry.model, place)
+        model = document.network(scenario.model if entry.model is None else entry.model, place)
         start = scenario.start | entry.start
         dynamics = Dynamics(model, data.columns, data.times, entry.set, start, scenario.rtol, place)
         candidates.append(Candidate.build(name, entry, dynamics, place))

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import chdtrc
 
 from hpcmm.measurement.moments import moment_names
-from hpcmm.selection.criteria import CRITERIA
+from hpcmm.scenario.selection import CRITERIA
 from hpcmm.selection.fitter import Fitted, Fitter, Outcome
 from hpcmm.selection.gmm import undetermined
-from hpcmm.selection.result import TITLES, Selection
+from hpcmm.selection.result import Selection
 
 DECISIVE_SHARE = 0.8
 DECISIVE_BIC_GAP = 2.0
@@ -40,7 +40,7 @@ def conclude(fitter: Fitter, resamples: Sequence[Outcome], earlier: Selection | 
     p_value = candidates[selected]["p_value"]
     fits_well = None if p_value is None else p_value >= BAD_FIT_P_VALUE
 
-    verdict = [f"{TITLES[deciding]} selects '{selected}'."]
+    verdict = [f"{CRITERIA[deciding]} selects '{selected}'."]
     if resamples:
         verdict[0] += f" It wins {shares[selected]:.0%} of {len(resamples):,} refitted resamples."
     if rivals:
@@ -77,10 +77,10 @@ def _number(value: float) -> float | None:
 
 
 def _criterion(name: str, deciding: str, names: list[str], outcome: Outcome, wins: np.ndarray) -> dict[str, Any]:
-    row = CRITERIA.index(name)
+    row = list(CRITERIA).index(name)
     total = wins[:, row].sum()
     shares = wins[:, row].sum(axis=0) / total if total else np.full(len(names), np.nan)
-    common = np.minimum(wins[:, row], wins[:, CRITERIA.index(deciding)]).sum()
+    common = np.minimum(wins[:, row], wins[:, list(CRITERIA).index(deciding)]).sum()
     return {
         "selected": names[outcome.wins[row].argmax()] if outcome.wins[row].any() else None,
         "scores": dict(zip(names, map(_number, outcome.scores[row]), strict=True)),
@@ -149,7 +149,7 @@ def _bad_fit(fitter: Fitter, index: int, candidates: dict[str, dict[str, Any]]) 
 
 
 def _agreement(selected: str, criteria: dict[str, dict[str, Any]]) -> str:
-    choices = {TITLES[name]: item["selected"] for name, item in criteria.items() if item["selected"]}
+    choices = {CRITERIA[name]: item["selected"] for name, item in criteria.items() if item["selected"]}
     others = [f"{title} prefers '{choice}'" for title, choice in choices.items() if choice != selected]
     if not others:
         return f"All {len(choices)} criteria agree."

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from hpcmm.measurement.moments import feature_covariance, whitening
+from hpcmm.scenario.selection import SelectionSettings
 from hpcmm.selection.sample import Sample
-from hpcmm.selection.scenario import SelectionSettings
 
 
 @dataclass(frozen=True)

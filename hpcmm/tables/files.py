@@ -3,6 +3,7 @@
 import hashlib
 import re
 from functools import partial
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -16,9 +17,9 @@ if TYPE_CHECKING:
 
 
 def locate(
-    file: str | Path,
+    file: str | PathLike[str],
     folder: str | Path,
-    data_dir: str | Path | None = None,
+    data_dir: str | PathLike[str] | None = None,
     url: str | None = None,
     sha256: str | None = None,
 ) -> Path:
@@ -31,8 +32,6 @@ def locate(
         raise InputError(f"The sha256 of {file} is '{sha256}'. Give the 64 digits that `sha256sum` prints.")
     places = [Path(folder) / file]
     if data_dir is not None:
-        if not Path(data_dir).is_dir():
-            raise InputError(f"The data folder {data_dir} does not exist. Correct --data-dir.")
         places[:0] = [Path(data_dir) / file, Path(data_dir) / file.name]
     for path in places:
         if path.is_file():

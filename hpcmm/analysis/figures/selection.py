@@ -7,14 +7,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hpcmm.analysis.figures import style
+from hpcmm.scenario.selection import CRITERIA
 from hpcmm.store import Tree
 
-_TITLES = {"bic": "GMM-BIC", "ace": "ACE", "ace_copula": "copula ACE", "aicc": "AICc"}
 _MOST_CANDIDATES = 7
-
-
-def title(criterion: str) -> str:
-    return _TITLES.get(criterion, criterion)
 
 
 @style.styled()
@@ -34,7 +30,7 @@ def plot_criteria(result: Mapping[str, Any], key: str) -> Figure:
         if key != "scores":
             ax.set(xlim=(0, 1.25), xticks=[0, 0.5, 1])
         meaning = "score above the best" if key == "scores" else "share of resamples won"
-        style.label(ax, meaning, "", title(criterion) + " (decides)" * (criterion == result["criterion"]))
+        style.label(ax, meaning, "", CRITERIA[criterion] + " (decides)" * (criterion == result["criterion"]))
     axes[0].set_ylabel("candidate")
     return figure
 

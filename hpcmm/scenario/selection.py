@@ -6,19 +6,19 @@ from pydantic import Field, FiniteFloat, model_validator
 
 from hpcmm.errors import InputError
 from hpcmm.measurement.moments import SHRINKAGE, ScaleName
+from hpcmm.scenario.schema import Expression, ScenarioBase, TableSource
 from hpcmm.scenario.toml import Strict
 
 MAX_CELLS = 2_000_000
 MAX_RESAMPLES = 100_000
 
 Positive = Annotated[FiniteFloat, Field(gt=0)]
-Formulas = dict[str, FiniteFloat | str]
+Formulas = dict[str, Expression]
 
-# What each method means by the settings that a scenario leaves out.
-METHODS: dict[str, dict[str, str]] = {
-    "default": {"scale": "auto", "weights": "full", "noise": "estimate", "criterion": "bic"},
-    "paper": {"scale": "raw", "weights": "diagonal", "noise": "none", "criterion": "ace_copula"},
-}
+# Each criterion's title, in the order of a store's arrays.
+CRITERIA = {"bic": "GMM-BIC", "ace": "ACE", "ace_copula": "copula ACE", "aicc": "AICc"}
+# What the paper's method means by the settings that a scenario leaves out.
+_PAPER = {"scale": "raw", "weights": "diagonal", "noise": "none", "criterion": "ace_copula"}
 
 
 class SelectionSettings(Strict):
@@ -39,21 +39,15 @@ class SelectionSettings(Strict):
 
     @model_validator(mode="after")
     def _follow_method(self) -> Self:
-        for name, value in METHODS[self.method].items():
-            if name not in self.model_fields_set:
+        for name, value in _PAPER.items():
+            if self.method == "paper" and name not in self.model_fields_set:
                 setattr(self, name, value)
         return self
 
 
-class SnapshotSpec(Strict):
+class SnapshotSpec(TableSource):
     time: FiniteFloat
-    file: Any  # a path, or a DataFrame in Python
-    url: str | None = None
-    sha256: str | None = None
-    sheet: str | None = None
-    decimal: Literal[".", ","] | None = None
     header: bool | None = None
-    compensate: bool = True
 
 
 class Generate(Strict):
@@ -75,8 +69,7 @@ class CandidateSpec(Strict):
     start: Formulas = Field(default_factory=dict)
 
 
-class SelectionScenario(SelectionSettings):
-    model: Any = None
+class SelectionScenario(ScenarioBase, SelectionSettings):
     columns: list[str] | dict[str, str] | None = None
     start: Formulas = Field(default_factory=dict)
     snapshots: list[SnapshotSpec] = Field(default_factory=list)
