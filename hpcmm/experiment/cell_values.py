@@ -4,7 +4,7 @@
 2. Each cell multiplies what varies by its own factor. A formula sees the cell's own values of other names.
 3. Initial amounts and other derived values follow from those.
 
-Doses come last, in the solver.
+A candidate in a selection has its ties, and then its `start`, in place of 1. Doses come last, in the solver.
 """
 
 from collections.abc import Mapping, Sequence

@@ -7,11 +7,12 @@ from typing import NamedTuple
 from hpcmm.errors import InputError, suggest
 from hpcmm.experiment.cell_values import Layers, derived_name
 from hpcmm.experiment.doses import Doses, direct
-from hpcmm.network import Event, Formula, Network, parse
+from hpcmm.network import Event, Formula, Network
 from hpcmm.network.formula import names_in, substitute
 from hpcmm.ode.course import Equilibration
 from hpcmm.ode.switches import just_after
 from hpcmm.priors.parameters import Parameters
+from hpcmm.scenario.names import formula_of, target_of
 from hpcmm.scenario.schema import Change, Condition, Expression
 
 
@@ -98,24 +99,11 @@ class Conditions:
         return Setup((first, *setup.layers, last), protocol, setup.starved)
 
     def target(self, name: str, place: str) -> str:
-        """The parameter or species that `name` sets. An observable of one species stands for that species."""
-        network = self._network
-        formula = network.expand(name)
-        while isinstance(formula, tuple) and formula[:-1] in (("+",), ("*", 1.0)):
-            formula = formula[-1]
-        if name in network.parameters or name in network.species:
-            return name
-        if isinstance(formula, str) and formula in network.species:
-            return formula
-        raise InputError(
-            f"{place}: '{name}' is no parameter, species or observable of one species. "
-            f"{suggest(name, [*network.parameters, *network.species])}"
-        )
+        return target_of(self._network, name, place)
 
-    def _formula(self, text: Expression, place: str, known: Collection[str] = ()) -> Formula:
-        formula = text if text in self._network.names else parse(text, place)
-        self._network.require(substitute(formula, dict.fromkeys(known, 0.0)), place)
-        self._parameters.note_use(formula)
+    def formula(self, text: Expression, place: str, columns: Collection[str] = ()) -> Formula:
+        """A parameter that it names counts as used."""
+        self._parameters.note_use(formula := formula_of(self._network, text, place, columns))
         return formula
 
     def _settings(
@@ -123,7 +111,7 @@ class Conditions:
     ) -> dict[str, Formula]:
         """By target, formulas of parameters, species, time and columns."""
         known = {name: column_name(name) for name in columns}
-        formulas = {self.target(n, place): self._formula(text, f"{place}.{n}", columns) for n, text in given.items()}
+        formulas = {self.target(n, place): self.formula(text, f"{place}.{n}", columns) for n, text in given.items()}
         return {target: self._network.expand(substitute(formula, known)) for target, formula in formulas.items()}
 
     def _reach(self, targets: Collection[str]) -> frozenset[str]:
@@ -131,7 +119,7 @@ class Conditions:
         return frozenset({*targets, *(self._doses.assignments(dict.fromkeys(targets, 0.0), {}) if targets else ())})
 
     def _change(self, change: Change, start: float, place: str) -> tuple[Formula, tuple[tuple[str, Formula], ...]]:
-        time = self._formula(change.time, place)
+        time = self.formula(change.time, place)
         if isinstance(time, float) and just_after(time) < start:
             raise InputError(f"{place}: the change at {time:g} is before the start, {start:g}. Set `start` earlier.")
         new, added = self._settings(change.set, place), self._settings(change.add, place)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -27,29 +28,19 @@ class ExperimentKey(NamedTuple):
     amounts: frozenset[str]  # the species whose initial amounts are set
 
 
+@dataclass(frozen=True)
 class Planner:
     """What the data sets of a problem share while it is built."""
 
-    def __init__(
-        self,
-        network: Network,
-        parameters: Parameters,
-        conditions: Conditions,
-        populations: Mapping[str, Population],
-        simulation: Simulation,
-    ) -> None:
-        self.network, self.parameters, self.conditions = network, parameters, conditions
-        self.populations, self.simulation = populations, simulation
-        self.requests: dict[ExperimentKey, Requests] = defaultdict(Requests)
+    network: Network
+    parameters: Parameters
+    conditions: Conditions
+    populations: Mapping[str, Population]
+    simulation: Simulation
+    requests: dict[ExperimentKey, Requests] = field(default_factory=lambda: defaultdict(Requests))
 
     def key(self, population: str | None, setup: Setup) -> ExperimentKey:
         return ExperimentKey(population, setup.protocol, frozenset(setup.targets & self.network.species.keys()))
-
-    def observable(self, text: str, place: str) -> str:
-        formula = text if text in self.network.names else parse(text, place)
-        self.network.require(formula, place)
-        self.parameters.note_use(formula)
-        return text
 
 
 def described(table: Table, spec: DataSpec, planner: Planner, place: str) -> np.ndarray:
@@ -103,7 +94,8 @@ class RowPlan:
 
     def groups(self) -> tuple[np.ndarray, np.ndarray]:
         """The first row of each group, and each row's group."""
-        labels = [np.unique(column, return_inverse=True)[1] for column in self._columns()]
+        columns = [self.conditions, self.times, *self.settings.values(), *self.observables]
+        labels = [np.unique(column, return_inverse=True)[1] for column in columns]
         _, first, group = np.unique(np.column_stack(labels), axis=0, return_index=True, return_inverse=True)
         return first, group.ravel()
 
@@ -135,19 +127,17 @@ class RowPlan:
                     parts.append((key, (chosen[some], slice(None), index), tickets.reshape(-1, width)))
         return parts
 
-    def _columns(self) -> list[np.ndarray]:
-        return [self.conditions, self.times, *self.settings.values(), *self.observables]
-
     def _texts(self, column: str | None, otherwise: str) -> np.ndarray:
         rows = self._data.rows
         return np.array(rows.texts(column).tolist() if column else [otherwise] * len(rows), dtype=str)
 
     def _feature(self, spec: FeatureSpec, observable: str, row: int) -> Feature:
         place = self._data.rows.where(row, spec.observable_column) if spec.observable_column else self._data.place
-        observable = self._planner.observable(observable, place)
+        for text in (observable, spec.of or observable):
+            self._planner.conditions.formula(text, place)
         return Feature(
             observable,
-            self._planner.observable(spec.of, place) if spec.of else observable,
+            spec.of or observable,
             spec.at if isinstance(spec.at, str) else "time",
             spec.read,
             spec.level or 0.0,

@@ -91,6 +91,12 @@ class Trajectories:
         if self.units == 1 and not self._settings[0]:
             return self.simulator.solve(times, values[start:stop].take(self._taken, axis=1), {}, self.start)
         replica, unit = np.divmod(np.arange(start, stop), self.units)
+        return self.solve_pairs(values, times, replica, unit, {})
+
+    def solve_pairs(
+        self, values: np.ndarray, times: np.ndarray, replica: np.ndarray, unit: np.ndarray, own: dict[str, np.ndarray]
+    ) -> Result:
+        """Solve any pairs. `own` has each pair's value of further names in the layers, such as a cell's readings."""
         matrix = values.take(self._taken, axis=1).take(replica, axis=0)
         amounts: dict[str, np.ndarray] = {}
 
@@ -106,6 +112,7 @@ class Trajectories:
                 replicas, members = replica[rows], unit[rows] - low
                 known = {name: values[replicas, self._columns[name]] for name in names if name in self._columns}
                 known |= {name: constant[members] for name, constant in some.constants.items()}
+                known |= {name: numbers[rows] for name, numbers in own.items()}
                 for target in self.varied:
                     assert self.population
                     known |= self.population.own_values(target, values, replicas, some.cells[members])

@@ -130,4 +130,4 @@ def _prepare_selection(document: Document, runs: dict[Path, dict[str, Any]]) -> 
         if not is_vacant(store):
             Tree(store, "selection")
     for candidate in load_study(document).candidates:
-        _ = candidate.dynamics.simulator.kernel
+        _ = candidate.model.trajectories.simulator.kernel

@@ -9,6 +9,7 @@ from hpcmm.network import Network
 from hpcmm.network.formula import names_in
 from hpcmm.network.protocol import ProtocolNetwork, Simulation, simulations, without_protocol
 from hpcmm.network.protocol_conditions import ProtocolWriter, Written
+from hpcmm.scenario.names import settable
 from hpcmm.scenario.schema import Condition, DataSpec, ParameterSpec, Scenario
 from hpcmm.tables import Table
 
@@ -68,9 +69,7 @@ class Adoption:
         return {"set": first.rows}
 
     def targets(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        """An observable of one species stands for that species."""
-        meanings = {name: str(self.network.expand(name)) for name in settings}
-        return {meanings[n] if meanings[n] in self.network.species else n: value for n, value in settings.items()}
+        return {settable(self.network, name) or name: value for name, value in settings.items()}
 
 
 def follow_protocol(

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcmm.errors import InputError
+from hpcmm.experiment.measured import MeasuredCells
 from hpcmm.scenario.selection import CandidateSpec
-from hpcmm.selection.dynamics import Dynamics
 
 # Without bounds, a parameter may lie this factor from the model's value; starts are drawn closer in.
 _RANGE = 1e4
@@ -22,22 +22,22 @@ class Candidate:
     """`guess` is (parameter,); `bounds` and `start_box` are (2, parameter). All are natural logarithms."""
 
     name: str
-    dynamics: Dynamics
+    model: MeasuredCells
     parameters: list[str]
     guess: np.ndarray
     bounds: np.ndarray
     start_box: np.ndarray
 
     @classmethod
-    def build(cls, name: str, entry: CandidateSpec, dynamics: Dynamics, where: str) -> "Candidate":
+    def build(cls, name: str, entry: CandidateSpec, model: MeasuredCells, where: str) -> "Candidate":
         names = list(dict.fromkeys(entry.fit))
         for parameter in names:
-            dynamics.require_parameter(parameter, "fit")
-            if parameter in dynamics.ties or parameter in dynamics.start:
+            model.require_parameter(parameter, "fit")
+            if parameter in model.setup.targets:
                 raise InputError(f"{where}: '{parameter}' is both fitted and set. Keep one of the two.")
-            if not dynamics.depends_on(parameter):
+            if not model.depends_on(parameter):
                 raise InputError(f"{where}: no column depends on '{parameter}'. Take it out of `fit`.")
-        values = np.array([dynamics.network.parameters[parameter] for parameter in names])
+        values = np.array([model.network.parameters[parameter] for parameter in names])
         if isinstance(entry.fit, dict):
             bounds = box = np.log(np.reshape(list(entry.fit.values()), (-1, 2))).T
             for parameter in np.array(names)[bounds[0] >= bounds[1]]:
@@ -50,4 +50,4 @@ class Candidate:
                     f"Give bounds: fit = {{ {parameter} = [0.001, 10] }}."
                 )
             bounds, box = (np.log([values / factor, values * factor]) for factor in (_RANGE, _START_RANGE))
-        return cls(name, dynamics, names, np.clip(np.log(values), *bounds), bounds, box)
+        return cls(name, model, names, np.clip(np.log(values), *bounds), bounds, box)

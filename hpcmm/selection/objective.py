@@ -48,7 +48,7 @@ class Objective:
         else:
             starts = np.broadcast_to(self.scale.inverse(first[:cells]), (len(points), cells, first.shape[1]))
         values = dict(zip(self.candidate.parameters, np.exp(points[:, : self.rates].T), strict=True))
-        readings, status = self.candidate.dynamics.run(values, starts)
+        readings, status = self.candidate.model.solve(values, starts)
         if (failed := ~np.isfinite(readings[0]).all(axis=(0, 2))).any() and not self.failure:
             remedy = Status(status[0].max() or Status.NOT_FINITE).remedy
             self.failure = f"{failed.sum():,} of {cells:,} cells failed. {remedy}"

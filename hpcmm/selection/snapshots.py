@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from hpcmm.errors import InputError
+from hpcmm.experiment.measured import MeasuredCells
 from hpcmm.ode import Status
 from hpcmm.scenario.document import Document
 from hpcmm.scenario.selection import MAX_CELLS, Generate, SelectionScenario
-from hpcmm.selection.dynamics import Dynamics
 from hpcmm.tables import Table
 
 
@@ -84,21 +84,19 @@ def _readings(table: Table, columns: list[str] | dict[str, str]) -> np.ndarray:
     return np.column_stack([table.numbers(heading) for heading in headings])
 
 
-def generate_snapshots(recipe: Generate, dynamics: Dynamics, where: str) -> Snapshots:
+def generate_snapshots(recipe: Generate, model: MeasuredCells, where: str) -> Snapshots:
     """Other cells for each time. Every reading, the first too, is multiplied by exp(noise * normal)."""
-    width = len(dynamics.columns)
+    width = len(model.columns)
     if len(recipe.log_mean) != width or len(recipe.log_variance) != width:
         raise InputError(f"{where}: log_mean and log_variance need {width} numbers each, one for each column.")
     random = np.random.default_rng(recipe.seed)
-    shape = (len(dynamics.times), recipe.cells, width)
+    shape = (len(model.times), recipe.cells, width)
     cells = random.lognormal(recipe.log_mean, np.sqrt(recipe.log_variance), shape)
     for index in range(1, len(cells)):
-        values, status = dynamics.run({}, cells[index][None])
+        values, status = model.solve({}, cells[index][None])
         if status.any():
             raise InputError(f"{where}: the cells cannot be solved. {Status(status.max()).remedy}")
         cells[index] = values[0, index - 1]
     cells *= random.lognormal(0, recipe.noise, shape)
-    sources = [f"{where}, time {time:g}" for time in dynamics.times]
-    return Snapshots(
-        dynamics.columns, dynamics.times, list(cells), sources, [f"Time {time:g}" for time in dynamics.times]
-    )
+    sources = [f"{where}, time {time:g}" for time in model.times]
+    return Snapshots(model.columns, model.times, list(cells), sources, [f"Time {time:g}" for time in model.times])

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from hpcmm.errors import InputError
+from hpcmm.experiment.measured import MeasuredCells
 from hpcmm.measurement.moments import Scale, check_cells, check_moment_count
 from hpcmm.scenario.document import Document
 from hpcmm.scenario.selection import SelectionScenario, SelectionSettings
 from hpcmm.scenario.toml import validate
 from hpcmm.selection.candidate import Candidate
-from hpcmm.selection.dynamics import Dynamics
 from hpcmm.selection.snapshots import Snapshots, generate_snapshots, read_snapshots
 
 _GENERATING_RTOL = 1e-6
@@ -53,8 +53,8 @@ def load_study(source: Any, data_dir: str | Path | None = None, **overrides: Any
         truth, place = document.network(scenario.model, where), f"{where}, generate"
         names = scenario.columns or truth.observables
         columns, times = list(names.values() if isinstance(names, dict) else names), np.unique(recipe.times)
-        dynamics = Dynamics(truth, columns, times, recipe.parameters, scenario.start, _GENERATING_RTOL, place)
-        data = generate_snapshots(recipe, dynamics, place)
+        model = MeasuredCells(truth, columns, times, recipe.parameters, scenario.start, _GENERATING_RTOL, place)
+        data = generate_snapshots(recipe, model, place)
     else:
         data = read_snapshots(scenario, document)
     check_moment_count(len(data.columns), len(data.times) - 1, where)
@@ -62,10 +62,10 @@ def load_study(source: Any, data_dir: str | Path | None = None, **overrides: Any
     candidates = []
     for name, entry in scenario.candidates.items():
         place = f"{where}, candidate '{name}'"
-        model = document.network(scenario.model if entry.model is None else entry.model, place)
+        network = document.network(scenario.model if entry.model is None else entry.model, place)
         start = scenario.start | entry.start
-        dynamics = Dynamics(model, data.columns, data.times, entry.set, start, scenario.rtol, place)
-        candidates.append(Candidate.build(name, entry, dynamics, place))
+        model = MeasuredCells(network, data.columns, data.times, entry.set, start, scenario.rtol, place)
+        candidates.append(Candidate.build(name, entry, model, place))
     return _assemble(scenario, data, candidates)
 
 
@@ -73,7 +73,7 @@ def _assemble(scenario: SelectionScenario, data: Snapshots, candidates: list[Can
     means = len(data.columns) * (len(data.times) - 1)
     if scenario.criterion == "aicc" and (most := max(len(item.parameters) for item in candidates)) >= means - 1:
         raise InputError(f"AICc is undefined for {most} parameters and {means} means. Leave `criterion` out.")
-    inputs = sorted({index for candidate in candidates for index in candidate.dynamics.inputs})
+    inputs = sorted({index for candidate in candidates for index in candidate.model.inputs})
     notes = list(data.notes)
     cells = []
     for index, (readings, source, label) in enumerate(zip(data.cells, data.sources, data.labels, strict=True)):
@@ -88,7 +88,7 @@ def _assemble(scenario: SelectionScenario, data: Snapshots, candidates: list[Can
     if negative := np.sum(cells[0] < 0):
         notes.append(f"{negative:,} readings of the first snapshot are negative; those amounts start at zero.")
     for candidate in candidates:
-        if species := candidate.dynamics.unmeasured():
+        if species := candidate.model.unmeasured():
             listed = ", ".join(species[:8]) + (", ..." if len(species) > 8 else "")
             notes.append(f"In '{candidate.name}', these start at the model's own amounts: {listed}.")
     settings = scenario.settings
@@ -97,7 +97,7 @@ def _assemble(scenario: SelectionScenario, data: Snapshots, candidates: list[Can
         "settings": json.dumps(settings.model_dump(exclude={"resamples", "seed"})),
         "columns and times": json.dumps([data.columns, data.times.tolist()]),
         "candidates": json.dumps([scenario.start, entries]),
-        "models": "\n".join(candidate.dynamics.network.to_json() for candidate in candidates),
+        "models": "\n".join(candidate.model.network.to_json() for candidate in candidates),
         # Generated cells may differ in their last bits on another CPU.
         "cells": scenario.generate.model_dump_json() if scenario.generate else _digest(cells),
     }

@@ -1,0 +1,121 @@
+"""Cells that each start from their own readings in a snapshot, and are followed to later times."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
+
+import numpy as np
+
+from hpcmm.errors import InputError, suggest
+from hpcmm.experiment.cell_values import Layers
+from hpcmm.experiment.conditions import Protocol, Setup, column_name
+from hpcmm.experiment.trajectories import Trajectories, Units
+from hpcmm.network import Formula, Network, parse
+from hpcmm.network.formula import names_in, substitute
+from hpcmm.scenario.names import formula_of, respelled, target_of
+
+
+class MeasuredCells:
+    """Follows cells from the first of `times` to the others.
+
+    Args:
+        columns: what each column reads: an observable, a species or a formula of them.
+        ties: parameters that are fixed, or formulas of other parameters.
+        start: initial amounts, as formulas of the first snapshot's columns and of parameters.
+
+    Attributes:
+        inputs: the columns of the first snapshot that are used.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        columns: Sequence[str],
+        times: np.ndarray,
+        ties: Mapping[str, float | str],
+        start: Mapping[str, float | str],
+        rtol: float,
+        place: str,
+    ) -> None:
+        self.network, self.columns, self.times, self._place = network, list(columns), times, place
+        outputs = [respelled(network, column) for column in columns]
+        formulas = [network.expand(self._reading(output)) for output in outputs]
+        read = [(f, c) for f, c in zip(formulas, columns, strict=True) if isinstance(f, str) and f in network.species]
+        own: dict[str, Formula] = {species: column_name(column) for species, column in read}
+        if len(own) < len(read):
+            raise InputError(f"{place}: two columns read the same species. Leave one out of `columns`.")
+        for name, text in start.items():
+            own[target_of(network, respelled(network, name), f"{place}, start")] = self._initial(name, text)
+        used = names_in(("+", *own.values()))
+        self.inputs = [index for index, column in enumerate(columns) if column_name(column) in used]
+        if not self.inputs:
+            raise InputError(
+                f"{place}: no column sets an initial amount, so all cells would be alike. Make a column read "
+                f'a single species, or use it under `start`: start = {{ SPECIES = "{columns[0]}" }}.'
+            )
+        # No amount starts below zero, whatever the reading.
+        layers = [*self._tie_layers(ties), {target: ("max", formula, 0.0) for target, formula in own.items()}]
+        self.setup = Setup(layers, Protocol(float(times[0])))
+        self._positions = {name: position for position, name in enumerate(network.parameters)}
+        units = [Units(layers, {}, np.arange(1))]
+        self.trajectories = Trajectories(
+            network, self._positions, self.setup.protocol, None, units, outputs, {"rtol": rtol}
+        )
+
+    def solve(self, parameters: Mapping[str, np.ndarray], cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Readings (point, time, cell, column) and status (point, cell), from `cells` (point, cell, column).
+
+        Each parameter has one value a point.
+        """
+        points, count, width = cells.shape
+        values = np.tile(list(self.network.parameters.values()), (points, 1))
+        for name, column in parameters.items():
+            values[:, self._positions[name]] = column
+        measured = {column_name(self.columns[index]): cells[..., index].ravel() for index in self.inputs}
+        replica = np.arange(points).repeat(count)
+        result = self.trajectories.solve_pairs(values, self.times[1:], replica, np.zeros_like(replica), measured)
+        readings = result.values.reshape(points, count, width, -1).transpose(0, 3, 1, 2)
+        return readings, result.status.reshape(points, count)
+
+    def depends_on(self, parameter: str) -> bool:
+        """Whether the parameter can change any column."""
+        return self._positions[parameter] in self.trajectories.used_columns
+
+    def unmeasured(self) -> list[str]:
+        """The species that start at the model's own amounts."""
+        unset = (name for name in self.trajectories.simulator.species if name not in self.setup.targets)
+        return [self.network.labels.get(name, name) for name in unset]
+
+    def require_parameter(self, name: str, key: str) -> None:
+        if name not in self.network.parameters:
+            hint = suggest(name, self.network.parameters)
+            raise InputError(f"{self._place}, {key}: {self.network.name} has no parameter '{name}'. {hint}")
+
+    def _reading(self, column: str) -> Formula:
+        with suppress(InputError):
+            if names_in(formula := formula_of(self.network, column, self._place)):
+                return formula
+        raise InputError(
+            f"{self._place}: column '{column}' matches no observable or species of {self.network.name}. "
+            f"{suggest(column, self.network.observables)} Say under `columns` what each column reads."
+        )
+
+    def _initial(self, name: str, text: float | str) -> Formula:
+        place = f"{self._place}, start.{name}"
+        formula = text if text in self.columns else parse(text, place)
+        known = [*self.columns, *self.network.parameters]
+        for unknown in sorted(names_in(formula) - set(known)):
+            raise InputError(f"{place}: '{unknown}' is no column or parameter. {suggest(unknown, known)}")
+        return substitute(formula, {column: column_name(column) for column in self.columns})
+
+    def _tie_layers(self, ties: Mapping[str, float | str]) -> Layers:
+        """A layer for each tie, after those that it uses."""
+        formulas = {name: parse(text, f"{self._place}, set.{name}") for name, text in ties.items()}
+        uses = {name: names_in(formula) for name, formula in formulas.items()}
+        for name in sorted(set(uses).union(*uses.values())):
+            self.require_parameter(name, "set")
+        try:
+            return [{name: formulas[name]} for name in TopologicalSorter(uses).static_order() if name in formulas]
+        except CycleError as cycle:
+            circle = " -> ".join(cycle.args[1])
+            raise InputError(f"{self._place}, set: {circle} are tied to each other. Break the circle.") from None
