@@ -13,13 +13,12 @@ def listed(names: Sequence[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
-def aligned(rows: Iterable[Sequence[str]]) -> str:
-    """Columns padded to their widths: the first to the left, the rest to the right."""
-    table = list(rows)
+def aligned(rows: Iterable[Iterable[Any]], left: bool = False) -> str:
+    """Columns padded to their widths: the first to the left, and the rest to the right unless `left`."""
+    table = [[f"{cell:.6g}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in table
-    )
+    pad = str.ljust if left else str.rjust
+    return "\n".join("  ".join([row[0].ljust(widths[0]), *map(pad, row[1:], widths[1:])]).rstrip() for row in table)
 
 
 def plain(value: Any) -> Any:

@@ -19,6 +19,7 @@ from hpcmm.posterior.problem import Problem
 from hpcmm.run.settings import settle
 from hpcmm.sampler import Sampler
 from hpcmm.scenario.document import Document
+from hpcmm.text import aligned, listed
 
 MAX_DRAWS = 100_000
 
@@ -80,7 +81,7 @@ def check(
     sections = {
         f"Model {network.name}": [
             f"{len(network.species)} species, {len(network.reactions)} reactions",
-            f"observables: {_listing(network.observables)}",
+            f"observables: {listed(network.observables, _SHOWN_NAMES)}",
         ],
         **{
             f"Population {name}": [f"{cells.size:,} cells from {cells.table.name}", *cells.table.notes]
@@ -107,10 +108,9 @@ def _check_selection(document: Document) -> Check:
 
     study = load_study(document)
     snapshots = [f"time {when:g}: {len(cells):,} cells" for when, cells in zip(study.times, study.cells, strict=True)]
-    candidates = [f"{item.name}: {_listing(item.parameters)}" for item in study.candidates]
-    return Check(
-        {"Snapshots": [f"columns: {_listing(study.columns)}", *snapshots], "Candidates": candidates}, study.notes
-    )
+    candidates = [f"{item.name}: {listed(item.parameters, _SHOWN_NAMES)}" for item in study.candidates]
+    columns = f"columns: {listed(study.columns, _SHOWN_NAMES)}"
+    return Check({"Snapshots": [columns, *snapshots], "Candidates": candidates}, study.notes)
 
 
 def _describe(data: Dataset, problem: Problem) -> Iterator[str]:
@@ -120,7 +120,7 @@ def _describe(data: Dataset, problem: Problem) -> Iterator[str]:
     others = len(problem.sources.tables[f"data.{data.name}"]) - len(table) - data.missing - data.held_out
     fates = f"{len(table):,} rows fitted, {data.missing:,} without a value, {data.held_out:,} held out"
     yield fates + f", {others:,} left out by `where`" * bool(others)
-    yield f"compared with {_listing(np.unique(np.concatenate(plan.observables)))}"
+    yield f"compared with {listed(np.unique(np.concatenate(plan.observables)).tolist(), _SHOWN_NAMES)}"
     if scaling := [step for step in (data.spec.normalize, *data.steps) if step]:
         yield f"after rescaling by {', then '.join(scaling)}"
     columns: dict[str, Any] = {table.row_word: table.lines, **plan.settings}
@@ -136,14 +136,15 @@ def _describe(data: Dataset, problem: Problem) -> Iterator[str]:
             columns["value"] = [labels[int(code)] for code in observed]
             counts = Counter(columns["value"])
             yield f"categories in order: {', '.join(f'{label} ({counts[label]})' for label in labels)}"
-    yield from _aligned([list(columns), *zip(*(column[:_SHOWN_ROWS] for column in columns.values()), strict=True)])
+    rows = zip(*(column[:_SHOWN_ROWS] for column in columns.values()), strict=True)
+    yield from aligned([columns, *rows], left=True).splitlines()
 
 
 def _priors(problem: Problem) -> list[str]:
     priors = problem.priors
     ends = np.sort(priors.to_natural(priors.draw(np.outer([0.025, 0.975], np.ones(len(priors.names))))), axis=0)
     rows = [(n, problem.nominal[n], *ends[:, i], priors.by_name[n].description) for i, n in enumerate(priors.names)]
-    return _aligned([("name", "nominal", "2.5%", "97.5%", "prior"), *rows])
+    return aligned([("name", "nominal", "2.5%", "97.5%", "prior"), *rows], left=True).splitlines()
 
 
 def _try_prior(problem: Problem, draws: int, rng: np.random.Generator) -> tuple[list[str], dict[str, int]]:
@@ -189,21 +190,10 @@ def _warnings(problem: Problem, failing: float) -> Iterator[str]:
             alike.setdefault(repr(spec), []).append(name)
     for names in alike.values():
         if len(names) > 1:
-            yield f"The conditions {_listing(names)} are all the same. Say what each one sets."
+            yield f"The conditions {listed(names, _SHOWN_NAMES)} are all the same. Say what each one sets."
     for name, data in problem.datasets.items():
         if hasattr(data.measurement, "labels") and len(set(data.measurement.observed.tolist())) == 1:
             yield f"Every row of {name} has the same category, which says next to nothing."
-
-
-def _aligned(rows: list[Any]) -> list[str]:
-    cells = [[f"{cell:.6g}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
-
-
-def _listing(items: Any) -> str:
-    names = list(map(str, items))
-    return ", ".join(names[:_SHOWN_NAMES]) + (f" and {len(names) - _SHOWN_NAMES} more" * (len(names) > _SHOWN_NAMES))
 
 
 def _duration(seconds: float) -> str:

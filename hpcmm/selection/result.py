@@ -1,12 +1,13 @@
 """What a selection found, as plain values and as text."""
 
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from math import log10
 from typing import Any
 
 from hpcmm.scenario.selection import CRITERIA
+from hpcmm.text import aligned, number
 
+KEY = "Smaller is better. * marks a criterion's choice; in brackets, the share of resamples won."
 TOO_MANY_PARAMETERS = "it has more parameters than there are moments. Fit fewer, or add columns or times."
 
 
@@ -53,23 +54,26 @@ class Selection:
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
-    def __str__(self) -> str:
+    def tables(self) -> tuple[list[list[str]], list[list[str]]]:
+        """The ranking and the estimates, each under a row of headings."""
         ranking = [["candidate", "cost", "chi-square", "df", *(CRITERIA[name] for name in self.criteria)]]
         estimates = [["candidate", "parameter", "estimate", "95% interval"]]
         for name, fit in self.candidates.items():
             if fit["failure"]:
-                ranking.append([name, "failed"])
+                ranking.append([name, "failed", *[""] * len(ranking[0][2:])])
                 continue
             row = [name, f"{fit['cost']:.4g}", f"{fit['chi_square']:.1f}", str(fit["degrees_of_freedom"])]
             ranking.append(row + [_standing(name, criterion) for criterion in self.criteria.values()])
             for parameter, value in fit["estimates"].items():
                 estimates.append([name, parameter, *_estimate(value["estimate"], value["lower"], value["upper"])])
         if self.resamples:
-            shares = (criterion["agreement"] for criterion in self.criteria.values())
-            ranking.append(["agreement", "", "", "", *("-" if s is None else f"{s:.0%}" for s in shares)])
-        key = "Smaller is better. * marks a criterion's choice; in brackets, the share of resamples won."
-        parts = [self.verdict, [*_aligned(ranking), key], _aligned(estimates) if estimates[1:] else [], self.notes]
-        return "\n\n".join("\n".join(lines) for lines in parts if lines)
+            ranking.append(["agreement", "", "", "", *(number(c["agreement"], ".0%") for c in self.criteria.values())])
+        return ranking, estimates
+
+    def __str__(self) -> str:
+        ranking, estimates = (aligned(rows, left=True) if rows[1:] else "" for rows in self.tables())
+        parts = ["\n".join(self.verdict), f"{ranking}\n{KEY}", estimates, "\n".join(self.notes)]
+        return "\n\n".join(filter(None, parts))
 
 
 def _estimate(value: float, lower: float | None, upper: float | None) -> tuple[str, str]:
@@ -85,8 +89,3 @@ def _standing(name: str, criterion: dict[str, Any]) -> str:
         return "-"
     share = criterion["probabilities"][name]
     return f"{score:.6g}{'*' * (criterion['selected'] == name)}" + ("" if share is None else f" ({share:.0%})")
-
-
-def _aligned(rows: list[list[str]]) -> Iterable[str]:
-    widths = [max(len(row[i]) for row in rows if i < len(row)) for i in range(len(rows[0]))]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

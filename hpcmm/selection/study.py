@@ -16,6 +16,7 @@ from hpcmm.scenario.selection import SelectionScenario, SelectionSettings
 from hpcmm.scenario.toml import validate
 from hpcmm.selection.candidate import Candidate
 from hpcmm.selection.snapshots import Snapshots, generate_snapshots, read_snapshots
+from hpcmm.text import listed
 
 _GENERATING_RTOL = 1e-6
 
@@ -89,8 +90,7 @@ def _assemble(scenario: SelectionScenario, data: Snapshots, candidates: list[Can
         notes.append(f"{negative:,} readings of the first snapshot are negative; those amounts start at zero.")
     for candidate in candidates:
         if species := candidate.model.unmeasured():
-            listed = ", ".join(species[:8]) + (", ..." if len(species) > 8 else "")
-            notes.append(f"In '{candidate.name}', these start at the model's own amounts: {listed}.")
+            notes.append(f"In '{candidate.name}', these start at the model's own amounts: {listed(species, 8)}.")
     settings = scenario.settings
     entries = {name: entry.model_dump(exclude={"model"}) for name, entry in scenario.candidates.items()}
     description = {

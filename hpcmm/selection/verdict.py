@@ -12,6 +12,7 @@ from hpcmm.scenario.selection import CRITERIA
 from hpcmm.selection.fitter import Fitted, Fitter, Outcome
 from hpcmm.selection.gmm import undetermined
 from hpcmm.selection.result import Selection
+from hpcmm.text import plain
 
 DECISIVE_SHARE = 0.8
 DECISIVE_BIC_GAP = 2.0
@@ -45,7 +46,7 @@ def conclude(fitter: Fitter, resamples: Sequence[Outcome], earlier: Selection | 
         verdict[0] += f" It wins {shares[selected]:.0%} of {len(resamples):,} refitted resamples."
     if rivals:
         verdict.append(
-            f"The data cannot tell '{selected}' apart from {_listed(rivals, 'or')}. More cells, times or columns may."
+            f"The data cannot tell '{selected}' apart from {_quoted(rivals, 'or')}. More cells, times or columns may."
         )
     if fits_well is None:
         verdict.append("It has as many parameters as there are moments, so its fit cannot be tested.")
@@ -72,10 +73,6 @@ def conclude(fitter: Fitter, resamples: Sequence[Outcome], earlier: Selection | 
     return replace(result, decisive=False) if result.unsolved or result.unconverged else result
 
 
-def _number(value: float) -> float | None:
-    return float(value) if np.isfinite(value) else None
-
-
 def _criterion(name: str, deciding: str, names: list[str], outcome: Outcome, wins: np.ndarray) -> dict[str, Any]:
     row = list(CRITERIA).index(name)
     total = wins[:, row].sum()
@@ -83,8 +80,8 @@ def _criterion(name: str, deciding: str, names: list[str], outcome: Outcome, win
     common = np.minimum(wins[:, row], wins[:, list(CRITERIA).index(deciding)]).sum()
     return {
         "selected": names[outcome.wins[row].argmax()] if outcome.wins[row].any() else None,
-        "scores": dict(zip(names, map(_number, outcome.scores[row]), strict=True)),
-        "probabilities": dict(zip(names, map(_number, shares), strict=True)),
+        "scores": dict(zip(names, plain(outcome.scores[row].tolist()), strict=True)),
+        "probabilities": dict(zip(names, plain(shares.tolist()), strict=True)),
         "agreement": float(common / total) if total else None,
     }
 
@@ -144,7 +141,7 @@ def _bad_fit(fitter: Fitter, index: int, candidates: dict[str, dict[str, Any]]) 
         f"{'The selected' if adequate else 'Even the best'} candidate fits badly: chi-square "
         f"{fit['chi_square']:,.1f} on {fit['degrees_of_freedom']} degrees of freedom. Its worst moment, "
         f"{names[moment]} at time {study.times[time + 1]:g}, is {errors.max():.1f} standard errors off. "
-        + (f"Look also at {_listed(adequate, 'and')}." if adequate else "Do not take it for the mechanism.")
+        + (f"Look also at {_quoted(adequate, 'and')}." if adequate else "Do not take it for the mechanism.")
     )
 
 
@@ -164,15 +161,15 @@ def _warnings(candidates: dict[str, dict[str, Any]], resamples: int) -> Iterator
         if not fit["converged"]:
             yield f"The fit of '{name}' did not converge. Give tighter bounds, or more `starts`."
         if loose := [key for key, value in fit["estimates"].items() if not value["determined"]]:
-            yield f"The data do not determine {_listed(loose, 'or')} of '{name}'."
+            yield f"The data do not determine {_quoted(loose, 'or')} of '{name}'."
         if edge := [key for key, value in fit["estimates"].items() if value["at_bound"] and key not in loose]:
-            yield f"In '{name}', the fit stops at a bound of {_listed(edge, 'and')}. Widen it under `fit`."
+            yield f"In '{name}', the fit stops at a bound of {_quoted(edge, 'and')}. Widen it under `fit`."
         if count := fit["unconverged_resamples"]:
             yield f"The fit of '{name}' did not converge in {count:,} of {resamples:,} resamples. Give tighter bounds."
         if count := fit["failed_resamples"]:
             yield f"'{name}' could not be solved in {count:,} of {resamples:,} resamples, and lost those."
 
 
-def _listed(names: list[str], word: str) -> str:
+def _quoted(names: list[str], word: str) -> str:
     *first, last = (f"'{name}'" for name in names)
     return f"{', '.join(first)} {word} {last}" if first else last
