@@ -1,18 +1,50 @@
-"""Shows how a calibration is going: one live line on a terminal, and plain lines elsewhere."""
+"""Shows how work is going: one live line on a terminal, and plain lines elsewhere."""
 
 import math
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-_PLAIN_SECONDS, _PLAIN_SHARE, _LONGEST_SILENCE_SECONDS = 5.0, 0.1, 300.0
+from hpcmm.text import number
+
+_LIVE_SECONDS, _PLAIN_SECONDS, _PLAIN_SHARE, _LONGEST_SILENCE_SECONDS = 0.1, 5.0, 0.1, 300.0
+
+
+class StatusLine(ExitStack):
+    """A context in which any command can `show` its state on standard error, as often as it likes."""
+
+    def __init__(self, wanted: bool = True) -> None:
+        super().__init__()
+        self._wanted, self._phase, self._live = wanted, "", None
+        self._began = self._due = time.monotonic()
+        if wanted and sys.stderr.isatty():
+            from rich.console import Console
+            from rich.live import Live
+
+            console = Console(stderr=True, markup=False, highlight=False)
+            self._live = self.enter_context(Live(console=console, auto_refresh=False, redirect_stdout=False))
+
+    def show(self, phase: str, text: str) -> bool:
+        """Whether it was written. The first line of a phase always is."""
+        now = time.monotonic()
+        if not self._wanted or (phase == self._phase and now < self._due):
+            return False
+        line = f"{phase:<8} {now - self._began:4.0f} s  {text}"
+        if self._live:
+            self._live.update(line, refresh=True)
+        else:
+            print(line, file=sys.stderr, flush=True)
+        # A log gets lines ever more seldom, so that it stays short in a week's run.
+        pause = min(max(_PLAIN_SECONDS, _PLAIN_SHARE * (now - self._began)), _LONGEST_SILENCE_SECONDS)
+        self._phase, self._due = phase, now + (_LIVE_SECONDS if self._live else pause)
+        return True
 
 
 @dataclass(frozen=True)
 class Progress:
-    """Counts are for the whole run. `phase` is "warm-up", "sampling", "audit" or "stopped"."""
+    """Of a calibration. Counts are for the whole run. `phase` is "warm-up", "sampling", "audit" or "stopped"."""
 
     phase: str
     step: int
@@ -25,46 +57,22 @@ class Progress:
 Listener = Callable[[Progress], None]
 
 
-class _Lines:
-    """Words each report, with the rate of evaluations since the one before."""
-
-    def __init__(self) -> None:
-        self.last: Progress | None = None
-        self.began = self.last_time = time.monotonic()
-        self._rate = math.nan
-
-    def describe(self, progress: Progress) -> str:
-        now = time.monotonic()
-        if self.last and progress.evaluations > self.last.evaluations:
-            self._rate = (progress.evaluations - self.last.evaluations) / (now - self.last_time)
-        self.last, self.last_time = progress, now
-        rate, rhat = (
-            "-" if math.isnan(number) else format(number, style)
-            for number, style in ((self._rate, ",.0f"), (progress.rhat, ".3f"))
-        )
-        return (
-            f"{progress.phase:<8} {now - self.began:4.0f} s  step {progress.step:,}  {rate} evaluations/s  "
-            f"acceptance {progress.acceptance:.0%}  R-hat {rhat}  failed solves {progress.failures:,}"
-        )
-
-
 @contextmanager
 def display() -> Iterator[Listener]:
-    """A listener that writes to standard error."""
-    lines = _Lines()
-    if sys.stderr.isatty():
-        from rich.console import Console
-        from rich.live import Live
-        from rich.text import Text
-
-        with Live(console=Console(stderr=True), auto_refresh=False, redirect_stdout=False) as live:
-            yield lambda progress: live.update(Text(lines.describe(progress)), refresh=True)
-        return
+    """A listener that writes to standard error, with the rate of evaluations since the line before."""
+    shown: Progress | None = None
+    shown_at, rate = 0.0, math.nan
 
     def write(progress: Progress) -> None:
-        # Ever more seldom, so that the log of a week's run stays short.
-        pause = min(max(_PLAIN_SECONDS, _PLAIN_SHARE * (lines.last_time - lines.began)), _LONGEST_SILENCE_SECONDS)
-        if not lines.last or progress.phase != lines.last.phase or time.monotonic() > lines.last_time + pause:
-            print(lines.describe(progress), file=sys.stderr, flush=True)
+        nonlocal shown, shown_at, rate
+        if shown and progress.evaluations > shown.evaluations:
+            rate = (progress.evaluations - shown.evaluations) / (time.monotonic() - shown_at)
+        text = (
+            f"step {progress.step:,}  {number(rate, ',.0f')} evaluations/s  acceptance {progress.acceptance:.0%}  "
+            f"R-hat {number(progress.rhat, '.3f')}  failed solves {progress.failures:,}"
+        )
+        if line.show(progress.phase, text):
+            shown, shown_at = progress, time.monotonic()
 
-    yield write
+    with StatusLine() as line:
+        yield write

@@ -1,10 +1,9 @@
 """`select`: from a selection scenario to a stored ranking of its candidates."""
 
 import os
-import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,18 +12,19 @@ from hpcmm.cluster.signals import StopRequest
 from hpcmm.errors import InputError, warn
 from hpcmm.pool import Pool
 from hpcmm.run.agreement import require_same_command, require_same_parts
+from hpcmm.run.progress import StatusLine
 from hpcmm.run.resources import resources
 from hpcmm.scenario.selection import CRITERIA
 from hpcmm.selection import Fitter, Outcome, Selection, Study, bootstrap, conclude, first_fits, load_study
 from hpcmm.selection.comparison import Arrays, marginals, moment_table
 from hpcmm.store import Tree, is_vacant
 from hpcmm.store.selection import KIND, SelectionWriter, read_resamples
+from hpcmm.text import listed
 
 if TYPE_CHECKING:
     from distributed import Client
 
 _CHECKPOINT_SECONDS = 2.0
-_PLAIN_LINES = 10
 
 
 def select(
@@ -104,22 +104,23 @@ class _Job:
 
     def run(self, pool: Pool, signals: StopRequest, progress: bool) -> Selection:
         total = self.study.settings.resamples
-        with _display(total, progress) as show:
+        with StatusLine(progress) as line:
+            line.show("fitting", listed([candidate.name for candidate in self.study.candidates]))
             fitter = first_fits(self.study, pool)
             if self.path and not self.writer:
                 self.writer = self._stack.enter_context(self._start_store(self.path, fitter))
-            show(len(self.done))
             saved = time.monotonic()
             with closing(bootstrap(fitter, pool, range(len(self.done), total))) as outcomes:
                 for item in outcomes:
                     self.done.append(item)
                     if self.writer:
                         self.writer.add_resample(vars(item))
-                    show(len(self.done))
+                    count = len(self.done)
+                    line.show("refit" if count < total else "done", f"{count:,} of {total:,} resamples")
                     if signals.received:
                         break
                     # Summing up takes longer as the resamples grow in number.
-                    if self.writer and time.monotonic() > saved + _CHECKPOINT_SECONDS * (1 + len(self.done) / 2000):
+                    if self.writer and time.monotonic() > saved + _CHECKPOINT_SECONDS * (1 + count / 2000):
                         self._checkpoint(fitter)
                         saved = time.monotonic()
         return self._checkpoint(fitter)
@@ -150,23 +151,3 @@ class _Job:
         }
         groups = {"": root, "marginals": marginals(fitter), "moments": moment_table(fitter)}
         return SelectionWriter.start(path, study.description, attributes, vars(fitter.outcome()), groups)
-
-
-@contextmanager
-def _display(total: int, wanted: bool) -> Iterator[Callable[[int], None]]:
-    """Shows the count of resamples on standard error: a bar on a terminal, and a few lines elsewhere."""
-    if wanted and sys.stderr.isatty():
-        from rich.console import Console
-        from rich.progress import Progress
-
-        with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-            task = bar.add_task("fitting", total=None)
-            yield lambda done: bar.update(task, description=f"resample {done:,}", total=total, completed=done)
-        return
-    began = time.monotonic()
-
-    def write(done: int) -> None:
-        if wanted and (done == total or done % max(1, total // _PLAIN_LINES) == 0):
-            print(f"{time.monotonic() - began:4.0f} s  {done:,} of {total:,} resamples", file=sys.stderr, flush=True)
-
-    yield write
