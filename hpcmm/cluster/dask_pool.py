@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import logging
 import math
 import threading
 import time
@@ -16,14 +15,13 @@ from distributed import Client
 
 from hpcmm.cluster.dispatch import HERE, Costs, Runner, plan, runners_of_rank, shares
 from hpcmm.cluster.remote import KEPT_OBJECTS, Reply, answer, pack, run_calls, unpack
+from hpcmm.errors import warn
 from hpcmm.pool import LocalPool, allotted_threads
 
 # First guesses. The round trip is then measured on every message.
 DIRECT_COSTS = Costs(round_trip=2e-3, each=5e-4)
 TASK_COSTS = Costs(round_trip=12e-3, each=3e-3)
 _CENSUS_SECONDS = 2.0
-
-logger = logging.getLogger("hpcmm")
 
 
 @dataclass
@@ -124,7 +122,7 @@ class DaskPool:
         if future.cancel() or future.exception():
             if runner.address not in self._lost:
                 cause = "it left the cluster" if future.cancelled() else repr(future.exception())
-                logger.warning("Lost the pool worker %s (%s). Others take its work.", runner.address, cause)
+                warn(f"Lost the pool worker {runner.address} ({cause}). Others take its work.")
             self._lost.add(runner.address)
             return None
         reply = future.result()

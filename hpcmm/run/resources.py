@@ -1,6 +1,5 @@
 """Turns a launcher's ranks and the pool options into an exchange and a pool."""
 
-import logging
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -14,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from hpcmm import __version__
 from hpcmm.cluster import Exchange, fail_together, stop_signals, world
 from hpcmm.cluster.placement import Place, listening_address, threads_of_rank, threads_within, wasteful_binding
-from hpcmm.errors import InputError
+from hpcmm.errors import InputError, warn
 from hpcmm.machine import core_limit
 from hpcmm.pool import LocalPool, Pool, allotted_threads, limit_threads
 
@@ -51,7 +50,7 @@ def resources(
         _check_options(workers, client, scheduler_file, spare)
         places = everyone.gather(mine := Place.here())
         if everyone.rank == 0 and (warning := wasteful_binding(mine, places)):
-            logging.getLogger("hpcmm").warning(warning)
+            warn(warning)
         stack.enter_context(limit_threads(threads_of_rank(mine, places)))
         # A matrix product's last bits can depend on its threads, and those would take other ranks' cores.
         stack.enter_context(threadpool_limits(1))

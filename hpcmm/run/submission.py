@@ -1,6 +1,5 @@
 """`submit`: prepares scenarios on the login node, and hands them to Slurm."""
 
-import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ from typing import Any
 from hpcmm.cache import writable_cache
 from hpcmm.cluster import slurm
 from hpcmm.cluster.batch import Allocation, Job, render
-from hpcmm.errors import InputError
+from hpcmm.errors import InputError, warn
 from hpcmm.outputs import check_folder
 from hpcmm.posterior.loading import load
 from hpcmm.run.memory import Footprint
@@ -65,7 +64,7 @@ def submit(
     try:
         writable_cache()
     except InputError as error:
-        logging.getLogger("hpcmm").warning("%s Until then each job prepares for itself, which may need Perl.", error)
+        warn(f"{error} Until then each job prepares for itself, which may need Perl.")
     folder = Path(data_dir).absolute() if data_dir else None
     jobs = []
     for file in files:
