@@ -3,7 +3,6 @@
 import errno
 import hashlib
 import os
-import uuid
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cache
@@ -41,20 +40,15 @@ def cached(kind: str, key: str, make: Callable[[], bytes]) -> bytes:
     if (content := _read(path)) is not None:
         return content
     with ExitStack() as stack:
-        # The lock only saves repeated work: the rename is what makes an entry safe. So a cache that is
-        # read-only, full or without locks slows a start, but does not stop it.
+        # The lock only saves repeated work: an entry that is half written fails its checksum, and is absent.
+        # So a cache that is read-only, full or without locks slows a start, but does not stop it.
         with suppress(OSError, NotImplementedError):
             path.parent.mkdir(parents=True, exist_ok=True)
             stack.enter_context(FileLock(path.with_suffix(".lock"), timeout=_LOCK_WAIT_SECONDS))
         if (content := _read(path)) is None:
             content = make()
-            draft = path.with_suffix(f".{uuid.uuid4().hex}")
             with suppress(OSError):
-                try:
-                    draft.write_bytes(hashlib.sha256(content).digest() + content)
-                    draft.replace(path)
-                finally:
-                    draft.unlink(missing_ok=True)
+                path.write_bytes(hashlib.sha256(content).digest() + content)
     return content
 
 

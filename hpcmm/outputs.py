@@ -100,17 +100,25 @@ def replacing(out: str | os.PathLike, mode: str = "wb", **options: Any) -> Itera
         return
     _require_folder(Path(out))
     path = Path(os.path.realpath(out))
-    draft = path.with_name(f".{uuid.uuid4().hex}")
+    with drafting(path, path.with_name(f".{uuid.uuid4().hex}"), mode, **options) as stream:
+        if path.exists():
+            os.fchmod(stream.fileno(), path.stat().st_mode)
+        yield stream
+
+
+@contextmanager
+def drafting(path: Path, draft: Path, mode: str = "wb", *, sync: bool = True, **options: Any) -> Iterator[Any]:
+    """A stream to `draft`, which then takes the place of `path` in one step. With `sync`, it is on the disk first."""
     try:
         with draft.open(mode, **options) as stream:
-            if path.exists():
-                draft.chmod(path.stat().st_mode)
             yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
+            if sync:
+                stream.flush()
+                os.fsync(stream.fileno())
         draft.replace(path)
-    finally:
+    except BaseException:
         draft.unlink(missing_ok=True)
+        raise
 
 
 def _require_folder(path: Path) -> None:

@@ -6,21 +6,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hpcmm.errors import HpcmmError
+from hpcmm.outputs import drafting
 
 
 def replace_file(path: Path, content: bytes, *, sync: bool = True) -> None:
     """Put `content` at `path` in one step. With `sync`, it is on the disk when this returns."""
-    draft = path.with_name(f"{path.name}.draft")
-    try:
-        with draft.open("wb") as file:
-            file.write(content)
-            if sync:
-                file.flush()
-                os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError:
-        draft.unlink(missing_ok=True)
-        raise
+    # A store has one writer, so the draft has one name, and what a killed writer left is overwritten.
+    with drafting(path, path.with_name(f"{path.name}.draft"), sync=sync) as file:
+        file.write(content)
     if sync:
         sync_directory(path.parent)
 

@@ -1,11 +1,13 @@
 """A table as CSV text, fast enough for millions of simulated rows."""
 
 import re
+from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 import numpy as np
 import orjson
 
+from hpcmm.outputs import replacing
 from hpcmm.tables.cells import protect
 
 if TYPE_CHECKING:
@@ -15,12 +17,19 @@ _BLOCK_CELLS = 1 << 18
 _NEEDS_QUOTES = re.compile('[,"\r\n]')
 
 
-def write_rows(frame: "DataFrame", stream: TextIO) -> None:
-    stream.write(",".join(_field(str(name)) for name in frame.columns) + "\n")
+def write_csv(frame: "DataFrame", target: str | Path | TextIO) -> None:
+    """Write the columns as CSV, with floats in full. A file is replaced whole or not at all.
+
+    Text that a spreadsheet would run gets a leading apostrophe, which `read_table` takes off.
+    """
+    if isinstance(target, str | Path):
+        with replacing(target, "w", encoding="utf-8", newline="") as stream:
+            return write_csv(frame, stream)
+    target.write(",".join(_field(str(name)) for name in frame.columns) + "\n")
     step = max(1, _BLOCK_CELLS // max(frame.shape[1], 1))
     for start in range(0, len(frame), step):
         rows = zip(*(_fields(column) for _, column in frame.iloc[start : start + step].items()), strict=True)
-        stream.write("".join([(",".join(row) or '""') + "\n" for row in rows]))
+        target.write("".join([(",".join(row) or '""') + "\n" for row in rows]))
 
 
 def _fields(column: "Series") -> list[str]:

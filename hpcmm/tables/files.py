@@ -1,19 +1,13 @@
-"""Finding data files, and writing tables."""
+"""Finding data files, on the disk or by download."""
 
 import hashlib
 import re
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
 
 from hpcmm.cache import in_cache_or_scratch
 from hpcmm.errors import HpcmmError, InputError
-from hpcmm.outputs import replacing
-from hpcmm.tables.csv_text import write_rows
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 
 def locate(
@@ -69,15 +63,3 @@ def _download(name: str, url: str, sha256: str) -> Path:
             f"{name} could not be downloaded from {url} ({type(error).__name__}). "
             "Fetch it yourself and give its folder with --data-dir."
         ) from None
-
-
-def write_csv(frame: "DataFrame", target: str | Path | TextIO) -> None:
-    """Write the columns as CSV, with floats in full. A file is replaced whole or not at all.
-
-    Text that a spreadsheet would run gets a leading apostrophe, which `read_table` takes off.
-    """
-    if not isinstance(target, str | Path):
-        write_rows(frame, target)
-        return
-    with replacing(target, "w", encoding="utf-8", newline="") as stream:
-        write_rows(frame, stream)

@@ -15,7 +15,7 @@ import hashlib, http.server, pathlib, threading
 import kernels
 from hpcmm.analysis.interchange import arviz
 from hpcmm.network import load_network
-from hpcmm.problem.tables import locate
+from hpcmm.tables import locate
 
 assert kernels.double(2) == 4
 assert len(load_network("chain.bngl").species) == 2
