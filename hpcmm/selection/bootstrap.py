@@ -17,7 +17,7 @@ def first_fits(study: Study, pool: Pool) -> Fitter:
     fitter = Fitter(study)
     calls = [(index,) for index in range(len(study.candidates))]
     # A pool keeps what it has been sent, and the fitter is about to change.
-    fitter.adopt(list(pool.map(Fitter.fit_from_many_starts, copy(fitter), calls)))
+    fitter.adopt(pool.map(Fitter.fit_from_many_starts, copy(fitter), calls))
     if not any(fitter.fitted):
         causes = (f"\n  {c.name}: {cause}" for c, cause in zip(study.candidates, fitter.failures, strict=True))
         raise InputError(f"No candidate can be fitted.{''.join(causes)}")

@@ -30,7 +30,6 @@ class Objective:
         self.bounds = candidate.bounds
         if noise:
             self.bounds = np.hstack([self.bounds, [np.zeros_like(noise.upper), noise.upper]])
-        self.observed = sample.observed_moments
         self.failure = ""
 
     def noise_variances(self, points: np.ndarray) -> np.ndarray:
@@ -71,4 +70,4 @@ class Objective:
         counts = self.sample.counts[0][: readings.shape[2]]
         with np.errstate(all="ignore"):
             predicted = moments(readings, counts, self.noise_variances(points)[:, None])
-        return predicted.reshape(len(points), -1) - self.observed
+        return predicted.reshape(len(points), -1) - self.sample.observed_moments
