@@ -1,7 +1,5 @@
 """A candidate: a model, the parameters to estimate, and their ranges."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from hpcmm.errors import InputError
@@ -17,20 +15,11 @@ class CandidateError(Exception):
     """A candidate cannot be fitted. The others go on."""
 
 
-@dataclass(frozen=True)
 class Candidate:
     """`guess` is (parameter,); `bounds` and `start_box` are (2, parameter). All are natural logarithms."""
 
-    name: str
-    model: MeasuredCells
-    parameters: list[str]
-    guess: np.ndarray
-    bounds: np.ndarray
-    start_box: np.ndarray
-
-    @classmethod
-    def build(cls, name: str, entry: CandidateSpec, model: MeasuredCells, where: str) -> "Candidate":
-        names = list(dict.fromkeys(entry.fit))
+    def __init__(self, name: str, spec: CandidateSpec, model: MeasuredCells, where: str) -> None:
+        names = list(dict.fromkeys(spec.fit))
         for parameter in names:
             model.require_parameter(parameter, "fit")
             if parameter in model.setup.targets:
@@ -38,8 +27,8 @@ class Candidate:
             if not model.depends_on(parameter):
                 raise InputError(f"{where}: no column depends on '{parameter}'. Take it out of `fit`.")
         values = np.array([model.network.parameters[parameter] for parameter in names])
-        if isinstance(entry.fit, dict):
-            bounds = box = np.log(np.reshape(list(entry.fit.values()), (-1, 2))).T
+        if isinstance(spec.fit, dict):
+            bounds = box = np.log(np.reshape(list(spec.fit.values()), (-1, 2))).T
             for parameter in np.array(names)[bounds[0] >= bounds[1]]:
                 raise InputError(f"{where}: the bounds of '{parameter}' do not increase. Give [lower, upper].")
             values = np.clip(values, *np.exp(bounds))
@@ -50,4 +39,5 @@ class Candidate:
                     f"Give bounds: fit = {{ {parameter} = [0.001, 10] }}."
                 )
             bounds, box = (np.log([values / factor, values * factor]) for factor in (_RANGE, _START_RANGE))
-        return cls(name, model, names, np.clip(np.log(values), *bounds), bounds, box)
+        self.name, self.model, self.parameters = name, model, names
+        self.guess, self.bounds, self.start_box = np.clip(np.log(values), *bounds), bounds, box

@@ -1,6 +1,6 @@
 """The cells of each snapshot, read from tables or generated."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +9,10 @@ from hpcmm.errors import InputError
 from hpcmm.experiment.measured import MeasuredCells
 from hpcmm.ode import Status
 from hpcmm.scenario.document import Document
-from hpcmm.scenario.selection import MAX_CELLS, Generate, SelectionScenario
+from hpcmm.scenario.selection import MAX_CELLS, SelectionScenario
 from hpcmm.tables import Table
+
+_GENERATING_RTOL = 1e-6
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Snapshots:
     cells: list[np.ndarray]
     sources: list[str]
     labels: list[str]
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
 
 
 def read_snapshots(scenario: SelectionScenario, document: Document) -> Snapshots:
@@ -84,13 +86,18 @@ def _readings(table: Table, columns: list[str] | dict[str, str]) -> np.ndarray:
     return np.column_stack([table.numbers(heading) for heading in headings])
 
 
-def generate_snapshots(recipe: Generate, model: MeasuredCells, where: str) -> Snapshots:
+def generate_snapshots(scenario: SelectionScenario, document: Document) -> Snapshots:
     """Other cells for each time. Every reading, the first too, is multiplied by exp(noise * normal)."""
-    width = len(model.columns)
-    if len(recipe.log_mean) != width or len(recipe.log_variance) != width:
+    recipe, where = scenario.generate, f"{document.name}, generate"
+    assert recipe
+    truth = document.network(scenario.model, document.name)
+    names = scenario.columns or truth.observables
+    columns, times = list(names.values() if isinstance(names, dict) else names), np.unique(recipe.times)
+    model = MeasuredCells(truth, columns, times, recipe.parameters, scenario.start, _GENERATING_RTOL, where)
+    if len(recipe.log_mean) != (width := len(columns)) or len(recipe.log_variance) != width:
         raise InputError(f"{where}: log_mean and log_variance need {width} numbers each, one for each column.")
     random = np.random.default_rng(recipe.seed)
-    shape = (len(model.times), recipe.cells, width)
+    shape = (len(times), recipe.cells, width)
     cells = random.lognormal(recipe.log_mean, np.sqrt(recipe.log_variance), shape)
     for index in range(1, len(cells)):
         values, status = model.solve({}, cells[index][None])
@@ -98,5 +105,5 @@ def generate_snapshots(recipe: Generate, model: MeasuredCells, where: str) -> Sn
             raise InputError(f"{where}: the cells cannot be solved. {Status(status.max()).remedy}")
         cells[index] = values[0, index - 1]
     cells *= random.lognormal(0, recipe.noise, shape)
-    sources = [f"{where}, time {time:g}" for time in model.times]
-    return Snapshots(model.columns, model.times, list(cells), sources, [f"Time {time:g}" for time in model.times])
+    sources, labels = ([f"{prefix} {time:g}" for time in times] for prefix in (f"{where}, time", "Time"))
+    return Snapshots(columns, times, list(cells), sources, labels, [])

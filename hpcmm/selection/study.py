@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +11,13 @@ from hpcmm.errors import InputError
 from hpcmm.experiment.measured import MeasuredCells
 from hpcmm.measurement.moments import Scale, check_cells, check_moment_count
 from hpcmm.scenario.document import Document
-from hpcmm.scenario.selection import SelectionScenario, SelectionSettings
+from hpcmm.scenario.selection import SelectionScenario
 from hpcmm.scenario.toml import validate
 from hpcmm.selection.candidate import Candidate
-from hpcmm.selection.snapshots import Snapshots, generate_snapshots, read_snapshots
+from hpcmm.selection.snapshots import generate_snapshots, read_snapshots
 from hpcmm.text import listed
 
-_GENERATING_RTOL = 1e-6
 
-
-@dataclass(frozen=True)
 class Study:
     """All that a selection needs.
 
@@ -32,103 +28,75 @@ class Study:
         description: the settings, candidates, models and a digest of the cells, to tell studies apart.
     """
 
-    settings: SelectionSettings
-    columns: list[str]
-    times: np.ndarray
-    cells: list[np.ndarray]
-    inputs: list[int]
-    scale: Scale
-    candidates: list[Candidate]
-    notes: list[str]
-    description: dict[str, bytes]
+    def __init__(self, scenario: SelectionScenario, document: Document) -> None:
+        data = (generate_snapshots if scenario.generate else read_snapshots)(scenario, document)
+        self.settings, self.columns, self.times, self.notes = scenario.settings, data.columns, data.times, data.notes
+        check_moment_count(len(self.columns), len(self.times) - 1, document.name)
+        self.candidates = [self._candidate(name, scenario, document) for name in scenario.candidates]
+        means, most = len(self.columns) * (len(self.times) - 1), max(len(item.parameters) for item in self.candidates)
+        if scenario.criterion == "aicc" and most >= means - 1:
+            raise InputError(f"AICc is undefined for {most} parameters and {means} means. Leave `criterion` out.")
+        self.inputs = sorted({index for candidate in self.candidates for index in candidate.model.inputs})
+        cells: list[np.ndarray] = []
+        for readings, source, label in zip(data.cells, data.sources, data.labels, strict=True):
+            used = list(range(len(self.columns))) if cells else self.inputs
+            kept = self._usable(readings[:, used], [self.columns[index] for index in used], source, label)
+            if any(np.array_equal(kept, earlier[:, used]) for earlier in cells):
+                raise InputError(f"{source} holds the same cells as an earlier snapshot. Check the files' names.")
+            cells.append(np.full((len(kept), len(self.columns)), np.nan))
+            cells[-1][:, used] = kept
+        self.scale = Scale.choose(np.vstack(cells), scenario.scale, scenario.cofactor)
+        self.cells = [self.scale.forward(readings) for readings in cells]
+        if negative := np.sum(cells[0] < 0):
+            self.notes.append(f"{negative:,} readings of the first snapshot are negative; those amounts start at zero.")
+        for item in self.candidates:
+            if species := item.model.unmeasured():
+                self.notes.append(f"In '{item.name}', these start at the model's own amounts: {listed(species, 8)}.")
+        self.description = {name: text.encode() for name, text in self._describe(scenario, cells).items()}
+
+    def _candidate(self, name: str, scenario: SelectionScenario, document: Document) -> Candidate:
+        spec, place = scenario.candidates[name], f"{document.name}, candidate '{name}'"
+        network = document.network(scenario.model if spec.model is None else spec.model, place)
+        start = scenario.start | spec.start
+        model = MeasuredCells(network, self.columns, self.times, spec.set, start, scenario.rtol, place)
+        return Candidate(name, spec, model, place)
+
+    def _usable(self, cells: np.ndarray, columns: list[str], source: str, label: str) -> np.ndarray:
+        """The cells that can be used. Each reason that others cannot gets a note."""
+        for column in np.array(columns)[np.isnan(cells).all(axis=0)]:
+            raise InputError(f"{source}: column '{column}' has no readings. Leave it out of `columns`.")
+        for reason, dropped in (
+            ("a missing", np.isnan),
+            ("a negative", lambda values: (values < 0) & (self.settings.negatives == "drop")),
+        ):
+            if (rows := dropped(cells).any(axis=1)).any():
+                self.notes.append(f"{label}: dropped {rows.sum():,} of {len(cells):,} cells with {reason} reading.")
+                cells = cells[~rows]
+        check_cells(cells, columns, source)
+        if self.settings.scale == "log":
+            for column in np.array(columns)[(cells <= 0).any(axis=0)]:
+                raise InputError(
+                    f"{source}: column '{column}' has zero or negative readings, which have no logarithm. "
+                    'Leave `scale` out, or use scale = "asinh".'
+                )
+        return cells
+
+    def _describe(self, scenario: SelectionScenario, cells: list[np.ndarray]) -> dict[str, str]:
+        """A store resumes only if it holds these very texts."""
+        specs = {name: spec.model_dump(exclude={"model"}) for name, spec in scenario.candidates.items()}
+        digests = (hashlib.sha256(readings.tobytes()).hexdigest() for readings in cells)
+        return {
+            "settings": json.dumps(self.settings.model_dump(exclude={"resamples", "seed"})),
+            "columns and times": json.dumps([self.columns, self.times.tolist()]),
+            "candidates": json.dumps([scenario.start, specs]),
+            "models": "\n".join(candidate.model.network.to_json() for candidate in self.candidates),
+            # Generated cells may differ in their last bits on another CPU.
+            "cells": scenario.generate.model_dump_json() if scenario.generate else " ".join(digests),
+        }
 
 
 def load_study(source: Any, data_dir: str | Path | None = None, **overrides: Any) -> Study:
     """The study in a scenario file, or in a dictionary with the same keys. `overrides` replace keys."""
-    document = Document.read(source, data_dir)
-    where = document.name
-    if not document.is_selection:
-        raise InputError(f"{where} has no [candidates.NAME] tables, so there is nothing to select. Add them.")
-    scenario = validate(SelectionScenario, document.content | overrides, where)
-    if recipe := scenario.generate:
-        truth, place = document.network(scenario.model, where), f"{where}, generate"
-        names = scenario.columns or truth.observables
-        columns, times = list(names.values() if isinstance(names, dict) else names), np.unique(recipe.times)
-        model = MeasuredCells(truth, columns, times, recipe.parameters, scenario.start, _GENERATING_RTOL, place)
-        data = generate_snapshots(recipe, model, place)
-    else:
-        data = read_snapshots(scenario, document)
-    check_moment_count(len(data.columns), len(data.times) - 1, where)
-
-    candidates = []
-    for name, entry in scenario.candidates.items():
-        place = f"{where}, candidate '{name}'"
-        network = document.network(scenario.model if entry.model is None else entry.model, place)
-        start = scenario.start | entry.start
-        model = MeasuredCells(network, data.columns, data.times, entry.set, start, scenario.rtol, place)
-        candidates.append(Candidate.build(name, entry, model, place))
-    return _assemble(scenario, data, candidates)
-
-
-def _assemble(scenario: SelectionScenario, data: Snapshots, candidates: list[Candidate]) -> Study:
-    means = len(data.columns) * (len(data.times) - 1)
-    if scenario.criterion == "aicc" and (most := max(len(item.parameters) for item in candidates)) >= means - 1:
-        raise InputError(f"AICc is undefined for {most} parameters and {means} means. Leave `criterion` out.")
-    inputs = sorted({index for candidate in candidates for index in candidate.model.inputs})
-    notes = list(data.notes)
-    cells = []
-    for index, (readings, source, label) in enumerate(zip(data.cells, data.sources, data.labels, strict=True)):
-        used = list(range(len(data.columns))) if index else inputs
-        kept, losses = _usable(readings[:, used], [data.columns[i] for i in used], source, scenario)
-        notes += [f"{label}: {loss}" for loss in losses]
-        cells.append(np.full((len(kept), len(data.columns)), np.nan))
-        cells[-1][:, used] = kept
-        if any(np.array_equal(kept, earlier[:, used]) for earlier in cells[:-1]):
-            raise InputError(f"{source} holds the same cells as an earlier snapshot. Check the files' names.")
-    scale = Scale.choose(np.vstack(cells), scenario.scale, scenario.cofactor)
-    if negative := np.sum(cells[0] < 0):
-        notes.append(f"{negative:,} readings of the first snapshot are negative; those amounts start at zero.")
-    for candidate in candidates:
-        if species := candidate.model.unmeasured():
-            notes.append(f"In '{candidate.name}', these start at the model's own amounts: {listed(species, 8)}.")
-    settings = scenario.settings
-    entries = {name: entry.model_dump(exclude={"model"}) for name, entry in scenario.candidates.items()}
-    description = {
-        "settings": json.dumps(settings.model_dump(exclude={"resamples", "seed"})),
-        "columns and times": json.dumps([data.columns, data.times.tolist()]),
-        "candidates": json.dumps([scenario.start, entries]),
-        "models": "\n".join(candidate.model.network.to_json() for candidate in candidates),
-        # Generated cells may differ in their last bits on another CPU.
-        "cells": scenario.generate.model_dump_json() if scenario.generate else _digest(cells),
-    }
-    scaled = [scale.forward(readings) for readings in cells]
-    files = {name: text.encode() for name, text in description.items()}
-    return Study(settings, data.columns, data.times, scaled, inputs, scale, candidates, notes, files)
-
-
-def _digest(cells: list[np.ndarray]) -> str:
-    return " ".join(hashlib.sha256(readings.tobytes()).hexdigest() for readings in cells)
-
-
-def _usable(
-    cells: np.ndarray, columns: list[str], source: str, settings: SelectionSettings
-) -> tuple[np.ndarray, list[str]]:
-    """The cells that can be used, and a sentence for each reason that others cannot."""
-    losses = []
-    for column in np.array(columns)[np.isnan(cells).all(axis=0)]:
-        raise InputError(f"{source}: column '{column}' has no readings. Leave it out of `columns`.")
-    for reason, dropped in (
-        ("a missing", np.isnan),
-        ("a negative", lambda values: (values < 0) & (settings.negatives == "drop")),
-    ):
-        if (rows := dropped(cells).any(axis=1)).any():
-            losses.append(f"dropped {rows.sum():,} of {len(cells):,} cells with {reason} reading.")
-            cells = cells[~rows]
-    check_cells(cells, columns, source)
-    if settings.scale == "log":
-        for column in np.array(columns)[(cells <= 0).any(axis=0)]:
-            raise InputError(
-                f"{source}: column '{column}' has zero or negative readings, which have no logarithm. "
-                'Leave `scale` out, or use scale = "asinh".'
-            )
-    return cells, losses
+    if not (document := Document.read(source, data_dir)).is_selection:
+        raise InputError(f"{document.name} has no [candidates.NAME] tables, so there is nothing to select. Add them.")
+    return Study(validate(SelectionScenario, document.content | overrides, document.name), document)
