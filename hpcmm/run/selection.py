@@ -14,9 +14,8 @@ from hpcmm.pool import Pool
 from hpcmm.run.agreement import require_same_command, require_same_parts
 from hpcmm.run.progress import StatusLine
 from hpcmm.run.resources import resources
-from hpcmm.scenario.selection import CRITERIA
 from hpcmm.selection import Fitter, Outcome, Selection, Study, bootstrap, conclude, first_fits, load_study
-from hpcmm.selection.comparison import Arrays, marginals, moment_table
+from hpcmm.selection.comparison import coordinates, marginals, moment_table
 from hpcmm.store import Tree, is_vacant
 from hpcmm.store.selection import KIND, SelectionWriter, read_resamples
 from hpcmm.text import listed
@@ -108,7 +107,7 @@ class _Job:
             line.show("fitting", listed([candidate.name for candidate in self.study.candidates]))
             fitter = first_fits(self.study, pool)
             if self.path and not self.writer:
-                self.writer = self._stack.enter_context(self._start_store(self.path, fitter))
+                self._checkpoint(fitter)
             saved = time.monotonic()
             with closing(bootstrap(fitter, pool, range(len(self.done), total))) as outcomes:
                 for item in outcomes:
@@ -126,28 +125,20 @@ class _Job:
         return self._checkpoint(fitter)
 
     def _checkpoint(self, fitter: Fitter) -> Selection:
-        result = conclude(fitter, self.done, self.earlier)
-        if self.writer:
-            self.writer.attributes |= {"options": self.options, "settings": self.study.settings.model_dump()}
-            self.writer.checkpoint(result.to_dict(), fitter.parameters)
-        return result
-
-    def _start_store(self, path: Path, fitter: Fitter) -> SelectionWriter:
-        study = self.study
-        coordinates: dict[str, Any] = {
-            "candidate": [candidate.name for candidate in study.candidates],
-            "criterion": list(CRITERIA),
-            "parameter": fitter.parameters,
-            "column": study.columns,
-            "time": study.times[1:],
-        }
-        root: Arrays = {name: ((name,), values) for name, values in coordinates.items()}
+        """The first one makes the store."""
+        study, result = self.study, conclude(fitter, self.done, self.earlier)
         attributes = {
-            "result": conclude(fitter, []).to_dict(),
+            "result": result.to_dict(),
             "options": self.options,
             "settings": study.settings.model_dump(),
             "start_time": float(study.times[0]),
             "cells": [len(cells) for cells in study.cells],
         }
-        groups = {"": root, "marginals": marginals(fitter), "moments": moment_table(fitter)}
-        return SelectionWriter.start(path, study.description, attributes, vars(fitter.outcome()), groups)
+        if self.writer:
+            self.writer.summarise(attributes, fitter.parameters)
+            self.writer.commit()
+        elif self.path:
+            groups = {"": coordinates(fitter), "marginals": marginals(fitter), "moments": moment_table(fitter)}
+            writer = SelectionWriter.start(self.path, study.description, attributes, vars(fitter.outcome()), groups)
+            self.writer = self._stack.enter_context(writer)
+        return result

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from hpcmm.measurement.moments import moment_names
+from hpcmm.scenario.selection import CRITERIA
 from hpcmm.selection.density import Marginal
 from hpcmm.selection.fitter import Fitter
 
@@ -13,6 +14,12 @@ Arrays = dict[str, tuple[tuple[str, ...], Any]]
 
 _GRID_POINTS = 128
 _CELLS = 50_000
+
+
+def coordinates(fitter: Fitter) -> Arrays:
+    study, names = fitter.study, [candidate.name for candidate in fitter.study.candidates]
+    axes = {"candidate": names, "criterion": list(CRITERIA), "parameter": fitter.parameters, "column": study.columns}
+    return {name: ((name,), values) for name, values in (*axes.items(), ("time", study.times[1:]))}
 
 
 def marginals(fitter: Fitter) -> Arrays:

@@ -37,15 +37,15 @@ class SelectionWriter(TreeWriter):
         """A new store, with the `outcome` on the data and no resample yet. The group "" is the root."""
 
         def fill(writer: SelectionWriter) -> None:
-            writer.attributes |= {**attributes, "versions": versions()}
             for group, arrays in groups.items():
                 for name, (dimensions, values) in arrays.items():
                     writer.put(group, name, dimensions, values)
             for field, (name, dimensions) in _OUTCOME.items():
                 writer.put("fit", name, dimensions, outcome[field])
+            # Group by group: `zarr` loses arrays whose group is split up in the root's listing.
             for field, (name, dimensions) in _OUTCOME.items():
                 writer.declare("bootstrap", name, ("resample", *dimensions), outcome[field][None], 0, _CHUNK_RESAMPLES)
-            writer._put_summary(attributes["result"], list(groups[""]["parameter"][1]))
+            writer.summarise({**attributes, "versions": versions()}, groups[""]["parameter"][1])
 
         return cls.create(path, KIND, description, fill)
 
@@ -53,13 +53,10 @@ class SelectionWriter(TreeWriter):
         for field, (name, _) in _OUTCOME.items():
             self.append("bootstrap", name, outcome[field][None])
 
-    def checkpoint(self, result: dict[str, Any], parameters: Sequence[str]) -> None:
-        self.attributes["result"] = result
-        self._put_summary(result, parameters)
-        self.commit()
-
-    def _put_summary(self, result: dict[str, Any], parameters: Sequence[str]) -> None:
-        """The numbers of `result` that change with the resamples, once more as arrays."""
+    def summarise(self, attributes: Mapping[str, Any], parameters: Sequence[str]) -> None:
+        """Take the attributes; and the numbers of their `result` that change with the resamples, as arrays too."""
+        self.attributes |= attributes
+        result = attributes["result"]
         self.attributes |= {name: result[name] for name in ("selected", "verdict", "resamples", "complete")}
         shares = [list(criterion["probabilities"].values()) for criterion in result["criteria"].values()]
         self.put("summary", "probability", ("criterion", "candidate"), np.array(shares, dtype=float))
