@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
 
 import numpy as np
 
@@ -64,12 +63,6 @@ def to_float(digits: str, mark: str) -> float:
 def is_number(cell: str) -> bool:
     digits, rest = split_quantity(cell) or ("", "?")
     return not rest and bool(marks_of(digits))
-
-
-def decimal_marks(cells: Iterable[str]) -> set[str]:
-    """The decimal marks that the cells prove to be in use."""
-    found = (marks_of(quantity[0]) for quantity in map(split_quantity, cells) if quantity)
-    return {marks[0] for marks in found if len(marks) == 1}
 
 
 def same_unit(first: str, second: str) -> bool:

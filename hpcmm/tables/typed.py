@@ -30,7 +30,7 @@ def settle_decimal(table: Table, declared: str | None, doubt: bool = False) -> T
     mark = declared
     if mark is None:
         with_commas, with_points = (_numbers_with(table, sign) for sign in ",.")
-        proven = cells.decimal_marks(with_commas + with_points)
+        proven = {marks[0] for marks in map(cells.marks_of, with_commas + with_points) if len(marks) == 1}
         if len(proven) == 1:
             mark = proven.pop()
         elif not doubt and not with_commas:
