@@ -15,7 +15,7 @@ from hpcmm.selection.objective import Objective
 from hpcmm.selection.result import TOO_MANY_PARAMETERS
 from hpcmm.selection.sample import Sample, split
 from hpcmm.selection.study import Study
-from hpcmm.selection.weights import Weights, weigh
+from hpcmm.selection.weights import Weights
 
 # Each use of chance has a stream of its own, so that no result depends on the order of the work.
 _SPLIT, _STARTS, _RESAMPLE, _RESTARTS = range(4)
@@ -106,11 +106,10 @@ class Fitter:
         count = len(self.fitted)
         scores, chi_squares = np.full((4, count), np.nan), np.full(count, np.nan)
         estimates = np.full((count, len(self.parameters)), np.nan)
-        efficient = self.settings.weights == "full" and self.settings.centre_weights
         for index, (candidate, found) in enumerate(zip(self.study.candidates, self.fitted, strict=True)):
             if found:
                 bounds = self.objective(candidate, self.main).bounds
-                chi_squares[index] = chi_square(found.main, self.weights.testing, bounds, efficient)
+                chi_squares[index] = chi_square(found.main, self.weights.testing, bounds, self.weights.efficient)
                 scores[1:, index] = found.held_out.ace, found.held_out.ace_copula, found.held_out.aicc
                 places = [self.parameters.index(name) for name in candidate.parameters]
                 estimates[index, places] = np.exp(found.main.point[: len(places)])
@@ -146,8 +145,8 @@ class Fitter:
         self.main = part if self.settings.method == "paper" else part + held_out
 
     def _weigh(self, predicted: np.ndarray | None = None) -> None:
-        self.weights: Weights = weigh(self.main, self.settings, predicted)
-        self._part_weights = self.weights if self.main is self.part else weigh(self.part, self.settings, predicted)
+        self.weights = Weights(self.main, self.settings, predicted)
+        self._part_weights = self.weights if self.main is self.part else Weights(self.part, self.settings, predicted)
 
     def _keep(self, fits: list[Fitted | str]) -> None:
         self.fitted: list[Fitted | None] = [found if isinstance(found, Fitted) else None for found in fits]

@@ -1,7 +1,5 @@
 """How differences of moments are weighed. All candidates share the weights, so that costs compare."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.linalg import block_diag
 
@@ -10,7 +8,6 @@ from hpcmm.scenario.selection import SelectionSettings
 from hpcmm.selection.sample import Sample
 
 
-@dataclass(frozen=True)
 class Weights:
     """For a difference d of moments, the GMM cost d'Wd is `cost_unit` |`fitting` d|^2.
 
@@ -18,31 +15,26 @@ class Weights:
     for full weights, under which |`testing` d|^2 is a chi-square. `errors` are d's standard errors.
     """
 
-    fitting: np.ndarray
-    cost_unit: float
-    testing: np.ndarray
-    errors: np.ndarray
+    def __init__(self, sample: Sample, settings: SelectionSettings, predicted: np.ndarray | None = None) -> None:
+        """For a sample without repeated cells.
 
-
-def weigh(sample: Sample, settings: SelectionSettings, predicted: np.ndarray | None = None) -> Weights:
-    """The weights for a sample without repeated cells.
-
-    Predictions for several times come from the same first cells, so their errors go together. `predicted`
-    (time, cell, column) shows how; without it the later snapshots stand in for the predictions.
-    """
-    first, *later = sample.sizes
-    blocks = [feature_covariance(cells[None]) for cells in sample.cells[1:]]
-    covariance = block_diag(*(block / size for block, size in zip(blocks, later, strict=True)))
-    covariance += (block_diag(*blocks) if predicted is None else feature_covariance(predicted)) / first
-    testing = whitening(covariance, settings.shrinkage, min(later))
-    errors = np.sqrt(np.diag(covariance))
-    if settings.weights == "full" and settings.centre_weights:
-        return Weights(testing, 1 / first + float(np.mean(1 / np.array(later))), testing, errors)
-    if settings.weights == "identity":
-        root = np.eye(len(covariance))
-    else:
-        features = [feature_covariance(cells[None], settings.centre_weights) for cells in sample.cells[1:]]
-        shrinkage = 1.0 if settings.weights == "diagonal" else settings.shrinkage
-        root = whitening(block_diag(*features), shrinkage, min(later))
-    unit = float(np.sum(root @ covariance * root) / len(root))
-    return Weights(root / np.sqrt(unit), unit, testing, errors)
+        Predictions for several times come from the same first cells, so their errors go together. `predicted`
+        (time, cell, column) shows how; without it the later snapshots stand in for the predictions.
+        """
+        first, *later = sample.sizes
+        blocks = [feature_covariance(cells[None]) for cells in sample.cells[1:]]
+        covariance = block_diag(*(block / size for block, size in zip(blocks, later, strict=True)))
+        covariance += (block_diag(*blocks) if predicted is None else feature_covariance(predicted)) / first
+        self.testing, self.errors = whitening(covariance, settings.shrinkage, min(later)), np.sqrt(np.diag(covariance))
+        self.efficient = settings.weights == "full" and settings.centre_weights
+        if self.efficient:
+            self.fitting, self.cost_unit = self.testing, 1 / first + float(np.mean(1 / np.array(later)))
+            return
+        if settings.weights == "identity":
+            root = np.eye(len(covariance))
+        else:
+            features = [feature_covariance(cells[None], settings.centre_weights) for cells in sample.cells[1:]]
+            shrinkage = 1.0 if settings.weights == "diagonal" else settings.shrinkage
+            root = whitening(block_diag(*features), shrinkage, min(later))
+        self.cost_unit = float(np.sum(root @ covariance * root) / len(root))
+        self.fitting = root / np.sqrt(self.cost_unit)

@@ -12,8 +12,6 @@ from hpcmm.store.writer import versions
 
 KIND = "selection"
 
-Arrays = Mapping[str, tuple[tuple[str, ...], Any]]
-
 # What fitting and scoring on one set of cells gives: field to (stored name, dimensions).
 _OUTCOME = {
     "scores": ("score", ("criterion", "candidate")),
@@ -32,7 +30,7 @@ class SelectionWriter(TreeWriter):
         description: Mapping[str, bytes],
         attributes: Mapping[str, Any],
         outcome: Mapping[str, np.ndarray],
-        groups: Mapping[str, Arrays],
+        groups: Mapping[str, Mapping[str, tuple[tuple[str, ...], Any]]],
     ) -> "SelectionWriter":
         """A new store, with the `outcome` on the data and no resample yet. The group "" is the root."""
 
