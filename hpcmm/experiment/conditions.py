@@ -52,7 +52,7 @@ class Conditions:
     """Turns a scenario's conditions, and a data set's own `set`, into setups."""
 
     def __init__(self, specs: Mapping[str, Condition], network: Network, parameters: Parameters, place: str) -> None:
-        self._network, self._parameters, self._doses = network, parameters, Doses(network)
+        self.network, self._parameters, self._doses = network, parameters, Doses(network)
         self._setups = {name: self.resolve(spec, f"{place}, conditions.{name}") for name, spec in specs.items()}
         self.names = list(specs)
 
@@ -68,7 +68,7 @@ class Conditions:
     def resolve(self, spec: Condition, place: str) -> Setup:
         settings, scaled = self._settings(spec.set, f"{place}.set"), {}
         for target, factor in self._settings(spec.scale, f"{place}.scale").items():
-            is_derived = target in self._network.species and target not in settings
+            is_derived = target in self.network.species and target not in settings
             scaled[target] = ("*", derived_name(target) if is_derived else target, factor)
         changes = tuple(self._change(change, spec.start, f"{place}.changes") for change in spec.changes)
         # Without changes of its own, a condition that equilibrates can only be the state before a dose.
@@ -83,10 +83,10 @@ class Conditions:
             names = names_in(formula)
             if setup.starved and self._reach([target]) & setup.starved:
                 doses[target] = formula
-                first |= {name: name for name in names - self._network.names.keys()}  # columns, carried to the solver
+                first |= {name: name for name in names - self.network.names.keys()}  # columns, carried to the solver
             else:
                 # What does not build on the condition comes before it, and so reaches what that derives from it.
-                builds_on = target in earlier or names & {*earlier, *self._network.species, *more}
+                builds_on = target in earlier or names & {*earlier, *self.network.species, *more}
                 (last if builds_on else first)[target] = formula
         if doses:
             given = self._doses.assignments(doses, {})
@@ -98,21 +98,18 @@ class Conditions:
             protocol = protocol._replace(changes=((protocol.start, tuple(given.items())), *rest))
         return Setup((first, *setup.layers, last), protocol, setup.starved)
 
-    def target(self, name: str, place: str) -> str:
-        return target_of(self._network, name, place)
-
     def formula(self, text: Expression, place: str, columns: Collection[str] = ()) -> Formula:
         """A parameter that it names counts as used."""
-        self._parameters.note_use(formula := formula_of(self._network, text, place, columns))
+        self._parameters.note_use(formula := formula_of(self.network, text, place, columns))
         return formula
 
     def _settings(
         self, given: Mapping[str, Expression], place: str, columns: Collection[str] = ()
     ) -> dict[str, Formula]:
         """By target, formulas of parameters, species, time and columns."""
-        known = {name: column_name(name) for name in columns}
-        formulas = {self.target(n, place): self.formula(text, f"{place}.{n}", columns) for n, text in given.items()}
-        return {target: self._network.expand(substitute(formula, known)) for target, formula in formulas.items()}
+        network, known = self.network, {name: column_name(name) for name in columns}
+        formulas = {name: self.formula(text, f"{place}.{name}", columns) for name, text in given.items()}
+        return {target_of(network, name, place): network.expand(substitute(f, known)) for name, f in formulas.items()}
 
     def _reach(self, targets: Collection[str]) -> frozenset[str]:
         """The targets, and the species that they dose."""

@@ -10,6 +10,7 @@ from hpcmm.experiment.cell_values import factor_name, own_name
 from hpcmm.experiment.conditions import Conditions
 from hpcmm.measurement import Data, Parameter
 from hpcmm.priors.parameters import Parameters
+from hpcmm.scenario.names import target_of
 from hpcmm.scenario.schema import MAX_POPULATION, PopulationSpec
 from hpcmm.tables import Table
 
@@ -38,7 +39,7 @@ class Population:
             raise InputError(f"{place}: give either `cells` to draw, or a `file` with a row for each cell.")
         self.size = spec.cells or len(table or ())
         named = [*spec.vary, *spec.relative, *spec.absolute]
-        targets = {name: conditions.target(name, place) for name in named}
+        targets = {name: target_of(conditions.network, name, place) for name in named}
         if not named or len(set(targets.values())) < len(named):
             raise InputError(f"{place}: name each thing that varies once, in `vary`, `relative` or `absolute`.")
         if not 1 <= self.size <= MAX_POPULATION:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcmm.errors import InputError
-from hpcmm.experiment.conditions import Conditions, Protocol, Setup, column_name
+from hpcmm.experiment.conditions import Conditions, Protocol, column_name
 from hpcmm.experiment.experiment import Requests
 from hpcmm.experiment.populations import Population
 from hpcmm.measurement import Data
@@ -38,9 +38,6 @@ class Planner:
     populations: Mapping[str, Population]
     simulation: Simulation
     requests: dict[ExperimentKey, Requests] = field(default_factory=lambda: defaultdict(Requests))
-
-    def key(self, population: str | None, setup: Setup) -> ExperimentKey:
-        return ExperimentKey(population, setup.protocol, frozenset(setup.targets & self.network.species.keys()))
 
 
 def described(table: Table, spec: DataSpec, planner: Planner, place: str) -> np.ndarray:
@@ -115,7 +112,7 @@ class RowPlan:
             setup = planner.conditions.refine(
                 planner.conditions.named(name or None, where), spec.set, self.settings, f"{place}.set"
             )
-            key = planner.key(spec.population, setup)
+            key = ExperimentKey(spec.population, setup.protocol, frozenset(setup.targets & {*planner.network.species}))
             requests = planner.requests[key]
             columns = {column_name(n): numbers[rows[chosen]].repeat(width) for n, numbers in self.settings.items()}
             units = requests.units(setup.layers, columns, cells[chosen].ravel()).reshape(-1, width)

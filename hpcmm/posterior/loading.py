@@ -52,9 +52,7 @@ def build(scenario: Mapping[str, Any] | None = None, /, **tables: Any) -> Proble
 
 def design(scenario: Any, data_dir: str | Path | None = None, rtol: float | None = None) -> Problem:
     """The problem with every row's observation taken as unknown, so that its tables may have none."""
-    if isinstance(scenario, Problem):
-        sources, precision = scenario.sources, scenario.precision
-    else:
-        sources, precision = Sources.gather(Document.read(scenario, data_dir)), None
-    problem = Problem(sources.with_outcome_columns(), DESIGN, precision)
+    given = scenario if isinstance(scenario, Problem) else None
+    sources = given.sources if given else Sources.gather(Document.read(scenario, data_dir))
+    problem = Problem(sources.with_outcome_columns(), DESIGN, given.precision if given else None)
     return _with_rtol(problem, rtol).with_precision(check="all")
