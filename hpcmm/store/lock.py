@@ -3,6 +3,8 @@
 `flock` settles it at once on one machine. Some cluster file systems lack it, apply it to one node only, or keep
 a dead node's for ever (NFSv3), so the writer also keeps changing a small file. Whoever finds that file watches it
 for a while: a change means a live writer, and silence a dead one. No clocks are compared.
+
+`filelock` has no lock that does both, and finds its files by path, while a new store is renamed under this lock.
 """
 
 import fcntl

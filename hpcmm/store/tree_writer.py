@@ -1,4 +1,7 @@
-"""Writes a store. Data go to the disk first; renaming the root `zarr.json` then commits them all at once."""
+"""Writes a store. Data go to the disk first; renaming the root `zarr.json` then commits them all at once.
+
+The `zarr` library changes arrays one by one and syncs none, so a kill could leave draws without their checkpoint.
+"""
 
 import io
 import json

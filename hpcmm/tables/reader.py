@@ -1,4 +1,7 @@
-"""`read_table`, which picks a source's reader, and the reader of DataFrames."""
+"""`read_table`, which picks a source's reader, and the reader of DataFrames.
+
+pandas must be told the header's line and the decimal mark, and forgets the line of a cell, which messages name.
+"""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""A PEtab problem's YAML file and tables, row by row."""
+"""A PEtab problem's YAML file and tables, row by row, each with its place for messages.
+
+The `petab` library takes over 3 s to import, on every rank of every run, so it serves only as the tests' oracle.
+"""
 
 import math
 import re

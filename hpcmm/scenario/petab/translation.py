@@ -1,7 +1,4 @@
-"""A PEtab problem, of version 1 or 2, as a scenario.
-
-The `petab` library takes seconds to import, on every rank of every run, so it serves as the tests' oracle.
-"""
+"""A PEtab problem, of version 1 or 2, as a scenario."""
 
 from dataclasses import replace
 from pathlib import Path
