@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hpcmm.errors import InputError, suggest
 from hpcmm.experiment.cell_values import Layers, derived_name
 from hpcmm.experiment.doses import Doses, direct
-from hpcmm.network import Event, Formula, Network
+from hpcmm.network import Formula, Network
 from hpcmm.network.formula import names_in, substitute
 from hpcmm.ode.course import Equilibration
 from hpcmm.ode.switches import just_after
@@ -17,15 +17,11 @@ from hpcmm.scenario.schema import Change, Condition, Expression
 
 
 class Protocol(NamedTuple):
-    """Conditions with the same protocol are solved in one batch. Events are (time, assignments)."""
+    """Conditions with the same protocol are solved in one batch. Changes are (time, assignments)."""
 
     start: float = 0.0
     equilibrate: Equilibration = False
     changes: tuple[tuple[Formula, tuple[tuple[str, Formula], ...]], ...] = ()
-
-    @property
-    def events(self) -> list[Event]:
-        return [Event(time, dict(assignments)) for time, assignments in self.changes]
 
 
 @dataclass(frozen=True)

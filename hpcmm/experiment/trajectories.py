@@ -11,7 +11,7 @@ import numpy as np
 from hpcmm.experiment.cell_values import Layers, cell_values, factor_name, own_name
 from hpcmm.experiment.conditions import Protocol
 from hpcmm.experiment.populations import Population
-from hpcmm.network import Network
+from hpcmm.network import Event, Network
 from hpcmm.network.formula import evaluate, names_in
 from hpcmm.ode import Result, Simulator
 
@@ -40,9 +40,8 @@ class Trajectories:
         # A dose from a table's column reaches the solver as one more parameter, which every unit sets.
         carried = sorted({name for layer in units[0].layers for name in layer} - network.names.keys())
         model = replace(network, parameters=network.parameters | dict.fromkeys(carried, 0.0)) if carried else network
-        self.simulator = Simulator(
-            model, observables, events=protocol.events, equilibrate=protocol.equilibrate, **solver
-        )
+        events = [Event(time, dict(assignments)) for time, assignments in protocol.changes]
+        self.simulator = Simulator(model, observables, events=events, equilibrate=protocol.equilibrate, **solver)
         self.start, self.population, self._units, self._columns = protocol.start, population, units, columns
         self._bounds = np.cumsum([0, *(len(some.cells) for some in units)])
         self._cells = np.concatenate([some.cells for some in units])

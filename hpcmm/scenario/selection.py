@@ -83,7 +83,3 @@ class SelectionScenario(ScenarioBase, SelectionSettings):
         if len(set(self.generate.times if self.generate else [item.time for item in self.snapshots])) < 2:
             raise InputError("snapshots at two or more different times are needed. Add [[snapshots]] tables.")
         return self
-
-    @property
-    def settings(self) -> SelectionSettings:
-        return SelectionSettings(**{name: getattr(self, name) for name in SelectionSettings.model_fields})

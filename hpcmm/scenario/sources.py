@@ -156,17 +156,14 @@ def differences(old_files: Mapping[str, bytes], new_files: Mapping[str, bytes]) 
         del network["name"], network["labels"]
         tables = {key: _content(table, key, sources.scenario) for key, table in sources.tables.items()}
         priors = {name: prior["description"] for name, prior in json.loads(files["priors.json"]).items()}
-        order = {
-            "the order of sampled parameters": ", ".join(priors),
-            "the order of data sets": ", ".join(scenario["data"]),
-        }
         return {
             **scenario,
             "model": network,
             "table of": tables,
             "code of": {key: ast.dump(ast.parse(code)).encode() for key, code in sources.code.items()},
             "prior of": priors,
-            **order,
+            "the order of sampled parameters": ", ".join(priors),
+            "the order of data sets": ", ".join(scenario["data"]),
         }
 
     found = list(_compare(essentials(old_files), essentials(new_files), ""))

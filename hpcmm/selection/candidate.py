@@ -4,7 +4,9 @@ import numpy as np
 
 from hpcmm.errors import InputError
 from hpcmm.experiment.measured import MeasuredCells
-from hpcmm.scenario.selection import CandidateSpec
+from hpcmm.scenario.document import Document
+from hpcmm.scenario.selection import SelectionScenario
+from hpcmm.selection.snapshots import Snapshots
 
 # Without bounds, a parameter may lie this factor from the model's value; starts are drawn closer in.
 _RANGE = 1e4
@@ -18,7 +20,11 @@ class CandidateError(Exception):
 class Candidate:
     """`guess` is (parameter,); `bounds` and `start_box` are (2, parameter). All are natural logarithms."""
 
-    def __init__(self, name: str, spec: CandidateSpec, model: MeasuredCells, where: str) -> None:
+    def __init__(self, name: str, scenario: SelectionScenario, document: Document, data: Snapshots) -> None:
+        spec, where = scenario.candidates[name], f"{document.name}, candidate '{name}'"
+        network = document.network(scenario.model if spec.model is None else spec.model, where)
+        start = scenario.start | spec.start
+        model = MeasuredCells(network, data.columns, data.times, spec.set, start, scenario.rtol, where)
         names = list(dict.fromkeys(spec.fit))
         for parameter in names:
             model.require_parameter(parameter, "fit")
@@ -26,7 +32,7 @@ class Candidate:
                 raise InputError(f"{where}: '{parameter}' is both fitted and set. Keep one of the two.")
             if not model.depends_on(parameter):
                 raise InputError(f"{where}: no column depends on '{parameter}'. Take it out of `fit`.")
-        values = np.array([model.network.parameters[parameter] for parameter in names])
+        values = np.array([network.parameters[parameter] for parameter in names])
         if isinstance(spec.fit, dict):
             bounds = box = np.log(np.reshape(list(spec.fit.values()), (-1, 2))).T
             for parameter in np.array(names)[bounds[0] >= bounds[1]]:

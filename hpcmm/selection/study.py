@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from hpcmm.errors import InputError
-from hpcmm.experiment.measured import MeasuredCells
 from hpcmm.measurement.moments import Scale, check_cells, check_moment_count
 from hpcmm.scenario.document import Document
-from hpcmm.scenario.selection import SelectionScenario
+from hpcmm.scenario.selection import SelectionScenario, SelectionSettings
 from hpcmm.scenario.toml import validate
 from hpcmm.selection.candidate import Candidate
 from hpcmm.selection.snapshots import generate_snapshots, read_snapshots
@@ -30,9 +29,10 @@ class Study:
 
     def __init__(self, scenario: SelectionScenario, document: Document) -> None:
         data = (generate_snapshots if scenario.generate else read_snapshots)(scenario, document)
-        self.settings, self.columns, self.times, self.notes = scenario.settings, data.columns, data.times, data.notes
+        self.settings = SelectionSettings(**{name: getattr(scenario, name) for name in SelectionSettings.model_fields})
+        self.columns, self.times, self.notes = data.columns, data.times, data.notes
         check_moment_count(len(self.columns), len(self.times) - 1, document.name)
-        self.candidates = [self._candidate(name, scenario, document) for name in scenario.candidates]
+        self.candidates = [Candidate(name, scenario, document, data) for name in scenario.candidates]
         means, most = len(self.columns) * (len(self.times) - 1), max(len(item.parameters) for item in self.candidates)
         if scenario.criterion == "aicc" and most >= means - 1:
             raise InputError(f"AICc is undefined for {most} parameters and {means} means. Leave `criterion` out.")
@@ -53,13 +53,6 @@ class Study:
             if species := item.model.unmeasured():
                 self.notes.append(f"In '{item.name}', these start at the model's own amounts: {listed(species, 8)}.")
         self.description = {name: text.encode() for name, text in self._describe(scenario, cells).items()}
-
-    def _candidate(self, name: str, scenario: SelectionScenario, document: Document) -> Candidate:
-        spec, place = scenario.candidates[name], f"{document.name}, candidate '{name}'"
-        network = document.network(scenario.model if spec.model is None else spec.model, place)
-        start = scenario.start | spec.start
-        model = MeasuredCells(network, self.columns, self.times, spec.set, start, scenario.rtol, place)
-        return Candidate(name, spec, model, place)
 
     def _usable(self, cells: np.ndarray, columns: list[str], source: str, label: str) -> np.ndarray:
         """The cells that can be used. Each reason that others cannot gets a note."""
