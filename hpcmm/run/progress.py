@@ -1,6 +1,5 @@
 """Shows how work is going: one live line on a terminal, and plain lines elsewhere."""
 
-import math
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -61,7 +60,7 @@ Listener = Callable[[Progress], None]
 def display() -> Iterator[Listener]:
     """A listener that writes to standard error, with the rate of evaluations since the line before."""
     shown: Progress | None = None
-    shown_at, rate = 0.0, math.nan
+    shown_at, rate = 0.0, None
 
     def write(progress: Progress) -> None:
         nonlocal shown, shown_at, rate

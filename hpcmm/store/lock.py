@@ -14,7 +14,7 @@ import socket
 import threading
 import time
 import uuid
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
 
@@ -36,12 +36,13 @@ class WriterLock:
         self._owner = {"host": socket.gethostname(), "pid": os.getpid(), "token": uuid.uuid4().hex}
         # Files are opened relative to the directory, so that it can be renamed under the lock.
         self._directory = os.open(directory, os.O_RDONLY)
-        self._lock = -1
+        self._descriptors = ExitStack()
+        self._descriptors.callback(os.close, self._directory)
         try:
             self._acquire()
             self._write_pulse(0, os.O_CREAT | os.O_TRUNC)
         except BaseException:
-            self._close()
+            self._descriptors.close()
             raise
         self._released = threading.Event()
         self._thread = threading.Thread(target=self._beat, name="hpcmm-lock", daemon=True)
@@ -58,7 +59,7 @@ class WriterLock:
         with suppress(OSError):
             if self._is_ours():
                 os.unlink(PULSE_FILE, dir_fd=self._directory)
-        self._close()
+        self._descriptors.close()
 
     def _acquire(self) -> None:
         try:
@@ -88,7 +89,7 @@ class WriterLock:
             if isinstance(error, BlockingIOError):
                 raise
             return False
-        self._lock = lock
+        self._descriptors.callback(os.close, lock)
         return True
 
     def _wait_for_silence(self, first: dict) -> None:
@@ -130,11 +131,6 @@ class WriterLock:
 
     def _open(self, name: str, flags: int) -> int:
         return os.open(name, flags, 0o666, dir_fd=self._directory)
-
-    def _close(self) -> None:
-        if self._lock >= 0:
-            os.close(self._lock)
-        os.close(self._directory)
 
 
 def has_writer(directory: Path) -> bool:
