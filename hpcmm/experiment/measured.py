@@ -8,10 +8,11 @@ import numpy as np
 
 from hpcmm.errors import InputError, suggest
 from hpcmm.experiment.cell_values import Layers
-from hpcmm.experiment.conditions import Protocol, Setup, column_name
+from hpcmm.experiment.conditions import Protocol, column_name
 from hpcmm.experiment.trajectories import Trajectories, Units
 from hpcmm.network import Formula, Network, parse
 from hpcmm.network.formula import names_in, substitute
+from hpcmm.ode.simulator import check_size
 from hpcmm.scenario.names import formula_of, respelled, target_of
 
 
@@ -55,12 +56,9 @@ class MeasuredCells:
             )
         # No amount starts below zero, whatever the reading.
         layers = [*self._tie_layers(ties), {target: ("max", formula, 0.0) for target, formula in own.items()}]
-        self.setup = Setup(layers, Protocol(float(times[0])))
-        self._positions = {name: position for position, name in enumerate(network.parameters)}
-        units = [Units(layers, {}, np.arange(1))]
-        self.trajectories = Trajectories(
-            network, self._positions, self.setup.protocol, None, units, outputs, {"rtol": rtol}
-        )
+        self.targets, self._positions = {*ties, *own}, {name: index for index, name in enumerate(network.parameters)}
+        protocol, units = Protocol(float(times[0])), [Units(layers, {}, np.arange(1))]
+        self.trajectories = Trajectories(network, self._positions, protocol, None, units, outputs, {"rtol": rtol})
 
     def solve(self, parameters: Mapping[str, np.ndarray], cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Readings (point, time, cell, column) and status (point, cell), from `cells` (point, cell, column).
@@ -68,6 +66,7 @@ class MeasuredCells:
         Each parameter has one value a point.
         """
         points, count, width = cells.shape
+        check_size(points * count, width, len(self.times) - 1)
         values = np.tile(list(self.network.parameters.values()), (points, 1))
         for name, column in parameters.items():
             values[:, self._positions[name]] = column
@@ -83,7 +82,7 @@ class MeasuredCells:
 
     def unmeasured(self) -> list[str]:
         """The species that start at the model's own amounts."""
-        unset = (name for name in self.trajectories.simulator.species if name not in self.setup.targets)
+        unset = (name for name in self.trajectories.simulator.species if name not in self.targets)
         return [self.network.labels.get(name, name) for name in unset]
 
     def require_parameter(self, name: str, key: str) -> None:

@@ -28,7 +28,7 @@ class Candidate:
         names = list(dict.fromkeys(spec.fit))
         for parameter in names:
             model.require_parameter(parameter, "fit")
-            if parameter in model.setup.targets:
+            if parameter in model.targets:
                 raise InputError(f"{where}: '{parameter}' is both fitted and set. Keep one of the two.")
             if not model.depends_on(parameter):
                 raise InputError(f"{where}: no column depends on '{parameter}'. Take it out of `fit`.")
