@@ -23,13 +23,13 @@ import numpy as np
 import hpcmm
 from benchmarks.scaling import SCENARIOS
 from hpcmm.cluster.dask_pool import DaskPool
+from hpcmm.cluster.dispatch import HERE, Costs, Runner, plan
 from hpcmm.cluster.exchange import from_records, to_records
-from hpcmm.cluster.lanes import HERE, Costs, Lane, plan
 from hpcmm.pool import limit_threads
 from hpcmm.run.resources import resources
 from hpcmm.sampler import Report, Sampler, Settings
 from hpcmm.sampler.state import leaves, refilled
-from hpcmm.store import RunWriter, Status
+from hpcmm.store import RunStatus, RunWriter
 
 LATENCY_SECONDS, BYTES_PER_SECOND = 5e-6, 10e9
 CORES = (64, 512, 4096)
@@ -74,14 +74,14 @@ def message_costs(repeats: int) -> dict[str, Costs]:
 
 def storing_seconds_per_byte(draws: int) -> float:
     points = np.random.default_rng(0).normal(size=(64, draws, 40))
-    run = {"names": [f"k{index}" for index in range(40)], "chains": 64, "seed": 0, "status": Status()}
+    run = {"names": [f"k{index}" for index in range(40)], "chains": 64, "seed": 0, "status": RunStatus()}
     with (
         tempfile.TemporaryDirectory() as folder,
         RunWriter.start(f"{folder}/run.zarr", **run, settings={}, bundle={}, observed={}) as writer,
     ):
         started = time.perf_counter()
         writer.add_draws(points, {"lp": points[..., 0]})
-        writer.checkpoint(Status())
+        writer.checkpoint(RunStatus())
         return (time.perf_counter() - started) / points.nbytes
 
 
@@ -150,13 +150,13 @@ def main() -> None:
         )
         (report,) = sampler.advance(range(1), sampler.plan.round_steps)
         for cores, (chains, threads) in zip(CORES, layouts, strict=True):
-            workers = [Lane("worker", threads)] * (cores // chains // threads - 1)
+            workers = [Runner("worker", threads)] * (cores // chains // threads - 1)
             synchronisation = synchronisation_seconds(sampler, report, chains, 1 if quick else 5)
             storing = per_byte * chains * sum(array.nbytes for array in report.draws)
             # Every task of every chain passes through the one scheduler.
             tasks = Costs(messages["tasks"].round_trip, chains * messages["tasks"].each)
             naive, built = (
-                compute.serial + sum(plan(solve, Lane(HERE, threads), workers, c)[1] for solve in compute.solves)
+                compute.serial + sum(plan(solve, Runner(HERE, threads), workers, c)[1] for solve in compute.solves)
                 for c in (tasks, messages["direct"])
             )
             ideal = (sum(compute.solves) + compute.serial) * chains / cores

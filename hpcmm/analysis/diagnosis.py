@@ -13,7 +13,7 @@ from hpcmm.diagnostics.verdict import Verdict, judge
 from hpcmm.errors import InputError
 from hpcmm.posterior.trimming import row_counts
 from hpcmm.scenario.sources import stored_counts
-from hpcmm.store import Status
+from hpcmm.store import RunStatus
 from hpcmm.store.tree import BUNDLE
 from hpcmm.text import aligned, number, plain
 
@@ -136,7 +136,7 @@ def table(estimates: Mapping[str, Estimate], heading: str) -> list[list[str]]:
     return [[heading, *(title for title, _ in _COLUMNS.values())], *rows]
 
 
-def _audit_line(status: Status) -> str:
+def _audit_line(status: RunStatus) -> str:
     if not (audit := status.audit):
         return "not run"
     line = (

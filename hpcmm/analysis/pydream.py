@@ -17,7 +17,7 @@ from hpcmm.errors import InputError, suggest
 from hpcmm.pool import Pool
 from hpcmm.posterior.loading import load
 from hpcmm.posterior.problem import Problem
-from hpcmm.store import RunWriter, Status, is_vacant
+from hpcmm.store import RunStatus, RunWriter, is_vacant
 from hpcmm.text import listed
 
 SCALES = ("natural", "log10", "coordinates")
@@ -73,7 +73,7 @@ def import_pydream(
     stats, failures = _score(problem, values, pool)
     stats["step"] = np.tile(np.arange(length) * thin + 1, (len(values), 1))
     converged = all(RULES[stop].met(draws) for draws in np.moveaxis(values[:, length // 2 :], 2, 0))
-    status = Status(
+    status = RunStatus(
         rule=stop,
         converged=converged,
         stopped_by="converged" if converged else "import",
@@ -90,7 +90,7 @@ def import_pydream(
         settings={},
         bundle=(bundle := problem.bundle()),
         observed=problem.observed(bundle),
-        status=Status(rule=stop),
+        status=RunStatus(rule=stop),
         imported="PyDREAM",
     ) as writer:
         writer.add_draws(values, stats)

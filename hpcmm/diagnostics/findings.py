@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hpcmm.scenario.sources import RowCounts
-from hpcmm.store import Status
+from hpcmm.store import RunStatus
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Findings:
     """
 
     path: Path
-    status: Status
+    status: RunStatus
     chains: int
     draws: int
     live: bool

@@ -7,24 +7,21 @@ from typing import NamedTuple
 from hpcmm.errors import InputError, suggest
 from hpcmm.experiment.cell_values import Layers, derived_name
 from hpcmm.experiment.doses import Doses, direct
-from hpcmm.network import Event, Formula, Network, parse
+from hpcmm.network import Formula, Network
 from hpcmm.network.formula import names_in, substitute
 from hpcmm.ode.integration import Equilibration
 from hpcmm.ode.switches import just_after
 from hpcmm.priors.parameters import Parameters
+from hpcmm.scenario.names import formula_of, target_of
 from hpcmm.scenario.schema import Change, Condition, Expression
 
 
 class Protocol(NamedTuple):
-    """Conditions with the same protocol are solved in one batch. Events are (time, assignments)."""
+    """Conditions with the same protocol are solved in one batch. Changes are (time, assignments)."""
 
     start: float = 0.0
     equilibrate: Equilibration = False
     changes: tuple[tuple[Formula, tuple[tuple[str, Formula], ...]], ...] = ()
-
-    @property
-    def events(self) -> list[Event]:
-        return [Event(time, dict(assignments)) for time, assignments in self.changes]
 
 
 @dataclass(frozen=True)
@@ -51,7 +48,7 @@ class Conditions:
     """Turns a scenario's conditions, and a data set's own `set`, into setups."""
 
     def __init__(self, specs: Mapping[str, Condition], network: Network, parameters: Parameters, place: str) -> None:
-        self._network, self._parameters, self._doses = network, parameters, Doses(network)
+        self.network, self._parameters, self._doses = network, parameters, Doses(network)
         self._setups = {name: self.resolve(spec, f"{place}, conditions.{name}") for name, spec in specs.items()}
         self.names = list(specs)
 
@@ -67,7 +64,7 @@ class Conditions:
     def resolve(self, spec: Condition, place: str) -> Setup:
         settings, scaled = self._settings(spec.set, f"{place}.set"), {}
         for target, factor in self._settings(spec.scale, f"{place}.scale").items():
-            is_derived = target in self._network.species and target not in settings
+            is_derived = target in self.network.species and target not in settings
             scaled[target] = ("*", derived_name(target) if is_derived else target, factor)
         changes = tuple(self._change(change, spec.start, f"{place}.changes") for change in spec.changes)
         # Without changes of its own, a condition that equilibrates can only be the state before a dose.
@@ -82,10 +79,10 @@ class Conditions:
             names = names_in(formula)
             if setup.starved and self._reach([target]) & setup.starved:
                 doses[target] = formula
-                first |= {name: name for name in names - self._network.names.keys()}  # columns, carried to the solver
+                first |= {name: name for name in names - self.network.names.keys()}  # columns, carried to the solver
             else:
                 # What does not build on the condition comes before it, and so reaches what that derives from it.
-                builds_on = target in earlier or names & {*earlier, *self._network.species, *more}
+                builds_on = target in earlier or names & {*earlier, *self.network.species, *more}
                 (last if builds_on else first)[target] = formula
         if doses:
             given = self._doses.assignments(doses, {})
@@ -97,41 +94,25 @@ class Conditions:
             protocol = protocol._replace(changes=((protocol.start, tuple(given.items())), *rest))
         return Setup((first, *setup.layers, last), protocol, setup.starved)
 
-    def target(self, name: str, place: str) -> str:
-        """The parameter or species that `name` sets. An observable of one species stands for that species."""
-        network = self._network
-        formula = network.expand(name)
-        while isinstance(formula, tuple) and formula[:-1] in (("+",), ("*", 1.0)):
-            formula = formula[-1]
-        if name in network.parameters or name in network.species:
-            return name
-        if isinstance(formula, str) and formula in network.species:
-            return formula
-        raise InputError(
-            f"{place}: '{name}' is no parameter, species or observable of one species. "
-            f"{suggest(name, [*network.parameters, *network.species])}"
-        )
-
-    def _formula(self, text: Expression, place: str, known: Collection[str] = ()) -> Formula:
-        formula = text if text in self._network.names else parse(text, place)
-        self._network.require(substitute(formula, dict.fromkeys(known, 0.0)), place)
-        self._parameters.note_use(formula)
+    def formula(self, text: Expression, place: str, columns: Collection[str] = ()) -> Formula:
+        """A parameter that it names counts as used."""
+        self._parameters.note_use(formula := formula_of(self.network, text, place, columns))
         return formula
 
     def _settings(
         self, given: Mapping[str, Expression], place: str, columns: Collection[str] = ()
     ) -> dict[str, Formula]:
         """By target, formulas of parameters, species, time and columns."""
-        known = {name: column_name(name) for name in columns}
-        formulas = {self.target(n, place): self._formula(text, f"{place}.{n}", columns) for n, text in given.items()}
-        return {target: self._network.expand(substitute(formula, known)) for target, formula in formulas.items()}
+        network, known = self.network, {name: column_name(name) for name in columns}
+        formulas = {name: self.formula(text, f"{place}.{name}", columns) for name, text in given.items()}
+        return {target_of(network, name, place): network.expand(substitute(f, known)) for name, f in formulas.items()}
 
     def _reach(self, targets: Collection[str]) -> frozenset[str]:
         """The targets, and the species that they dose."""
         return frozenset({*targets, *(self._doses.assignments(dict.fromkeys(targets, 0.0), {}) if targets else ())})
 
     def _change(self, change: Change, start: float, place: str) -> tuple[Formula, tuple[tuple[str, Formula], ...]]:
-        time = self._formula(change.time, place)
+        time = self.formula(change.time, place)
         if isinstance(time, float) and just_after(time) < start:
             raise InputError(f"{place}: the change at {time:g} is before the start, {start:g}. Set `start` earlier.")
         new, added = self._settings(change.set, place), self._settings(change.add, place)

@@ -11,7 +11,7 @@ import numpy as np
 from hpcmm.experiment.cell_values import Layers, cell_values, factor_name, own_name
 from hpcmm.experiment.conditions import Protocol
 from hpcmm.experiment.populations import Population
-from hpcmm.network import Network
+from hpcmm.network import Event, Network
 from hpcmm.network.formula import evaluate, names_in
 from hpcmm.ode import Result, Simulator
 
@@ -40,9 +40,8 @@ class Trajectories:
         # A dose from a table's column reaches the solver as one more parameter, which every unit sets.
         carried = sorted({name for layer in units[0].layers for name in layer} - network.names.keys())
         model = replace(network, parameters=network.parameters | dict.fromkeys(carried, 0.0)) if carried else network
-        self.simulator = Simulator(
-            model, observables, events=protocol.events, equilibrate=protocol.equilibrate, **solver
-        )
+        events = [Event(time, dict(assignments)) for time, assignments in protocol.changes]
+        self.simulator = Simulator(model, observables, events=events, equilibrate=protocol.equilibrate, **solver)
         self.start, self.population, self._units, self._columns = protocol.start, population, units, columns
         self._bounds = np.cumsum([0, *(len(some.cells) for some in units)])
         self._cells = np.concatenate([some.cells for some in units])
@@ -91,6 +90,12 @@ class Trajectories:
         if self.units == 1 and not self._settings[0]:
             return self.simulator.solve(times, values[start:stop].take(self._taken, axis=1), {}, self.start)
         replica, unit = np.divmod(np.arange(start, stop), self.units)
+        return self.solve_pairs(values, times, replica, unit, {})
+
+    def solve_pairs(
+        self, values: np.ndarray, times: np.ndarray, replica: np.ndarray, unit: np.ndarray, own: dict[str, np.ndarray]
+    ) -> Result:
+        """Solve any pairs. `own` has each pair's value of further names in the layers, such as a cell's readings."""
         matrix = values.take(self._taken, axis=1).take(replica, axis=0)
         amounts: dict[str, np.ndarray] = {}
 
@@ -106,6 +111,7 @@ class Trajectories:
                 replicas, members = replica[rows], unit[rows] - low
                 known = {name: values[replicas, self._columns[name]] for name in names if name in self._columns}
                 known |= {name: constant[members] for name, constant in some.constants.items()}
+                known |= {name: numbers[rows] for name, numbers in own.items()}
                 for target in self.varied:
                     assert self.population
                     known |= self.population.own_values(target, values, replicas, some.cells[members])

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hpcmm.errors import InputError
-from hpcmm.network.protocol import ProtocolSimulation as Simulation
+from hpcmm.network.protocol import ProtocolSimulation
 from hpcmm.onboarding.table_guess import Guess, guess
 from hpcmm.scenario.protocols import Adoption
 from hpcmm.tables import Table
@@ -54,20 +54,20 @@ def _guess_columns(table: Table, adoption: Adoption, match: Mapping[str, str]) -
         raise
 
 
-def _most_likely(found: list[Simulation], stem: str, settings: Mapping[str, str]) -> Simulation:
-    def merit(one: Simulation) -> tuple[bool, ...]:
+def _most_likely(found: list[ProtocolSimulation], stem: str, settings: Mapping[str, str]) -> ProtocolSimulation:
+    def merit(one: ProtocolSimulation) -> tuple[bool, ...]:
         only_prepares = not one.final and (one.stages[-1].steady or "equil" in one.name.casefold())
         return one.name.casefold() == stem, one.scanned in settings, not only_prepares, not one.scan, one.final
 
     return max(reversed(found), key=merit)
 
 
-def _scanned_column(table: Table, scan: Simulation, match: Mapping[str, str]) -> str | None:
+def _scanned_column(table: Table, scan: ProtocolSimulation, match: Mapping[str, str]) -> str | None:
     names = [*(column for column, name in match.items() if name == scan.scanned), scan.scanned]
     return next((table.columns[table.index(name)] for name in names if table.has(name)), None)
 
 
-def _guess_scan(table: Table, scan: Simulation, adoption: Adoption, match: Mapping[str, str]) -> Guess:
+def _guess_scan(table: Table, scan: ProtocolSimulation, adoption: Adoption, match: Mapping[str, str]) -> Guess:
     """The other columns are read as a time course would be, and then at the scan's own last time."""
     column = _scanned_column(table, scan, match) or table.columns[0]
     index, columns, data = table.index(column), list(table.columns), list(table.data)

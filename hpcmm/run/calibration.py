@@ -25,7 +25,7 @@ from hpcmm.run.progress import Listener, display
 from hpcmm.run.recorder import Recorder
 from hpcmm.run.resources import resources
 from hpcmm.run.settings import is_finished, settle
-from hpcmm.store import RunStore, Status, is_vacant
+from hpcmm.store import RunStatus, RunStore, is_vacant
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -39,7 +39,7 @@ class Run:
     path: Path
     converged: bool
     steps: int
-    status: Status = field(repr=False)
+    status: RunStatus = field(repr=False)
 
     @property
     def posterior(self) -> "xr.Dataset":

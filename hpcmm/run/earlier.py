@@ -15,7 +15,7 @@ def earlier_chains(run: StoredRun, priors: Priors) -> Earlier:
     """In the coordinates of these priors. Parameters go by name; a new one, or a value now ruled out, is NaN."""
     if not set(priors.names) & set(run.names):
         raise InputError(f"{run.path} has none of this run's parameters. Give another --start-from, or none.")
-    if arrays := run.store.snapshot():
+    if arrays := run.store.sampler_state():
         betas, points = ladder_and_states(arrays)
         values = run.priors.to_natural(points)
     else:

@@ -18,7 +18,7 @@ from hpcmm.run.progress import Progress
 from hpcmm.sampler import Draws, Sampler, Settings
 from hpcmm.sampler.checkpoint import is_current
 from hpcmm.sampler.starting import Earlier
-from hpcmm.store import RunStore, RunWriter, Status
+from hpcmm.store import RunStatus, RunStore, RunWriter
 
 _FIRST_CHECKPOINT_SECONDS, _CHECKPOINT_SECONDS = 5.0, 60.0
 _CHECKPOINT_SHARE = 0.02  # of the wall time, at most, on a slow disk
@@ -52,7 +52,7 @@ class Recorder:
         self._most_pending = max(_MOST_PENDING_BYTES, 8 * settings.chains * len(posterior.priors.names) * _LEAST_DRAWS)
         self._monitor = Monitor()
         self._rtol = posterior.precision and posterior.precision.rtol
-        self.status = Status(rtol=self._rtol)
+        self.status = RunStatus(rtol=self._rtol)
         self._began = self._clock = time.monotonic()
         self._due = self._began + (checkpoint_seconds or _FIRST_CHECKPOINT_SECONDS)
 
@@ -61,7 +61,7 @@ class Recorder:
         arrays, earlier = {}, self._earlier
         if self._writer:
             store = RunStore(self.path)
-            self.status, arrays = store.status, store.snapshot()
+            self.status, arrays = store.status, store.sampler_state()
             if arrays and arrays["step"] != self.status.steps:
                 raise InputError(
                     f"{self.path} was copied while its run went on, and its sampler's state is of another checkpoint. "

@@ -7,9 +7,9 @@ from typing import Any
 from hpcmm.errors import InputError, suggest
 from hpcmm.network import Network
 from hpcmm.network.formula import names_in
-from hpcmm.network.protocol import ProtocolNetwork, simulations, without_protocol
-from hpcmm.network.protocol import ProtocolSimulation as Simulation
+from hpcmm.network.protocol import ProtocolNetwork, ProtocolSimulation, simulations, without_protocol
 from hpcmm.network.protocol_conditions import ProtocolWriter, Written
+from hpcmm.scenario.names import settable
 from hpcmm.scenario.schema import Condition, DataSpec, ParameterSpec, Scenario
 from hpcmm.tables import Table
 
@@ -27,10 +27,10 @@ class Adoption:
         self.conditions: dict[str, dict[str, Any]] = {}
         self.parameters: dict[str, float] = {}
 
-    def simulations(self, settings: Mapping[str, Any]) -> list[Simulation]:
+    def simulations(self, settings: Mapping[str, Any]) -> list[ProtocolSimulation]:
         return simulations(self.network, self.targets(settings))
 
-    def write(self, simulation: Simulation, settings: Mapping[str, Any]) -> Written:
+    def write(self, simulation: ProtocolSimulation, settings: Mapping[str, Any]) -> Written:
         return self._writer.write(simulation, self.targets(settings))
 
     def choices(self, settings: Mapping[str, Any]) -> dict[str, Written]:
@@ -69,9 +69,7 @@ class Adoption:
         return {"set": first.rows}
 
     def targets(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        """An observable of one species stands for that species."""
-        meanings = {name: str(self.network.expand(name)) for name in settings}
-        return {meanings[n] if meanings[n] in self.network.species else n: value for n, value in settings.items()}
+        return {settable(self.network, name) or name: value for name, value in settings.items()}
 
 
 def follow_protocol(

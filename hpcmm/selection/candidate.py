@@ -1,12 +1,12 @@
 """A candidate: a model, the parameters to estimate, and their ranges."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from hpcmm.errors import InputError
-from hpcmm.selection.dynamics import Dynamics
-from hpcmm.selection.scenario import CandidateEntry
+from hpcmm.experiment.measured import MeasuredCells
+from hpcmm.scenario.document import Document
+from hpcmm.scenario.selection import SelectionScenario
+from hpcmm.selection.snapshots import Snapshots
 
 # Without bounds, a parameter may lie this factor from the model's value; starts are drawn closer in.
 _RANGE = 1e4
@@ -17,29 +17,24 @@ class CandidateError(Exception):
     """A candidate cannot be fitted. The others go on."""
 
 
-@dataclass(frozen=True)
 class Candidate:
     """`guess` is (parameter,); `bounds` and `start_box` are (2, parameter). All are natural logarithms."""
 
-    name: str
-    dynamics: Dynamics
-    parameters: list[str]
-    guess: np.ndarray
-    bounds: np.ndarray
-    start_box: np.ndarray
-
-    @classmethod
-    def build(cls, name: str, entry: CandidateEntry, dynamics: Dynamics, where: str) -> "Candidate":
-        names = list(dict.fromkeys(entry.fit))
+    def __init__(self, name: str, scenario: SelectionScenario, document: Document, data: Snapshots) -> None:
+        spec, where = scenario.candidates[name], f"{document.name}, candidate '{name}'"
+        network = document.network(scenario.model if spec.model is None else spec.model, where)
+        start = scenario.start | spec.start
+        model = MeasuredCells(network, data.columns, data.times, spec.set, start, scenario.rtol, where)
+        names = list(dict.fromkeys(spec.fit))
         for parameter in names:
-            dynamics.require_parameter(parameter, "fit")
-            if parameter in dynamics.ties or parameter in dynamics.start:
+            model.require_parameter(parameter, "fit")
+            if parameter in model.targets:
                 raise InputError(f"{where}: '{parameter}' is both fitted and set. Keep one of the two.")
-            if not dynamics.depends_on(parameter):
+            if not model.depends_on(parameter):
                 raise InputError(f"{where}: no column depends on '{parameter}'. Take it out of `fit`.")
-        values = np.array([dynamics.network.parameters[parameter] for parameter in names])
-        if isinstance(entry.fit, dict):
-            bounds = box = np.log(np.reshape(list(entry.fit.values()), (-1, 2))).T
+        values = np.array([network.parameters[parameter] for parameter in names])
+        if isinstance(spec.fit, dict):
+            bounds = box = np.log(np.reshape(list(spec.fit.values()), (-1, 2))).T
             for parameter in np.array(names)[bounds[0] >= bounds[1]]:
                 raise InputError(f"{where}: the bounds of '{parameter}' do not increase. Give [lower, upper].")
             values = np.clip(values, *np.exp(bounds))
@@ -50,4 +45,5 @@ class Candidate:
                     f"Give bounds: fit = {{ {parameter} = [0.001, 10] }}."
                 )
             bounds, box = (np.log([values / factor, values * factor]) for factor in (_RANGE, _START_RANGE))
-        return cls(name, dynamics, names, np.clip(np.log(values), *bounds), bounds, box)
+        self.name, self.model, self.parameters = name, model, names
+        self.guess, self.bounds, self.start_box = np.clip(np.log(values), *bounds), bounds, box

@@ -18,7 +18,7 @@ class Objective:
     """A point is the logarithms of the candidate's parameters, followed by any noise coordinates.
 
     Args:
-        cells: solve only this many cells of the first snapshot, for a rough and quick search.
+        cells: solve only this many cells of the first snapshot, for a coarse and quick search.
     """
 
     def __init__(
@@ -30,7 +30,6 @@ class Objective:
         self.bounds = candidate.bounds
         if noise:
             self.bounds = np.hstack([self.bounds, [np.zeros_like(noise.upper), noise.upper]])
-        self.observed = sample.observed_moments
         self.failure = ""
 
     def noise_variances(self, points: np.ndarray) -> np.ndarray:
@@ -48,7 +47,7 @@ class Objective:
         else:
             starts = np.broadcast_to(self.scale.inverse(first[:cells]), (len(points), cells, first.shape[1]))
         values = dict(zip(self.candidate.parameters, np.exp(points[:, : self.rates].T), strict=True))
-        readings, status = self.candidate.dynamics.run(values, starts)
+        readings, status = self.candidate.model.solve(values, starts)
         if (failed := ~np.isfinite(readings[0]).all(axis=(0, 2))).any() and not self.failure:
             remedy = Status(status[0].max() or Status.NOT_FINITE).remedy
             self.failure = f"{failed.sum():,} of {cells:,} cells failed. {remedy}"
@@ -71,4 +70,4 @@ class Objective:
         counts = self.sample.counts[0][: readings.shape[2]]
         with np.errstate(all="ignore"):
             predicted = moments(readings, counts, self.noise_variances(points)[:, None])
-        return predicted.reshape(len(points), -1) - self.observed
+        return predicted.reshape(len(points), -1) - self.sample.observed_moments

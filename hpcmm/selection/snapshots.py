@@ -1,19 +1,18 @@
 """The cells of each snapshot, read from tables or generated."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from os import PathLike
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from hpcmm.errors import InputError
+from hpcmm.experiment.measured import MeasuredCells
 from hpcmm.ode import Status
-from hpcmm.selection.dynamics import Dynamics
-from hpcmm.selection.scenario import MAX_CELLS, Generate, Snapshot
-from hpcmm.tables import Table, locate, read_table
+from hpcmm.scenario.document import Document
+from hpcmm.scenario.selection import MAX_CELLS, SelectionScenario
+from hpcmm.tables import Table
 
-Columns = list[str] | dict[str, str] | None
+_GENERATING_RTOL = 1e-6
 
 
 @dataclass(frozen=True)
@@ -28,12 +27,15 @@ class Snapshots:
     cells: list[np.ndarray]
     sources: list[str]
     labels: list[str]
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
 
 
-def read_snapshots(entries: Sequence[Snapshot], columns: Columns, folder: Path, data_dir: Path | None) -> Snapshots:
+def read_snapshots(scenario: SelectionScenario, document: Document) -> Snapshots:
     """Tables at the same time are pooled. Missing readings are NaN."""
-    tables = [_open(entry, list(columns or ()), folder, data_dir) for entry in entries]
+    entries, columns = scenario.snapshots, scenario.columns
+    # Headerless columns are named by numbers, which must not be looked for among the readings.
+    expect = [name for name in columns or () if not name.isdecimal()]
+    tables = [document.table(one, expect, f"{document.name}, the snapshot at time {one.time:g}") for one in entries]
     if columns is None:
         if not tables[0].has_header:
             raise InputError(f"{tables[0].name} has no header. Say what each column reads: columns = [...].")
@@ -71,17 +73,6 @@ def _notes(tables: list[Table]) -> list[str]:
     ]
 
 
-def _open(entry: Snapshot, expect: list[str], folder: Path, data_dir: Path | None) -> Table:
-    source = entry.file
-    if isinstance(source, str | PathLike):
-        source = locate(Path(source), folder, data_dir, entry.url, entry.sha256)
-    elif not hasattr(source, "columns"):
-        raise InputError(f"The snapshot at time {entry.time:g} has `file` = {source!r:.40}. Give a file's name.")
-    # Headerless columns are named by numbers, which must not be looked for among the readings.
-    expect = [name for name in expect if not name.isdecimal()]
-    return read_table(source, expect, entry.sheet, entry.decimal, entry.header, entry.compensate)
-
-
 def _readings(table: Table, columns: list[str] | dict[str, str]) -> np.ndarray:
     headings = list(columns)
     if not table.has_header and not all(map(table.has, headings)):
@@ -95,21 +86,24 @@ def _readings(table: Table, columns: list[str] | dict[str, str]) -> np.ndarray:
     return np.column_stack([table.numbers(heading) for heading in headings])
 
 
-def generate_snapshots(recipe: Generate, dynamics: Dynamics, where: str) -> Snapshots:
+def generate_snapshots(scenario: SelectionScenario, document: Document) -> Snapshots:
     """Other cells for each time. Every reading, the first too, is multiplied by exp(noise * normal)."""
-    width = len(dynamics.columns)
-    if len(recipe.log_mean) != width or len(recipe.log_variance) != width:
+    recipe, where = scenario.generate, f"{document.name}, generate"
+    assert recipe
+    truth = document.network(scenario.model, document.name)
+    names = scenario.columns or truth.observables
+    columns, times = list(names.values() if isinstance(names, dict) else names), np.unique(recipe.times)
+    model = MeasuredCells(truth, columns, times, recipe.parameters, scenario.start, _GENERATING_RTOL, where)
+    if len(recipe.log_mean) != (width := len(columns)) or len(recipe.log_variance) != width:
         raise InputError(f"{where}: log_mean and log_variance need {width} numbers each, one for each column.")
     random = np.random.default_rng(recipe.seed)
-    shape = (len(dynamics.times), recipe.cells, width)
+    shape = (len(times), recipe.cells, width)
     cells = random.lognormal(recipe.log_mean, np.sqrt(recipe.log_variance), shape)
     for index in range(1, len(cells)):
-        values, status = dynamics.run({}, cells[index][None])
+        values, status = model.solve({}, cells[index][None])
         if status.any():
             raise InputError(f"{where}: the cells cannot be solved. {Status(status.max()).remedy}")
         cells[index] = values[0, index - 1]
     cells *= random.lognormal(0, recipe.noise, shape)
-    sources = [f"{where}, time {time:g}" for time in dynamics.times]
-    return Snapshots(
-        dynamics.columns, dynamics.times, list(cells), sources, [f"Time {time:g}" for time in dynamics.times]
-    )
+    sources, labels = ([f"{prefix} {time:g}" for time in times] for prefix in (f"{where}, time", "Time"))
+    return Snapshots(columns, times, list(cells), sources, labels, [])

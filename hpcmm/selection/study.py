@@ -2,9 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +9,14 @@ import numpy as np
 
 from hpcmm.errors import InputError
 from hpcmm.measurement.moments import Scale, check_cells, check_moment_count
-from hpcmm.network import Network, load_network
-from hpcmm.scenario.toml import read_toml, validate
+from hpcmm.scenario.document import Document
+from hpcmm.scenario.selection import SelectionScenario, SelectionSettings
+from hpcmm.scenario.toml import validate
 from hpcmm.selection.candidate import Candidate
-from hpcmm.selection.dynamics import Dynamics
-from hpcmm.selection.scenario import Scenario, Settings
-from hpcmm.selection.snapshots import Snapshots, generate_snapshots, read_snapshots
-
-_GENERATING_RTOL = 1e-6
+from hpcmm.selection.snapshots import generate_snapshots, read_snapshots
+from hpcmm.text import listed
 
 
-@dataclass(frozen=True)
 class Study:
     """All that a selection needs.
 
@@ -33,117 +27,69 @@ class Study:
         description: the settings, candidates, models and a digest of the cells, to tell studies apart.
     """
 
-    settings: Settings
-    columns: list[str]
-    times: np.ndarray
-    cells: list[np.ndarray]
-    inputs: list[int]
-    scale: Scale
-    candidates: list[Candidate]
-    notes: list[str]
-    description: dict[str, bytes]
+    def __init__(self, scenario: SelectionScenario, document: Document) -> None:
+        data = (generate_snapshots if scenario.generate else read_snapshots)(scenario, document)
+        self.settings = SelectionSettings(**{name: getattr(scenario, name) for name in SelectionSettings.model_fields})
+        self.columns, self.times, self.notes = data.columns, data.times, data.notes
+        check_moment_count(len(self.columns), len(self.times) - 1, document.name)
+        self.candidates = [Candidate(name, scenario, document, data) for name in scenario.candidates]
+        means, most = len(self.columns) * (len(self.times) - 1), max(len(item.parameters) for item in self.candidates)
+        if scenario.criterion == "aicc" and most >= means - 1:
+            raise InputError(f"AICc is undefined for {most} parameters and {means} means. Leave `criterion` out.")
+        self.inputs = sorted({index for candidate in self.candidates for index in candidate.model.inputs})
+        cells: list[np.ndarray] = []
+        for readings, source, label in zip(data.cells, data.sources, data.labels, strict=True):
+            used = list(range(len(self.columns))) if cells else self.inputs
+            kept = self._usable(readings[:, used], [self.columns[index] for index in used], source, label)
+            if any(np.array_equal(kept, earlier[:, used]) for earlier in cells):
+                raise InputError(f"{source} holds the same cells as an earlier snapshot. Check the files' names.")
+            cells.append(np.full((len(kept), len(self.columns)), np.nan))
+            cells[-1][:, used] = kept
+        self.scale = Scale.choose(np.vstack(cells), scenario.scale, scenario.cofactor)
+        self.cells = [self.scale.forward(readings) for readings in cells]
+        if negative := np.sum(cells[0] < 0):
+            self.notes.append(f"{negative:,} readings of the first snapshot are negative; those amounts start at zero.")
+        for item in self.candidates:
+            if species := item.model.unmeasured():
+                self.notes.append(f"In '{item.name}', these start at the model's own amounts: {listed(species, 8)}.")
+        self.description = {name: text.encode() for name, text in self._describe(scenario, cells).items()}
+
+    def _usable(self, cells: np.ndarray, columns: list[str], source: str, label: str) -> np.ndarray:
+        """The cells that can be used. Each reason that others cannot gets a note."""
+        for column in np.array(columns)[np.isnan(cells).all(axis=0)]:
+            raise InputError(f"{source}: column '{column}' has no readings. Leave it out of `columns`.")
+        for reason, dropped in (
+            ("a missing", np.isnan),
+            ("a negative", lambda values: (values < 0) & (self.settings.negatives == "drop")),
+        ):
+            if (rows := dropped(cells).any(axis=1)).any():
+                self.notes.append(f"{label}: dropped {rows.sum():,} of {len(cells):,} cells with {reason} reading.")
+                cells = cells[~rows]
+        check_cells(cells, columns, source)
+        if self.settings.scale == "log":
+            for column in np.array(columns)[(cells <= 0).any(axis=0)]:
+                raise InputError(
+                    f"{source}: column '{column}' has zero or negative readings, which have no logarithm. "
+                    'Leave `scale` out, or use scale = "asinh".'
+                )
+        return cells
+
+    def _describe(self, scenario: SelectionScenario, cells: list[np.ndarray]) -> dict[str, str]:
+        """A store resumes only if it holds these very texts."""
+        specs = {name: spec.model_dump(exclude={"model"}) for name, spec in scenario.candidates.items()}
+        digests = (hashlib.sha256(readings.tobytes()).hexdigest() for readings in cells)
+        return {
+            "settings": json.dumps(self.settings.model_dump(exclude={"resamples", "seed"})),
+            "columns and times": json.dumps([self.columns, self.times.tolist()]),
+            "candidates": json.dumps([scenario.start, specs]),
+            "models": "\n".join(candidate.model.network.to_json() for candidate in self.candidates),
+            # Generated cells may differ in their last bits on another CPU.
+            "cells": scenario.generate.model_dump_json() if scenario.generate else " ".join(digests),
+        }
 
 
-def load_study(
-    source: str | PathLike[str] | Mapping[str, Any], data_dir: str | Path | None = None, **overrides: Any
-) -> Study:
+def load_study(source: Any, data_dir: str | Path | None = None, **overrides: Any) -> Study:
     """The study in a scenario file, or in a dictionary with the same keys. `overrides` replace keys."""
-    if isinstance(source, Mapping):
-        content, folder, where = dict(source), Path(), "the scenario"
-    else:
-        content, folder, where = read_toml(Path(source)), Path(source).parent, str(source)
-    if "candidates" not in content:
-        raise InputError(f"{where} has no [candidates.NAME] tables, so there is nothing to select. Add them.")
-    scenario = validate(Scenario, content | {k: v for k, v in overrides.items() if v is not None}, where)
-    networks: dict[Any, Network] = {}
-
-    def network(model: Any, place: str) -> Network:
-        if model is None:
-            raise InputError(f'{place} has no model. Add model = "FILE".')
-        if not isinstance(model, str | PathLike):
-            return load_network(model)
-        if model not in networks:
-            networks[model] = load_network(folder / model)
-        return networks[model]
-
-    if recipe := scenario.generate:
-        truth, place = network(scenario.model, where), f"{where}, generate"
-        names = scenario.columns or truth.observables
-        columns, times = list(names.values() if isinstance(names, dict) else names), np.unique(recipe.times)
-        dynamics = Dynamics(truth, columns, times, recipe.parameters, scenario.start, _GENERATING_RTOL, place)
-        data = generate_snapshots(recipe, dynamics, place)
-    else:
-        data = read_snapshots(scenario.snapshots, scenario.columns, folder, Path(data_dir) if data_dir else None)
-    check_moment_count(len(data.columns), len(data.times) - 1, where)
-
-    candidates = []
-    for name, entry in scenario.candidates.items():
-        place = f"{where}, candidate '{name}'"
-        model = network(scenario.model if entry.model is None else entry.model, place)
-        start = scenario.start | entry.start
-        dynamics = Dynamics(model, data.columns, data.times, entry.set, start, scenario.rtol, place)
-        candidates.append(Candidate.build(name, entry, dynamics, place))
-    return _assemble(scenario, data, candidates)
-
-
-def _assemble(scenario: Scenario, data: Snapshots, candidates: list[Candidate]) -> Study:
-    means = len(data.columns) * (len(data.times) - 1)
-    if scenario.criterion == "aicc" and (most := max(len(item.parameters) for item in candidates)) >= means - 1:
-        raise InputError(f"AICc is undefined for {most} parameters and {means} means. Leave `criterion` out.")
-    inputs = sorted({index for candidate in candidates for index in candidate.dynamics.inputs})
-    notes = list(data.notes)
-    cells = []
-    for index, (readings, source, label) in enumerate(zip(data.cells, data.sources, data.labels, strict=True)):
-        used = list(range(len(data.columns))) if index else inputs
-        kept, losses = _usable(readings[:, used], [data.columns[i] for i in used], source, scenario)
-        notes += [f"{label}: {loss}" for loss in losses]
-        cells.append(np.full((len(kept), len(data.columns)), np.nan))
-        cells[-1][:, used] = kept
-        if any(np.array_equal(kept, earlier[:, used]) for earlier in cells[:-1]):
-            raise InputError(f"{source} holds the same cells as an earlier snapshot. Check the files' names.")
-    scale = Scale.choose(np.vstack(cells), scenario.scale, scenario.cofactor)
-    if negative := np.sum(cells[0] < 0):
-        notes.append(f"{negative:,} readings of the first snapshot are negative; those amounts start at zero.")
-    for candidate in candidates:
-        if species := candidate.dynamics.unmeasured():
-            listed = ", ".join(species[:8]) + (", ..." if len(species) > 8 else "")
-            notes.append(f"In '{candidate.name}', these start at the model's own amounts: {listed}.")
-    settings = scenario.settings
-    entries = {name: entry.model_dump(exclude={"model"}) for name, entry in scenario.candidates.items()}
-    description = {
-        "settings": json.dumps(settings.model_dump(exclude={"resamples", "seed"})),
-        "columns and times": json.dumps([data.columns, data.times.tolist()]),
-        "candidates": json.dumps([scenario.start, entries]),
-        "models": "\n".join(candidate.dynamics.network.to_json() for candidate in candidates),
-        # Generated cells may differ in their last bits on another CPU.
-        "cells": scenario.generate.model_dump_json() if scenario.generate else _digest(cells),
-    }
-    scaled = [scale.forward(readings) for readings in cells]
-    files = {name: text.encode() for name, text in description.items()}
-    return Study(settings, data.columns, data.times, scaled, inputs, scale, candidates, notes, files)
-
-
-def _digest(cells: list[np.ndarray]) -> str:
-    return " ".join(hashlib.sha256(readings.tobytes()).hexdigest() for readings in cells)
-
-
-def _usable(cells: np.ndarray, columns: list[str], source: str, settings: Settings) -> tuple[np.ndarray, list[str]]:
-    """The cells that can be used, and a sentence for each reason that others cannot."""
-    losses = []
-    for column in np.array(columns)[np.isnan(cells).all(axis=0)]:
-        raise InputError(f"{source}: column '{column}' has no readings. Leave it out of `columns`.")
-    for reason, dropped in (
-        ("a missing", np.isnan),
-        ("a negative", lambda values: (values < 0) & (settings.negatives == "drop")),
-    ):
-        if (rows := dropped(cells).any(axis=1)).any():
-            losses.append(f"dropped {rows.sum():,} of {len(cells):,} cells with {reason} reading.")
-            cells = cells[~rows]
-    check_cells(cells, columns, source)
-    if settings.scale == "log":
-        for column in np.array(columns)[(cells <= 0).any(axis=0)]:
-            raise InputError(
-                f"{source}: column '{column}' has zero or negative readings, which have no logarithm. "
-                'Leave `scale` out, or use scale = "asinh".'
-            )
-    return cells, losses
+    if not (document := Document.read(source, data_dir)).is_selection:
+        raise InputError(f"{document.name} has no [candidates.NAME] tables, so there is nothing to select. Add them.")
+    return Study(validate(SelectionScenario, document.content | overrides, document.name), document)

@@ -9,7 +9,7 @@ import numpy as np
 
 from hpcmm.errors import InputError
 from hpcmm.store.lock import has_writer
-from hpcmm.store.status import Status
+from hpcmm.store.status import RunStatus
 from hpcmm.store.tree import METADATA, Tree
 
 KIND = "calibration"
@@ -30,7 +30,7 @@ class RunStore(Tree):
             self.seed: int | None = self.attributes["seed"]
             self.settings: dict[str, Any] = self.attributes["settings"]
             self.versions: dict[str, str] = self.attributes["versions"]
-            self.status = Status.from_attributes(self.attributes["status"])
+            self.status = RunStatus.from_attributes(self.attributes["status"])
             self.chains = self.arrays["posterior", "chain"].length
             self.draws = self.arrays["posterior", "draw"].length
             self.warmup_draws = self.arrays["warmup_posterior", "draw"].length

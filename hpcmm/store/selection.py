@@ -12,10 +12,8 @@ from hpcmm.store.writer import versions
 
 KIND = "selection"
 
-Arrays = Mapping[str, tuple[tuple[str, ...], Any]]
-
-# What one round of fitting and scoring gives: field to (stored name, dimensions).
-_ROUND = {
+# What fitting and scoring on one set of cells gives: field to (stored name, dimensions).
+_OUTCOME = {
     "scores": ("score", ("criterion", "candidate")),
     "wins": ("win", ("criterion", "candidate")),
     "estimates": ("estimate", ("candidate", "parameter")),
@@ -32,34 +30,31 @@ class SelectionWriter(TreeWriter):
         description: Mapping[str, bytes],
         attributes: Mapping[str, Any],
         outcome: Mapping[str, np.ndarray],
-        groups: Mapping[str, Arrays],
+        groups: Mapping[str, Mapping[str, tuple[tuple[str, ...], Any]]],
     ) -> "SelectionWriter":
         """A new store, with the `outcome` on the data and no resample yet. The group "" is the root."""
 
         def fill(writer: SelectionWriter) -> None:
-            writer.attributes |= {**attributes, "versions": versions()}
             for group, arrays in groups.items():
                 for name, (dimensions, values) in arrays.items():
                     writer.put(group, name, dimensions, values)
-            for field, (name, dimensions) in _ROUND.items():
+            for field, (name, dimensions) in _OUTCOME.items():
                 writer.put("fit", name, dimensions, outcome[field])
-            for field, (name, dimensions) in _ROUND.items():
+            # Group by group: `zarr` loses arrays whose group is split up in the root's listing.
+            for field, (name, dimensions) in _OUTCOME.items():
                 writer.declare("bootstrap", name, ("resample", *dimensions), outcome[field][None], 0, _CHUNK_RESAMPLES)
-            writer._put_summary(attributes["result"], list(groups[""]["parameter"][1]))
+            writer.summarise({**attributes, "versions": versions()}, groups[""]["parameter"][1])
 
         return cls.create(path, KIND, description, fill)
 
     def add_resample(self, outcome: Mapping[str, np.ndarray]) -> None:
-        for field, (name, _) in _ROUND.items():
+        for field, (name, _) in _OUTCOME.items():
             self.append("bootstrap", name, outcome[field][None])
 
-    def checkpoint(self, result: dict[str, Any], parameters: Sequence[str]) -> None:
-        self.attributes["result"] = result
-        self._put_summary(result, parameters)
-        self.commit()
-
-    def _put_summary(self, result: dict[str, Any], parameters: Sequence[str]) -> None:
-        """The numbers of `result` that change with the resamples, once more as arrays."""
+    def summarise(self, attributes: Mapping[str, Any], parameters: Sequence[str]) -> None:
+        """Take the attributes; and the numbers of their `result` that change with the resamples, as arrays too."""
+        self.attributes |= attributes
+        result = attributes["result"]
         self.attributes |= {name: result[name] for name in ("selected", "verdict", "resamples", "complete")}
         shares = [list(criterion["probabilities"].values()) for criterion in result["criteria"].values()]
         self.put("summary", "probability", ("criterion", "candidate"), np.array(shares, dtype=float))
@@ -70,5 +65,5 @@ class SelectionWriter(TreeWriter):
 
 
 def read_resamples(tree: Tree) -> list[dict[str, np.ndarray]]:
-    arrays = [tree.read("bootstrap", name) for name, _ in _ROUND.values()]
-    return [dict(zip(_ROUND, row, strict=True)) for row in zip(*arrays, strict=True)]
+    arrays = [tree.read("bootstrap", name) for name, _ in _OUTCOME.values()]
+    return [dict(zip(_OUTCOME, row, strict=True)) for row in zip(*arrays, strict=True)]

@@ -6,7 +6,7 @@ from typing import Any
 
 
 @dataclass
-class Status:
+class RunStatus:
     """The state at a commit. A number that is not finite is stored, and read back, as None.
 
     Attributes:
@@ -64,5 +64,5 @@ class Status:
         return json.loads(text, parse_constant=lambda _: None)
 
     @classmethod
-    def from_attributes(cls, stored: dict[str, Any]) -> "Status":
+    def from_attributes(cls, stored: dict[str, Any]) -> "RunStatus":
         return cls(**{item.name: stored[item.name] for item in fields(cls) if item.name in stored})

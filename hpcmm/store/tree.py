@@ -81,7 +81,7 @@ class Tree:
         with self.reading(BUNDLE), zipfile.ZipFile(self.path / BUNDLE) as archive:
             return {name: archive.read(name) for name in archive.namelist()}
 
-    def snapshot(self) -> dict[str, np.ndarray]:
+    def sampler_state(self) -> dict[str, np.ndarray]:
         """The state that was committed, if any. A live writer deletes it at its next commit."""
         if not (name := self.attributes.get("snapshot")):
             return {}

@@ -1,4 +1,7 @@
-"""Writes a store. Data go to the disk first; renaming the root `zarr.json` then commits them all at once."""
+"""Writes a store. Data go to the disk first; renaming the root `zarr.json` then commits them all at once.
+
+The `zarr` library changes arrays one by one and syncs none, so a kill could leave draws without their checkpoint.
+"""
 
 import io
 import json
@@ -111,13 +114,13 @@ class TreeWriter:
         self.declare(group, name, dimensions, values, 0, len(values))
         self.append(group, name, values)
 
-    def commit(self, snapshot: Mapping[str, np.ndarray] | None = None) -> None:
-        """Make the arrays, the attributes and the snapshot durable, and then visible."""
+    def commit(self, state: Mapping[str, np.ndarray] | None = None) -> None:
+        """Make the arrays, the attributes and the state durable, and then visible."""
         with explain_write_errors(self.path):
             self._lock.verify()
             self._write_chunks()
-            if snapshot is not None:
-                self._write_snapshot(snapshot)
+            if state is not None:
+                self._write_state(state)
             nodes = {name: _group(attributes) for name, attributes in self.groups.items()}
             nodes |= {array.key: array.metadata() for array in self.arrays.values()}
             listing = {"kind": "inline", "must_understand": False, "metadata": nodes}
@@ -149,16 +152,16 @@ class TreeWriter:
             sync_directory(self._directory / group)
         self._pending, self.pending_bytes = {}, 0
 
-    def _write_snapshot(self, snapshot: Mapping[str, Any]) -> None:
-        # Two names in turn, so that the committed snapshot is never the one being written.
+    def _write_state(self, state: Mapping[str, Any]) -> None:
+        # Two names in turn, so that the committed state is never the one being written.
         name = "snapshot-b.npz" if self.attributes.get("snapshot") == "snapshot-a.npz" else "snapshot-a.npz"
         content = io.BytesIO()
-        np.savez(content, allow_pickle=False, **snapshot)
+        np.savez(content, allow_pickle=False, **state)
         replace_file(self._directory / name, content.getvalue())
         self.attributes |= {"snapshot": name, "hpcmm_format": FORMAT_VERSION}
 
     def _tidy(self, nodes: dict[str, dict]) -> None:
-        """Drop the old snapshot, and update the metadata for readers that ignore the root's listing."""
+        """Drop the old state, and update the metadata for readers that ignore the root's listing."""
         for file in self._directory.glob("snapshot-[ab].npz*"):
             if file.name != self.attributes.get("snapshot"):
                 with suppress(OSError):

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from hpcmm import __version__
 from hpcmm.errors import InputError
 from hpcmm.store.reader import KIND
-from hpcmm.store.status import Status
+from hpcmm.store.status import RunStatus
 from hpcmm.store.tree_writer import TreeWriter
 
 _CHUNKS_IN_A_MILLION_DRAWS = 900
@@ -21,7 +21,7 @@ _LIBRARIES = ("numpy", "scipy", "numba", "llvmlite", "pysb")
 
 
 class RunWriter(TreeWriter):
-    """Collects draws in memory, and commits them together with the status and the sampler's snapshot."""
+    """Collects draws in memory, and commits them together with the status and the sampler's state."""
 
     @classmethod
     def start(
@@ -34,7 +34,7 @@ class RunWriter(TreeWriter):
         settings: Mapping[str, Any],
         bundle: Mapping[str, bytes],
         observed: Mapping[str, Mapping[str, ArrayLike]],
-        status: Status,
+        status: RunStatus,
         **attributes: Any,
     ) -> Self:
         """A new store without draws. `observed` holds the columns of each table."""
@@ -72,10 +72,10 @@ class RunWriter(TreeWriter):
             self.put("tempering", "beta", ("temperature",), ladder)
         self._extend("tempering", {"log_likelihood": log_likelihood})
 
-    def checkpoint(self, status: Status, snapshot: Mapping[str, np.ndarray] | None = None) -> None:
+    def checkpoint(self, status: RunStatus, state: Mapping[str, np.ndarray] | None = None) -> None:
         self.attributes["status"] = status.to_attributes()
         self.groups["posterior"]["first_draw"] = status.first_draw
-        self.commit(snapshot)
+        self.commit(state)
 
     def length(self, group: str) -> int:
         """The draws in a group, committed or not."""

@@ -8,7 +8,7 @@ import pytest
 import hpcmm
 from hpcmm.analysis.interchange import arviz
 from hpcmm.scenario import kinds
-from hpcmm.store import RunWriter, Status
+from hpcmm.store import RunStatus, RunWriter
 from tests.support.stores import write_store
 
 OWN_CLASS = """
@@ -72,7 +72,7 @@ def test_derived_quantities(every_kind):
 
 
 def test_a_live_run_without_draws(line, tmp_path):
-    problem, path, status = line.problem(), tmp_path / "run.zarr", Status(steps=70, slurm_job="12")
+    problem, path, status = line.problem(), tmp_path / "run.zarr", RunStatus(steps=70, slurm_job="12")
     start = {"names": problem.names, "chains": 4, "seed": 0, "settings": {}, "observed": {}}
     with RunWriter.start(path, bundle=problem.bundle(), status=status, **start):
         text = str(hpcmm.summary(path, job_state={"12": "RUNNING"}.get))

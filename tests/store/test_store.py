@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hpcmm.errors import HpcmmError, InputError
-from hpcmm.store import RunStore, RunWriter, Status, Tree, TreeWriter, store_kind, tree_writer
+from hpcmm.store import RunStatus, RunStore, RunWriter, Tree, TreeWriter, store_kind, tree_writer
 
 NAMES = ["k", "blot.slope", "a/b"]
 CONDITIONS = np.array(["=1+1", "β"], np.dtypes.StringDType())
@@ -28,7 +28,7 @@ def start(path, names=NAMES, chains=2):
         settings={"chains": chains},
         bundle={"scenario.toml": b"x = 1", "data/a.csv": b"1,2"},
         observed={"blot": TABLE},
-        status=Status(),
+        status=RunStatus(),
     )
 
 
@@ -53,7 +53,7 @@ def test_xarray_and_the_reader_see_what_was_written(path):
     with start(path) as writer:
         warmup, points = add(writer, 5, warmup=True), add(writer, 30_000, seed=1)
         writer.add_tempering(points, np.array([1.0, 0.5, 0.0]))
-        writer.checkpoint(Status(steps=9, sampler={"rate": np.inf}), {"state": np.arange(3)})
+        writer.checkpoint(RunStatus(steps=9, sampler={"rate": np.inf}), {"state": np.arange(3)})
     tree, store = open_strictly(path), RunStore(path)
     np.testing.assert_array_equal(tree["posterior"]["blot.slope"], points[..., 1])
     np.testing.assert_array_equal(tree["warmup_posterior"]["k"], warmup[..., 0])
@@ -67,7 +67,7 @@ def test_xarray_and_the_reader_see_what_was_written(path):
     assert store.bundle() == {"scenario.toml": b"x = 1", "data/a.csv": b"1,2"}
     assert (store.seed, store.status.steps, store.status.sampler) == (7, 9, {"rate": None})
     assert list(store.ladder()) == [1.0, 0.5, 0.0]
-    assert list(store.snapshot()["state"]) == [0, 1, 2]
+    assert list(store.sampler_state()["state"]) == [0, 1, 2]
     unlisted = zarr.open_array(path / "posterior" / "k", mode="r")
     np.testing.assert_array_equal(unlisted[:], points[..., 0])
 
@@ -108,16 +108,16 @@ def test_data_on_disk_stay_invisible_until_the_commit(path, monkeypatch):
 
     with start(path) as writer:
         first = add(writer, 10)
-        writer.checkpoint(Status(steps=10), {"state": np.array(10)})
+        writer.checkpoint(RunStatus(steps=10), {"state": np.array(10)})
         add(writer, 10, seed=1)
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(tree_writer, "replace_file", die_at_the_commit)
-            writer.checkpoint(Status(steps=20), {"state": np.array(20)})
+            writer.checkpoint(RunStatus(steps=20), {"state": np.array(20)})
     before = RunStore(path)
-    assert (open_strictly(path)["posterior"].sizes["draw"], before.snapshot()["state"]) == (10, 10)
+    assert (open_strictly(path)["posterior"].sizes["draw"], before.sampler_state()["state"]) == (10, 10)
     with RunWriter.reopen(path) as writer:
         second = add(writer, 4, seed=2)
-        writer.checkpoint(Status(steps=14))
+        writer.checkpoint(RunStatus(steps=14))
     np.testing.assert_array_equal(before.points(slice(None)), first)
     np.testing.assert_array_equal(RunStore(path).points(slice(None)), np.concatenate([first, second], 1))
     assert list(open_strictly(path)["posterior"]["draw"]) == list(range(14))
@@ -128,7 +128,7 @@ def test_a_commit_syncs_its_data_before_it_counts(path, monkeypatch):
     with start(path) as writer:
         add(writer, 3)
         monkeypatch.setattr(os, "fsync", lambda fd: (synced.append(os.fstat(fd).st_ino), fsync(fd)))
-        writer.checkpoint(Status(), {"state": np.arange(3)})
+        writer.checkpoint(RunStatus(), {"state": np.arange(3)})
     commit = synced.index((path / "zarr.json").stat().st_ino)
     data = [path / "posterior/k/c.0.0", path / "posterior/k", path / "sample_stats", *path.glob("snapshot*")]
     assert {file.stat().st_ino for file in data} <= set(synced[:commit])
@@ -142,7 +142,7 @@ def test_a_million_draws_of_forty_parameters_make_few_files(path):
         for part in range(4):
             writer.add_draws(np.zeros((1, 250_000, 40)), stats, warmup=part == 0)
             writer.add_tempering(np.zeros((1, 250_000, 2)), np.ones(2))
-            writer.checkpoint(Status(), {"state": np.arange(3)})
+            writer.checkpoint(RunStatus(), {"state": np.arange(3)})
     assert len(list(path.rglob("*"))) < 2_000
 
 
@@ -154,13 +154,13 @@ def test_a_full_disk_leaves_the_last_checkpoint_good(tmp_path):
     try:
         with start(disk / "run.zarr") as writer:
             points = add(writer, 100)
-            writer.checkpoint(Status(steps=100), {"state": np.array(100)})
+            writer.checkpoint(RunStatus(steps=100), {"state": np.array(100)})
             add(writer, 50_000)
             with pytest.raises(HpcmmError, match=r"No space left.*last checkpoint"):
-                writer.checkpoint(Status(steps=50_100), {"state": np.array(0)})
+                writer.checkpoint(RunStatus(steps=50_100), {"state": np.array(0)})
         store = RunStore(disk / "run.zarr")
         np.testing.assert_array_equal(store.points(slice(None)), points)
-        assert store.snapshot()["state"] == store.status.steps == 100
+        assert store.sampler_state()["state"] == store.status.steps == 100
     finally:
         subprocess.run(["umount", "--lazy", disk], check=True)
 
@@ -196,12 +196,12 @@ def flip_a_bit(file):
 def test_a_bad_store_is_explained(path, harm, message):
     with start(path) as writer:
         add(writer, 100)
-        writer.checkpoint(Status(), {"state": np.arange(3)})
+        writer.checkpoint(RunStatus(), {"state": np.arange(3)})
     assert store_kind(path) == "calibration"
     harm(path)
     with pytest.raises(InputError, match=message):
         store = RunStore(path)
-        store.points(slice(None)), store.bundle(), store.snapshot()
+        store.points(slice(None)), store.bundle(), store.sampler_state()
 
 
 def test_other_files_are_never_replaced(path):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hpcmm.store import RunWriter, Status
+from hpcmm.store import RunStatus, RunWriter
 
 CHAINS, PIECE = 4, 10_000
 
@@ -19,12 +19,12 @@ def write_store(path, problem, pieces, seed=0, **status):
             settings={},
             bundle=problem.bundle(),
             observed={},
-            status=Status(),
+            status=RunStatus(),
         )
         points = problem.priors.from_natural(values.reshape(-1, values.shape[2]))
         density = problem.priors.log_density(points).reshape(values.shape[:2])
         writer.add_draws(values, {"lp": density, "log_prior": density, "log_likelihood": 0 * density})
-        writer.checkpoint(Status(rtol=problem.rtol, **status))
+        writer.checkpoint(RunStatus(rtol=problem.rtol, **status))
     writer.close()
     return path
 

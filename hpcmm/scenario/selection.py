@@ -6,22 +6,22 @@ from pydantic import Field, FiniteFloat, model_validator
 
 from hpcmm.errors import InputError
 from hpcmm.measurement.moments import SHRINKAGE, ScaleName
+from hpcmm.scenario.schema import Expression, ScenarioBase, TableSource
 from hpcmm.scenario.toml import Strict
 
 MAX_CELLS = 2_000_000
 MAX_RESAMPLES = 100_000
 
 Positive = Annotated[FiniteFloat, Field(gt=0)]
-Formulas = dict[str, FiniteFloat | str]
+Formulas = dict[str, Expression]
 
-# What each method means by the settings that a scenario leaves out.
-METHODS: dict[str, dict[str, str]] = {
-    "default": {"scale": "auto", "weights": "full", "noise": "estimate", "criterion": "bic"},
-    "paper": {"scale": "raw", "weights": "diagonal", "noise": "none", "criterion": "ace_copula"},
-}
+# Each criterion's title, in the order of a store's arrays.
+CRITERIA = {"bic": "GMM-BIC", "ace": "ACE", "ace_copula": "copula ACE", "aicc": "AICc"}
+# What the paper's method means by the settings that a scenario leaves out.
+_PAPER = {"scale": "raw", "weights": "diagonal", "noise": "none", "criterion": "ace_copula"}
 
 
-class Settings(Strict):
+class SelectionSettings(Strict):
     method: Literal["default", "paper"] = "default"
     scale: ScaleName = "auto"
     cofactor: Positive | None = None
@@ -39,21 +39,15 @@ class Settings(Strict):
 
     @model_validator(mode="after")
     def _follow_method(self) -> Self:
-        for name, value in METHODS[self.method].items():
-            if name not in self.model_fields_set:
+        for name, value in _PAPER.items():
+            if self.method == "paper" and name not in self.model_fields_set:
                 setattr(self, name, value)
         return self
 
 
-class Snapshot(Strict):
+class SnapshotSpec(TableSource):
     time: FiniteFloat
-    file: Any  # a path, or a DataFrame in Python
-    url: str | None = None
-    sha256: str | None = None
-    sheet: str | None = None
-    decimal: Literal[".", ","] | None = None
     header: bool | None = None
-    compensate: bool = True
 
 
 class Generate(Strict):
@@ -68,20 +62,19 @@ class Generate(Strict):
     seed: int = Field(0, ge=0)
 
 
-class CandidateEntry(Strict):
+class CandidateSpec(Strict):
     model: Any = None
     fit: list[str] | dict[str, tuple[Positive, Positive]] = Field(default_factory=list)
     set: Formulas = Field(default_factory=dict)
     start: Formulas = Field(default_factory=dict)
 
 
-class Scenario(Settings):
-    model: Any = None
+class SelectionScenario(ScenarioBase, SelectionSettings):
     columns: list[str] | dict[str, str] | None = None
     start: Formulas = Field(default_factory=dict)
-    snapshots: list[Snapshot] = Field(default_factory=list)
+    snapshots: list[SnapshotSpec] = Field(default_factory=list)
     generate: Generate | None = None
-    candidates: dict[str, CandidateEntry] = Field(min_length=1)
+    candidates: dict[str, CandidateSpec] = Field(min_length=1)
 
     @model_validator(mode="after")
     def _check_times(self) -> Self:
@@ -90,7 +83,3 @@ class Scenario(Settings):
         if len(set(self.generate.times if self.generate else [item.time for item in self.snapshots])) < 2:
             raise InputError("snapshots at two or more different times are needed. Add [[snapshots]] tables.")
         return self
-
-    @property
-    def settings(self) -> Settings:
-        return Settings(**{name: getattr(self, name) for name in Settings.model_fields})
