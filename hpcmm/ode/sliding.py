@@ -22,7 +22,7 @@ Reaction = tuple[Formula, Mapping[str, float]]
 
 
 @dataclass(frozen=True)
-class Slide:
+class SlidingMode:
     """While it slides, the parameter `gain` is above zero and the side is -1. `drift` is the argument's rate."""
 
     side: str
@@ -53,7 +53,7 @@ class Slide:
 
 def with_sliding(
     reactions: Sequence[Reaction], watches: Sequence[Watch], jumping: Collection[str]
-) -> tuple[list[Reaction], list[Slide]]:
+) -> tuple[list[Reaction], list[SlidingMode]]:
     """The reactions with blended rates and those of the shares; and the switches that act on their own argument."""
     arguments = {watch.side: watch.argument for watch in watches if watch.side in jumping and not watch.counts}
     if not arguments:
@@ -74,12 +74,14 @@ def with_sliding(
         terms: list[Formula] = [("*", changes[name], rate) for rate, changes in blended if name in changes]
         return CLOCK if name == TIME else total(terms)
 
-    slides = [Slide(side, rate_of_change(argument, rate_of)) for side, argument in arguments.items() if side in acting]
+    slides = [
+        SlidingMode(side, rate_of_change(argument, rate_of)) for side, argument in arguments.items() if side in acting
+    ]
     return blended + [slide.reaction for slide in slides], slides
 
 
 def _blend(rate: Formula, sides: Sequence[str]) -> Formula:
-    for slide in map(Slide, sides):
+    for slide in map(SlidingMode, sides):
         rise = ("*", slide.share, difference(substitute(rate, {slide.side: 1.0}), rate))
         rate = ("+", rate, ("if", slide.gain, rise, 0.0))
     return rate

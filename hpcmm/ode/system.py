@@ -14,7 +14,7 @@ from hpcmm.network.model import Event, TriggeredEvent
 from hpcmm.ode.layout import HEAD, READOUT_SLOTS, START, Layout
 from hpcmm.ode.limits import with_limits
 from hpcmm.ode.signs import kept_positive, never_negative
-from hpcmm.ode.sliding import Slide, with_sliding
+from hpcmm.ode.sliding import SlidingMode, with_sliding
 from hpcmm.ode.switches import Switches
 
 Weights = tuple[tuple[int, float], ...]
@@ -69,7 +69,7 @@ class Reduction:
     parameters: tuple[str, ...]
     outputs: Sequence[Formula]
     switches: Switches
-    slides: Sequence[Slide]
+    slides: Sequence[SlidingMode]
     timed_events: Sequence[Event]
     triggered_events: Sequence[TriggeredEvent]
 
@@ -166,7 +166,7 @@ def _with_roots_defined(rate: Formula, amounts: Collection[str]) -> Formula:
     return rewrite(rate, rule)
 
 
-def _watches(switches: Switches, slides: Sequence[Slide]) -> tuple[tuple[Formula, Formula, Formula], ...]:
+def _watches(switches: Switches, slides: Sequence[SlidingMode]) -> tuple[tuple[Formula, Formula, Formula], ...]:
     watches = {watch.side: (watch.argument, *watch.bounds) for watch in switches.watches}
     for slide in slides:  # it ends when one side alone is enough
         argument, lower, upper = watches[slide.side]

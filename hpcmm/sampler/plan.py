@@ -5,7 +5,7 @@ import numpy as np
 from hpcmm.errors import InputError
 from hpcmm.sampler.moves.base import Move
 from hpcmm.sampler.moves.differential import Differential, Leap
-from hpcmm.sampler.moves.fitted import Fitted
+from hpcmm.sampler.moves.fitted import MixtureDraw
 from hpcmm.sampler.moves.prior import PriorDraw
 from hpcmm.sampler.moves.slide import Slide
 from hpcmm.sampler.moves.snooker import Snooker
@@ -67,7 +67,7 @@ def repertoire(settings: Settings, unsolved: np.ndarray) -> list[Move]:
         (tempered and unsolved.any(), Slide("cheap slide", 0.6, cheap=True, unsolved=unsolved)),
         (unsolved.any(), Differential("cheap differential", 1.0, cheap=True, allowed=every[unsolved])),
         (True, Snooker("snooker", snooker)),
-        (tempered, Fitted("fitted")),
+        (tempered, MixtureDraw("fitted")),
         (True, Leap("leap", leap, allowed=every)),
         (tempered, Slide("slide", unsolved=unsolved)),
         *(

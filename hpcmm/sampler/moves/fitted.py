@@ -11,7 +11,7 @@ from hpcmm.sampler.tuning import Tuning
 DEGREES = 2 * LEAST_OWN  # so that a replica's own uniform numbers give its chi-squared
 
 
-class Fitted(Move):
+class MixtureDraw(Move):
     independent = True
     scaling = "fixed"
 
