@@ -13,6 +13,7 @@ from hpcmm.experiment.cell_values import Layers
 from hpcmm.experiment.trajectories import Trajectories, Units
 from hpcmm.measurement.features.reader import Feature, Reader
 from hpcmm.network.formula import evaluate, names_in
+from hpcmm.ode.layout import LANES
 from hpcmm.pool import in_blocks
 
 # A block's trajectories should stay in the CPU's cache, yet keep the lanes full for most of its time.
@@ -27,19 +28,24 @@ class Experiment:
         self._block = max(_LEAST_BLOCK, _BLOCK_VALUES // (len(reader.observables) * len(reader.times)))
 
     def read(self, values: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        """The flat readings and the status of a range of (replica, unit) pairs, on the allotted threads."""
-        count, origin = stop - start, self._offset(start)
-        readings, status = np.empty(self._offset(stop) - origin), np.empty(count, np.int8)
+        """The flat readings and the status of a range of (replica, unit) pairs, on the allotted threads.
+
+        If `values` have an axis of variants first, so have the results.
+        """
+        count, origin, variants = stop - start, self._offset(start), values.shape[:-2]
+        readings, status = np.empty((*variants, self._offset(stop) - origin)), np.empty((*variants, count), np.int8)
 
         def read_block(first: int, last: int) -> None:
             # Only the replicas that the block touches, so that a block's cost does not grow with the batch.
             skipped, unit = divmod(start + first, self.units)
-            touched = values[skipped : -(-(start + last) // self.units)]
+            touched = values[..., skipped : -(-(start + last) // self.units), :]
             result = self.trajectories.solve(touched, self.reader.times, unit, unit + last - first)
-            self.reader.read(result.values, unit, readings[self._offset(start + first) - origin :])
-            status[first:last] = result.status
+            self.reader.read(result.values, unit, np.atleast_2d(readings), self._offset(start + first) - origin)
+            status[..., first:last] = result.status.reshape(*variants, -1)
 
-        in_blocks(read_block, count, _LEAST_CELLS_FOR_A_THREAD, self._block)
+        # The first variants go through the lanes before the others, so there must be enough of them.
+        most = max(self._block // variants[0], 2 * LANES) if variants else self._block
+        in_blocks(read_block, count, LANES if variants else _LEAST_CELLS_FOR_A_THREAD, most)
         return readings, status
 
     def courses(self, least: int) -> list[tuple[int, np.ndarray]]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from hpcmm.errors import InputError
 from hpcmm.experiment.conditions import Conditions, Protocol, column_name
 from hpcmm.experiment.experiment import Requests
 from hpcmm.experiment.populations import Population
+from hpcmm.experiment.scaled import ScaledReadings, split_formula
 from hpcmm.measurement import Data
 from hpcmm.measurement.features.reader import AWAITED, Feature
 from hpcmm.network import Network, parse
@@ -38,6 +40,14 @@ class Planner:
     populations: Mapping[str, Population]
     simulation: Simulation
     requests: dict[ExperimentKey, Requests] = field(default_factory=lambda: defaultdict(Requests))
+    scaled: ScaledReadings = field(default_factory=ScaledReadings)
+
+    @cached_property
+    def outside_the_dynamics(self) -> set[str]:
+        """The sampled parameters that no amount depends on, that no event assigns, and that are alike in all cells."""
+        network, varied = self.network, (target for cells in self.populations.values() for target in cells.targets)
+        assigned = (name for event in network.events for name in event.assignments)
+        return self.parameters.priors.keys() - network.influences(network.species) - {*assigned, *varied}
 
 
 def described(table: Table, spec: DataSpec, planner: Planner, place: str) -> np.ndarray:
@@ -96,10 +106,12 @@ class RowPlan:
         _, first, group = np.unique(np.column_stack(labels), axis=0, return_index=True, return_inverse=True)
         return first, group.ravel()
 
-    def ask(self, rows: np.ndarray, cells: np.ndarray) -> list[tuple[ExperimentKey, tuple, np.ndarray]]:
+    def ask(
+        self, rows: np.ndarray, cells: np.ndarray, may_split: bool
+    ) -> list[tuple[ExperimentKey | None, tuple, np.ndarray]]:
         """Request each feature for `cells` (row, cell) of these rows.
 
-        Gives, in parts: an experiment, an index into an array of (row, cell, feature), and its tickets.
+        Gives, in parts: an experiment or None for the scaled readings, an index into an array of (row, cell, feature), and its tickets.
         """
         spec, planner, place = self._spec, self._planner, self._data.place
         if cells.size > MAX_TRAJECTORIES:
@@ -113,16 +125,34 @@ class RowPlan:
                 planner.conditions.named(name or None, where), spec.set, self.settings, f"{place}.set"
             )
             key = ExperimentKey(spec.population, setup.protocol, frozenset(setup.targets & {*planner.network.species}))
-            requests = planner.requests[key]
+            requests, changed = planner.requests[key], (name for _, some in setup.protocol.changes for name, _ in some)
+            late = planner.outside_the_dynamics - {*setup.targets, *changed} if may_split else set()
             columns = {column_name(n): numbers[rows[chosen]].repeat(width) for n, numbers in self.settings.items()}
             units = requests.units(setup.layers, columns, cells[chosen].ravel()).reshape(-1, width)
             for index, (feature, observables) in enumerate(zip(spec.all_features, self.observables, strict=True)):
                 for observable, some in _by_value(observables[rows[chosen]]):
                     asking = rows[chosen[some]]
                     times = self._times(feature, asking, setup.protocol.start).repeat(width)
-                    tickets = requests.ask(units[some].ravel(), self._feature(feature, observable, asking[0]), times)
-                    parts.append((key, (chosen[some], slice(None), index), tickets.reshape(-1, width)))
+                    wanted = self._feature(feature, observable, asking[0])
+                    source, tickets = self._request(key, units[some].ravel(), wanted, times, late, index == 0)
+                    parts.append((source, (chosen[some], slice(None), index), tickets.reshape(-1, width)))
         return parts
+
+    def _request(
+        self, key: ExperimentKey, units: np.ndarray, feature: Feature, times: np.ndarray, late: set[str], is_first: bool
+    ) -> tuple[ExperimentKey | None, np.ndarray]:
+        planner, requests = self._planner, self._planner.requests[key]
+        if late and feature == Feature(feature.observable, feature.observable):
+            formula = planner.network.expand(planner.conditions.formula(feature.observable, self._data.place))
+            # A unit must be asked for something.
+            if (names := names_in(formula)) & late and not (is_first and names <= late):
+                outer, slots = split_formula(formula, late)
+                sources = [
+                    planner.parameters.columns[x] if x in late else requests.ask(units, Feature(x, x), times)
+                    for x in slots
+                ]
+                return None, planner.scaled.ask(outer, key, sources, len(units))
+        return key, requests.ask(units, feature, times)
 
     def _texts(self, column: str | None, otherwise: str) -> np.ndarray:
         rows = self._data.rows

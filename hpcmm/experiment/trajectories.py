@@ -11,7 +11,7 @@ import numpy as np
 from hpcmm.experiment.cell_values import Layers, cell_values, factor_name, own_name
 from hpcmm.experiment.conditions import Protocol
 from hpcmm.experiment.populations import Population
-from hpcmm.network import Event, Network
+from hpcmm.network import Event, Formula, Network
 from hpcmm.network.formula import evaluate, names_in
 from hpcmm.ode import Result, Simulator
 
@@ -34,7 +34,7 @@ class Trajectories:
         protocol: Protocol,
         population: Population | None,
         units: Sequence[Units],
-        observables: Sequence[str],
+        observables: Sequence[Formula],
         solver: Mapping[str, Any],
     ) -> None:
         # A dose from a table's column reaches the solver as one more parameter, which every unit sets.
@@ -86,14 +86,29 @@ class Trajectories:
         return np.array([trait[self._cells[units]] for trait in traits]).reshape(-1, len(units)).T
 
     def solve(self, values: np.ndarray, times: np.ndarray, start: int, stop: int) -> Result:
-        """Solve a range of (replica, unit) pairs, numbered with the unit running fastest."""
+        """Solve a range of (replica, unit) pairs, numbered with the unit running fastest.
+
+        `values` may be (variant, replica, any). Each variant of a pair then takes the steps of its first.
+        """
+        if values.ndim == 3:
+            (variants, replicas, _), (replica, unit) = values.shape, np.divmod(np.arange(start, stop), self.units)
+            rows = (replicas * np.arange(variants)[:, None] + replica).ravel()
+            return self.solve_pairs(
+                values.reshape(variants * replicas, -1), times, rows, np.tile(unit, variants), {}, variants
+            )
         if self.units == 1 and not self._settings[0]:
             return self.simulator.solve(times, values[start:stop].take(self._taken, axis=1), {}, self.start)
         replica, unit = np.divmod(np.arange(start, stop), self.units)
         return self.solve_pairs(values, times, replica, unit, {})
 
     def solve_pairs(
-        self, values: np.ndarray, times: np.ndarray, replica: np.ndarray, unit: np.ndarray, own: dict[str, np.ndarray]
+        self,
+        values: np.ndarray,
+        times: np.ndarray,
+        replica: np.ndarray,
+        unit: np.ndarray,
+        own: dict[str, np.ndarray],
+        variants: int = 1,
     ) -> Result:
         """Solve any pairs. `own` has each pair's value of further names in the layers, such as a cell's readings."""
         matrix = values.take(self._taken, axis=1).take(replica, axis=0)
@@ -117,4 +132,4 @@ class Trajectories:
                     known |= self.population.own_values(target, values, replicas, some.cells[members])
                 for target, formula in settings.items():
                     column(target)[rows] = evaluate(formula, known)
-        return self.simulator.solve(times, matrix, amounts, self.start)
+        return self.simulator.solve(times, matrix, amounts, self.start, variants)

@@ -12,6 +12,8 @@ from hpcmm.errors import InputError
 
 # Each parameter's values in natural units: (batch, 1), or (batch, length) for a vector.
 Values: TypeAlias = Mapping[str, np.ndarray]
+# Pairs of (batch, ...) terms t and their weights w, such that the Fisher matrix is the sum of w grad(t) grad(t)'.
+Terms: TypeAlias = list[tuple[np.ndarray, Any]]
 # What a report can draw of a measurement model: each category's probability along the one feature; the
 # `feature_weights`; and where the first category has even odds, in the plane of the weightiest features.
 Panel: TypeAlias = Literal["categories", "weights", "boundary"]
@@ -153,6 +155,10 @@ class Measurement:
     def log_likelihood(self, x: np.ndarray, p: Values) -> np.ndarray:
         """(batch,); anything that is not finite is a counted rejection."""
         return np.ascontiguousarray(self.pointwise(x, p)).sum(axis=1)
+
+    def information(self, x: np.ndarray, p: Values) -> Terms:
+        """By default the rows' own log-likelihoods, whose slopes estimate the Fisher matrix where the model fits."""
+        return [(self.pointwise(x, p), 1.0)] if self.factorises else []
 
     def simulate(self, x: np.ndarray, p: Values, rng: np.random.Generator) -> np.ndarray:
         """(batch, row) new observations, coded as `observed` is."""

@@ -6,12 +6,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import gammaln, log_ndtr, stdtr
 
+from hpcmm.measurement.base import Terms
+
 
 class NoiseDistribution(NamedTuple):
     log_density: Callable[[np.ndarray, Any], np.ndarray]
     log_cdf: Callable[[np.ndarray, Any], np.ndarray]
     draw: Callable[[np.random.Generator, tuple[int, ...], Any], np.ndarray]
+    weights: Callable[[Any], tuple[Any, Any]]  # the Fisher information on its centre, and on its log scale
     on_logarithms: bool = False
+
+    def information(self, centre: np.ndarray, sd: Any, degrees: Any = None, counts: Any = 1.0) -> Terms:
+        """Of independent values, each of which counts so many times."""
+        on_centre, on_scale = self.weights(degrees)
+        terms = [(centre, counts * on_centre / sd**2)]
+        return [*terms, (np.broadcast_to(np.log(sd), centre.shape), counts * on_scale)] if np.ndim(sd) > 1 else terms
 
     def log_between(self, lower: np.ndarray, upper: np.ndarray, degrees: Any) -> np.ndarray:
         """log P(lower < z < upper), worked out in the left tail, where no digits cancel."""
@@ -33,11 +42,13 @@ NORMAL = NoiseDistribution(
     lambda z, _: -0.5 * z * z - _LOG_ROOT_TWO_PI,
     lambda z, _: log_ndtr(z),
     lambda rng, shape, _: rng.standard_normal(shape),
+    lambda _: (1.0, 2.0),
 )
 _LAPLACE = NoiseDistribution(
     lambda z, _: -np.abs(z) - np.log(2),
     lambda z, _: np.where(z < 0, z - np.log(2), np.log1p(-np.exp(-np.abs(z)) / 2)),
     lambda rng, shape, _: rng.laplace(size=shape),
+    lambda _: (1.0, 1.0),
 )
 NOISES = {
     "normal": NORMAL,
@@ -48,5 +59,6 @@ NOISES = {
         _student_log_density,
         lambda z, degrees: np.log(stdtr(degrees, z)),
         lambda rng, shape, degrees: rng.standard_t(degrees, shape),
+        lambda degrees: ((degrees + 1) / (degrees + 3), 2 * degrees / (degrees + 3)),
     ),
 }

@@ -1,7 +1,7 @@
 """The tolerance bounds each step's error, but errors pile up. So cells are solved again until two tolerances agree."""
 
 from collections.abc import Callable
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from hpcmm.ode.system import Reduction
 # Which cells are solved again: none; those in which a species proved to be in other units than it was taken to be;
 # also those whose errors may have piled up; or all, unless the tolerance is tight.
 Check: TypeAlias = Literal["none", "scales", "doubtful", "all"]
+CHECKS: tuple[Check, ...] = get_args(Check)
 TIGHTENS = ("doubtful", "all")
 
 _MOST_RESCALINGS = 3

@@ -12,6 +12,7 @@ from hpcmm.ode.status import Status
 from hpcmm.ode.stops import Stops
 from hpcmm.ode.switches import SAME_TIME, just_after
 from hpcmm.ode.system import Reduction, readout_name
+from hpcmm.ode.tape import NO_TAPE, Tape
 
 MAX_STOPS = 30_000
 
@@ -38,7 +39,7 @@ class Effort(NamedTuple):
 class Batch(NamedTuple):
     """`parameters` and `state` are (cell, any), at the time `start`.
 
-    `peaks` are those of an earlier attempt, from which the species take their scales.
+    `peaks` are those of an earlier attempt, from which the species take their scales. `leaders` are as in a `Tape`.
     """
 
     times: np.ndarray
@@ -47,10 +48,15 @@ class Batch(NamedTuple):
     parameters: np.ndarray
     state: np.ndarray
     peaks: np.ndarray | None = None
+    leaders: np.ndarray | None = None
 
     def only(self, cells: np.ndarray | slice) -> "Batch":
         peaks = None if self.peaks is None else self.peaks[cells]
-        return Batch(self.times, self.start, self.equilibrate, self.parameters[cells], self.state[cells], peaks)
+        if (leaders := self.leaders) is not None:  # A cell whose leader is left out takes its own steps.
+            places, own = np.full(len(leaders), -1), np.arange(len(leaders[cells]))
+            places[cells] = own
+            leaders = np.where(places[leaders[cells]] < 0, own, places[leaders[cells]])
+        return self._replace(parameters=self.parameters[cells], state=self.state[cells], peaks=peaks, leaders=leaders)
 
 
 class Integration:
@@ -59,7 +65,7 @@ class Integration:
     def __init__(
         self, reduction: Reduction, kernel: Kernel, effort: Effort, batch: Batch, values: np.ndarray | None = None
     ) -> None:
-        times, start, equilibrate, parameters, state, peaks = batch
+        times, start, equilibrate, parameters, state, peaks, self._leaders = batch
         self.reduction, self.kernel, self.effort, self.times, self.start = reduction, kernel, effort, times, start
         system, count = reduction.system, len(state)
         values = np.empty((count, len(reduction.outputs), len(times))) if values is None else values
@@ -154,7 +160,8 @@ class Integration:
         stretches = np.empty((np.size(now), 3))
         stretches[:, 0], stretches[:, 1] = (now, stop) if clock else (now * 0 + self.start, self.start + (stop - now))
         stretches[:, 2] = (now + stop) / 2 if clock else self.start
-        kernel, effort = self.kernel, self.effort
+        kernel, effort, leaders = self.kernel, self.effort, self._leaders
+        budget = effort.budget if len(times) else effort.settling_budget
         integrate(
             kernel.routines,
             kernel.table,
@@ -163,12 +170,15 @@ class Integration:
             self.reduction.system.layout,
             self.reduction.system.positive_slots,
             (effort.rtol, effort.atol, effort.share),
-            effort.budget if len(times) else effort.settling_budget,
+            budget,
             clock,
             stretches,
             times,
             self.cells,
+            NO_TAPE if leaders is None else Tape.blank(leaders, budget),
         )
+        if leaders is not None:  # Only they look at rounding errors.
+            self.cells.noise[:] = self.cells.noise[leaders]
         return stretches
 
     def _settle(self, now: np.ndarray, clock: float, timed: bool) -> None:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcmm.jit import compiled
+from hpcmm.jit import compiled, inlined
 from hpcmm.ode import layout, roots
+from hpcmm.ode import tape as taping
 from hpcmm.ode.floors import allow_for_noise, raise_scales
 from hpcmm.ode.layout import HEAD, LANES, READOUT_SLOTS, Layout, call
 from hpcmm.ode.status import Status
@@ -53,6 +54,7 @@ def integrate(
     stretches: np.ndarray,
     times: np.ndarray,
     cells: Cells,
+    tape: taping.Tape,
 ) -> None:
     """Advance each cell whose status is OK over one stretch of time, in place, and fill in the readouts within it.
 
@@ -73,10 +75,10 @@ def integrate(
     addresses, readouts, status = (work.ctypes.data, table.ctypes.data), cells.readouts, cells.status
     watching = at.end > at.margins
 
-    counters = np.zeros((8, LANES), np.int64)
+    counters = np.zeros((9, LANES), np.int64)
     held, outputs, last_outputs, tries = counters[0], counters[1], counters[2], counters[3]
     rejections, looks, accepted, asked = counters[4], counters[5], counters[6], counters[7]
-    held[:] = _IDLE
+    held[:], places, taped = _IDLE, counters[8], len(tape.leaders) > 0
     due = np.zeros(LANES)  # the elapsed time at which a lane next needs attention
     samples, cuts = np.zeros((roots.SAMPLES + 1, at.end - at.margins, LANES)), np.full(LANES, roots.UNCROSSED)
     floors = np.empty((LANES, cells.state.shape[1]))  # without the allowance for rounding
@@ -85,6 +87,8 @@ def integrate(
         if busy < LANES and waiting < len(status):
             for lane in range(LANES):
                 while held[lane] == _IDLE and waiting < len(status):
+                    if taped and _is_held(held, tape.leaders[waiting]):
+                        break
                     cell, waiting = waiting, waiting + 1
                     start, end, phase = stretches[cell % len(stretches)]
                     if status[cell] != Status.OK.value or np.isnan(start):
@@ -97,6 +101,8 @@ def integrate(
                     last_outputs[lane] = np.searchsorted(times, end + SAME_TIME * abs(end), side="right")
                     due[lane], tries[lane], rejections[lane], accepted[lane], looks[lane] = 0.0, 0, 0, 0, _FIRST_LOOK
                     held[lane], busy, changed = cell, busy + 1, True
+                    if taped:
+                        places[lane] = taping.begin(tape, work, lane, cell, rtol)
         if busy == 0:
             return
         if changed:
@@ -120,6 +126,15 @@ def integrate(
             reached, cut = elapsed, cuts[lane]
             if cut <= 1:
                 reached = max(0.0, elapsed - (1 - max(cut, 0.0)) * work[layout.LAST_STEP, lane])
+            replaying = False
+            if taped:
+                is_kept = rejections[lane] == 0 and cut != roots.UNCLEAR
+                if tape.leaders[cell] == cell:
+                    places[lane] = taping.note(tape, work, lane, cell, places[lane]) if is_kept else places[lane]
+                elif places[lane] != taping.NONE:
+                    place = tape.following[places[lane]] if is_kept else taping.NONE
+                    places[lane] = taping.replay(tape, work, lane, cell, place, rtol)
+                    replaying, changed = place != taping.NONE, changed or place == taping.NONE
             if reached >= due[lane] and cut != roots.UNCLEAR:
                 output, start = outputs[lane], work[layout.START, lane]
                 inverse_step = 1 / work[layout.LAST_STEP, lane]
@@ -140,6 +155,8 @@ def integrate(
             if cut <= 1:
                 _go_back(routines[layout.LAND], table, work, at, lane, max(cut, 0.0), reached)
             if reached < span and not 0 < cut <= 1:
+                if replaying:
+                    continue
                 if tries[lane] >= looks[lane] or rejections[lane] == _MANY_REJECTIONS:
                     call(routines[layout.NOISE], *addresses)
                     is_noisy = allow_for_noise(work, at, lane, floors[lane], cells.noise[cell])
@@ -159,6 +176,14 @@ def integrate(
             if reached < span and watching:
                 stretches[cell, 1] = work[layout.START, lane] + reached
             held[lane], busy = _IDLE, busy - 1
+
+
+@inlined
+def _is_held(held: np.ndarray, cell: int) -> bool:
+    found = False
+    for other in held:
+        found |= other == cell
+    return found
 
 
 @compiled

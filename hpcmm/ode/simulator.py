@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from hpcmm.errors import InputError, suggest
 from hpcmm.network import Event, Formula, Network, load_network, parse, require_no_protocol
 from hpcmm.network.formula import names_in
-from hpcmm.ode.accuracy import TIGHTENS, Check, more_steps, solve_accurately
+from hpcmm.ode.accuracy import CHECKS, TIGHTENS, Check, more_steps, solve_accurately
 from hpcmm.ode.codegen.kernel import Kernel, Kernels
 from hpcmm.ode.integration import Batch, Effort, Equilibration
 from hpcmm.ode.layout import LANES
@@ -66,7 +66,7 @@ class Simulator:
     def __init__(
         self,
         model: Any,
-        observables: Sequence[str] | None = None,
+        observables: Sequence[Any] | None = None,
         *,
         rtol: float = DEFAULT_RTOL,
         atol: float | None = None,
@@ -83,7 +83,10 @@ class Simulator:
             require_no_protocol(network)
         wanted = [observables] if isinstance(observables, str) else observables
         self.observables = tuple(wanted or network.observables or network.species)
-        outputs = [name if name in network.names else parse(name, "observables") for name in self.observables]
+        outputs = [
+            name if name in network.names or not isinstance(name, str) else parse(name, "observables")
+            for name in self.observables
+        ]
         network.require(("+", *outputs), "observables")
         every = [*(_expanded(event, network) for event in events), *(e.mapped(network.expand) for e in network.events)]
         self._reduction, self._equilibrate = reduce_network(network, outputs, every), equilibrate
@@ -96,8 +99,8 @@ class Simulator:
     ) -> None:
         if not 1e-13 <= rtol <= 0.1 or not (atol is None or 0 <= atol < np.inf):
             raise InputError(f"rtol is {rtol} and atol {atol}. Give rtol from 1e-13 to 0.1, and atol from 0.")
-        if check not in get_args(Check):
-            raise InputError(f"check is {check!r}. {suggest(str(check), get_args(Check))}")
+        if check not in CHECKS:
+            raise InputError(f"check is {check!r}. {suggest(str(check), CHECKS)}")
         steps = round(patience * (max_steps or _DEFAULT_STEPS * more_steps(DEFAULT_RTOL, rtol)))
         budget = steps * (_CHECKED_PATIENCE if check in TIGHTENS and not max_steps else 1)
         self._effort = Effort(float(rtol), float(atol or 0), _SMALLEST_SHARE * (atol is None), budget, steps)
@@ -139,8 +142,13 @@ class Simulator:
             matrix[:, index] = given.get(name, self.network.parameters[name])
         return self.solve(times, matrix, {s: given[s] for s in given if s in self.network.species}, start)
 
-    def solve(self, times: np.ndarray, matrix: np.ndarray, amounts: Mapping[str, Any], start: float) -> Result:
-        """`run` without its checks of the arguments. `matrix` is (cell, `self.parameters`)."""
+    def solve(
+        self, times: np.ndarray, matrix: np.ndarray, amounts: Mapping[str, Any], start: float, variants: int = 1
+    ) -> Result:
+        """`run` without its checks of the arguments. `matrix` is (cell, `self.parameters`).
+
+        With `variants`, the cells are (variant, any), and each takes the steps of its first variant.
+        """
         cells = len(matrix)
         values = np.empty((cells, len(self.observables), len(times)))
         status, steps = np.zeros(cells, np.int8), np.zeros(cells, np.int64)
@@ -148,6 +156,16 @@ class Simulator:
             self._starts[given] = Start(self.network, self.species, self.parameters, given)
         state = self._starts[given].state(matrix, amounts, start)
         batch = Batch(times, start, self._equilibrate, matrix, state)
+
+        if variants > 1:
+            leaders, own = np.tile(np.arange(cells // variants), variants), np.arange(cells)
+            # A variant that changes nothing in this cell needs no solve.
+            differs = (matrix != matrix[leaders]).any(axis=1) | (state != state[leaders]).any(axis=1) | (leaders == own)
+            batch, check = batch._replace(leaders=leaders).only(differs), min(self._check, "scales", key=CHECKS.index)
+            values = values[: len(batch.state)]
+            found = solve_accurately(self._reduction, self._kernels, self._effort, batch, values, check).cells
+            source = (differs.cumsum() - 1)[np.where(differs, own, leaders)]
+            return Result(values[source], found.status[source], found.steps[source], times, self.observables)
 
         def follow(first: int, last: int) -> None:
             block = slice(first, last)

@@ -106,7 +106,7 @@ class Dataset:
         data = Data(self.table, place, fitted, names, np.arange(len(fitted)), given, unit if timed else None)
         self.plan = RowPlan(spec, self.table, data, planner, kind.accepts_never)
         asking, cells, self._group = self._cells(kind, whole, data, planner)
-        self._parts = self.plan.ask(asking, cells)
+        self._parts = self.plan.ask(asking, cells, may_split=not kind.tied_threshold)
         self._shape = (*cells.shape, len(self.features))
         self.measurement = kind(replace(data, group=self._group), options)
         default_steps = [] if spec.normalize else self.measurement.default_steps()
@@ -126,7 +126,7 @@ class Dataset:
             for key, default in defaults.items()
         }
 
-    def locate(self, columns: Mapping[ExperimentKey, np.ndarray]) -> None:
+    def locate(self, columns: Mapping[ExperimentKey | None, np.ndarray]) -> None:
         """Learn where the readings are, from each experiment's column for each ticket."""
         self._columns = np.empty(self._shape, dtype=np.intp)
         for key, index, tickets in self._parts:
@@ -164,6 +164,12 @@ class Dataset:
         """Add to `total`. Where `status` is still 0, an undefined reading sets `code`, and a failure the next."""
         x = self.x(readings)
         _add(total, status, self.measurement.log_likelihood(x, self.p(values)), self.undefined(x), code)
+
+    def information(self, values: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The measurement model's terms and weights, each as (batch, term)."""
+        terms = self.measurement.information(self.x(readings), self.p(values))
+        pairs = [[part.reshape(len(values), -1) for part in np.broadcast_arrays(*pair)] for pair in terms]
+        return tuple(np.hstack([np.empty((len(values), 0)), *(pair[k] for pair in pairs)]) for k in (0, 1))  # type: ignore[return-value]
 
     def _cells(self, kind: type[Measurement], whole: Table, data: Data, planner: Planner) -> tuple[np.ndarray, ...]:
         """The rows that ask for readings, their cells (row, cell), and each row's index among those rows."""

@@ -115,6 +115,13 @@ class FunctionTarget:
         self._seconds_each = sum(seconds) / len(points)
         return np.concatenate(found)[:, None], np.zeros(len(points), np.int64)
 
+    def solve_variants(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        readings, status = self.solve(points.reshape(-1, points.shape[2]))
+        return readings.reshape(*points.shape[:2], 1), status.reshape(points.shape[:2])
+
+    def information(self, points: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return readings[:, :0], readings[:, :0]
+
     def score(self, points: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return readings[:, 0], (~(readings[:, 0] < np.inf)).astype(np.int64)
 

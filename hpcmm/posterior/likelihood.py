@@ -17,6 +17,7 @@ from hpcmm.experiment.rows import ExperimentKey, Planner
 from hpcmm.experiment.solving import side_by_side, solve_all
 from hpcmm.experiment.trajectories import Trajectories, Units
 from hpcmm.measurement.features.reader import Reader
+from hpcmm.network import Formula
 from hpcmm.ode import DEFAULT_RTOL, Status
 from hpcmm.pool import Pool
 from hpcmm.posterior.dataset import ALL, FITTED, Dataset, require_one_clock
@@ -76,7 +77,7 @@ class Likelihood:
         self._nominal_row = np.array([list(self.nominal.values())])
         self._placeholders = {name for name, value in self.nominal.items() if "__FREE" in name and np.isnan(value)}
         self._sampled = np.array([self.columns[name] for name in self.names], dtype=np.intp)
-        self.experiments = self._experiments(planner)
+        self.scaled, self.experiments = planner.scaled, self._experiments(planner)
         self.cells = sum(experiment.units for experiment in self.experiments)
         self.causes = [status.name.lower() for status in Status]
         for name, dataset in self.datasets.items():
@@ -126,8 +127,8 @@ class Likelihood:
 
     def solve(self, values: np.ndarray, pool: Pool | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Readings (n, any) and status (n,). One failed cell fails its whole row."""
-        readings, status = solve_all(self.experiments, values, pool)
-        return side_by_side(readings, len(values)), status
+        solved, status = side_by_side(*solve_all(self.experiments, values, pool))
+        return self.scaled.appended(values, solved), status
 
     def score(self, values: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Log-likelihoods (n,), and status (n,). Where the status is not 0 the log-likelihood is -inf."""
@@ -172,7 +173,7 @@ class Likelihood:
 
     def trajectories(
         self,
-        observables: Sequence[str],
+        observables: Sequence[Formula],
         setup: Setup,
         population: str | None = None,
         units: Sequence[Units] | None = None,
@@ -241,7 +242,7 @@ class Likelihood:
 
     def _experiments(self, planner: Planner) -> list[Experiment]:
         experiments: list[Experiment] = []
-        columns: dict[ExperimentKey, np.ndarray] = {}
+        columns: dict[ExperimentKey | None, np.ndarray] = {}
         interpolate = self.scenario.simulation.interpolate
         for key, requests in planner.requests.items():
             units, rows = requests.finish()
@@ -252,6 +253,7 @@ class Likelihood:
             columns[key] = reader.columns + sum(experiment.width for experiment in experiments)
             trajectories = self.trajectories(reader.observables, Setup((), key.protocol), key.population, units)
             experiments.append(Experiment(trajectories, reader))
+        columns[None] = planner.scaled.locate(columns, sum(experiment.width for experiment in experiments))
         for dataset in self.datasets.values():
             dataset.locate(columns)
         return experiments

@@ -11,6 +11,16 @@ from hpcmm.priors.densities import Priors
 from hpcmm.sampler import Target
 
 
+class SmoothTarget(Target, Protocol):
+    """A target that has derivatives too."""
+
+    def solve_variants(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`solve` of (variant, n, d) points, such that slight variants of a point differ smoothly from the first."""
+
+    def information(self, points: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(n, term) terms t and weights w, such that the Fisher matrix is the sum of w grad(t) grad(t)'."""
+
+
 class Posterior(Protocol):
     priors: Priors
 
@@ -31,7 +41,7 @@ class Posterior(Protocol):
 
     def with_precision(self, precision: Precision | None = None, /, **changes: Any) -> Self: ...
 
-    def target(self, pool: Pool | None = None) -> Target: ...
+    def target(self, pool: Pool | None = None) -> SmoothTarget: ...
 
     def bundle(self) -> dict[str, bytes]:
         """The files that a store keeps, with `priors.json` among them."""

@@ -16,17 +16,22 @@ from hpcmm.priors.densities import Priors
 
 
 class ModelTarget:
-    def __init__(self, problem: Likelihood, pool: Pool) -> None:
-        self._problem, self._pool = problem, pool
-        used = set().union(*(experiment.trajectories.used_columns for experiment in problem.experiments))
-        self.solved = np.array([problem.columns[name] in used for name in problem.names], dtype=bool)
-        # Scoring reads the measurement parameters alone, so only those are turned into natural values for it.
-        read = {c for dataset in problem.datasets.values() for cs in dataset.parameters.values() for c in cs.tolist()}
-        scored = {name: prior for name, prior in problem.priors.by_name.items() if problem.columns[name] in read}
-        self._scored = np.array([problem.names.index(name) for name in scored], dtype=np.intp)
-        columns = np.array([problem.columns[name] for name in scored], dtype=np.intp)
-        self._scored_values = partial(Priors(scored).place, row=problem.values()[0], columns=columns)
-        self.cells, self.causes, self.priors = problem.cells, problem.causes, problem.priors
+    """Over the problem's priors; or over other `priors`, with the parameters that they lack as in the row `rest`."""
+
+    def __init__(
+        self, problem: Likelihood, pool: Pool, priors: Priors | None = None, rest: np.ndarray | None = None
+    ) -> None:
+        self._problem, self._pool, self.priors = problem, pool, (priors := priors or problem.priors)
+        self.cells, self.causes = problem.cells, problem.causes
+        columns = np.array([problem.columns[name] for name in priors.names], dtype=np.intp)
+        row = problem.values()[0] if rest is None else rest
+        self._values_at = partial(priors.place, row=row, columns=columns)
+        self.solved = np.isin(columns, [c for e in problem.experiments for c in e.trajectories.used_columns])
+        # Scoring reads few parameters, so only those are turned into natural values for it.
+        read = [c for dataset in problem.datasets.values() for cs in dataset.parameters.values() for c in cs]
+        self._scored = np.flatnonzero(np.isin(columns, [*read, *problem.scaled.parameters]))
+        scored = Priors({priors.names[index]: priors.by_name[priors.names[index]] for index in self._scored})
+        self._scored_values = partial(scored.place, row=row, columns=columns[self._scored])
 
     @cached_property
     def surrogate(self) -> "SurrogateTarget | None":
@@ -51,11 +56,25 @@ class ModelTarget:
 
     @naming_parameters
     def solve(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._problem.solve(self._problem.values_at(points), self._pool)
+        return side_by_side(*solve_all(self._problem.experiments, self._values_at(points), self._pool))
+
+    def solve_variants(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values = self._values_at(points.reshape(-1, points.shape[2])).reshape(*points.shape[:2], -1)
+        return side_by_side(*solve_all(self._problem.experiments, values, self._pool))
 
     @naming_parameters
     def score(self, points: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._problem.score(self._scored_values(points.take(self._scored, axis=1)), readings)
+        return self._problem.score(*self._completed(points, readings))
+
+    def information(self, points: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values, readings = self._completed(points, readings)
+        with np.errstate(all="ignore"):
+            parts = [dataset.information(values, readings) for dataset in self._problem.datasets.values()]
+        return np.hstack([terms for terms, _ in parts]), np.hstack([weights for _, weights in parts])
+
+    def _completed(self, points: np.ndarray, solved: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values = self._scored_values(points.take(self._scored, axis=1))
+        return values, self._problem.scaled.appended(values, solved)
 
 
 class SurrogateTarget(ModelTarget):
@@ -68,6 +87,6 @@ class SurrogateTarget(ModelTarget):
 
     @naming_parameters
     def solve(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        parts, status = solve_all(self._anchors, self._problem.values_at(points), self._pool)
+        parts, status = solve_all(self._anchors, self._values_at(points), self._pool)
         expanded = [interpolator.expand(part) for interpolator, part in zip(self._interpolators, parts, strict=True)]
-        return side_by_side(expanded, len(points)), status
+        return side_by_side(expanded, status)

@@ -40,7 +40,7 @@ class CourseTiming:
         experiments = [self._problem.experiments[index] for index in self._timed]
         parts, status = solve_all(experiments, self._problem.values_at(points), None)
         if self.solves_all:
-            return side_by_side(parts, len(points)), status
+            return side_by_side(parts, status)
         readings = np.empty((len(points), self._width))
         for columns, part in zip(self._columns, parts, strict=True):
             readings[:, columns] = part

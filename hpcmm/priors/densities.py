@@ -9,6 +9,7 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -62,13 +63,11 @@ class Priors:
         self._shift, self._stretch, self._shape = column("shift"), column("stretch"), column("shape")
         self._location, self._scale = column("location"), column("scale")
         self.is_log = self._coordinate == LOG
-        self._bounds = self.from_natural(
+        self.bounds = self.from_natural(
             np.array([column("lower"), column("upper")]).clip(np.where(self.is_log, 0, -np.inf))
         )
-        self._bounds = np.where(
-            self._coordinate == LINEAR, self._bounds, self._bounds.clip(-_LARGEST_LOG, _LARGEST_LOG)
-        )
-        self._cut = self._by_form(0, (self._bounds - self._shift) / self._stretch)
+        self.bounds = np.where(self._coordinate == LINEAR, self.bounds, self.bounds.clip(-_LARGEST_LOG, _LARGEST_LOG))
+        self._cut = self._by_form(0, (self.bounds - self._shift) / self._stretch)
         self.mass = np.abs(self._cut[1] - self._cut[0])
         norms = [math.log(2 * math.pi) / 2, 0.0, math.log(2), special.gammaln(self._shape), math.log(math.pi)]
         with np.errstate(divide="ignore"):
@@ -95,7 +94,25 @@ class Priors:
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         """(n,) for (n, d) points."""
-        return _log_density(points, self._form, self._shift, self._stretch, self._shape, self._bounds, self._constant)
+        return _log_density(points, self._form, self._shift, self._stretch, self._shape, self.bounds, self._constant)
+
+    def slopes(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(n, d) the log density's gradient, and the curvature of a parabola that stays near or below it."""
+        z = (points - self._shift) / self._stretch
+        with np.errstate(all="ignore"):
+            size, grown = np.maximum(np.abs(z), 0.01), np.exp(z)
+            gradient = np.choose(self._form, [-z, 0 * z, -z / size, self._shape - grown, -np.tanh(z)])
+            curvature = np.choose(self._form, [1, 0, 1 / size, np.maximum(grown, self._shape), np.tanh(size) / size])
+        return gradient / self._stretch, curvature / self._stretch**2
+
+    @cached_property
+    def spread(self) -> np.ndarray:
+        """(d,) half the width of the central 68%."""
+        return np.ptp(self.draw(np.outer([0.16, 0.84], np.ones(len(self.names)))), axis=0) / 2
+
+    def sizes(self, points: np.ndarray) -> np.ndarray:
+        """(n, d) how large a coordinate is, for choosing small steps: 1 for a logarithm."""
+        return np.where(self._coordinate == LINEAR, np.maximum(np.abs(points), 1e-3 * self.spread), 1.0)
 
     def log_density_of_values(self, values: np.ndarray) -> np.ndarray:
         """(n,) the density in natural units."""
@@ -108,7 +125,7 @@ class Priors:
     def draw(self, uniforms: np.ndarray) -> np.ndarray:
         """The points at these quantiles."""
         z = self._by_form(1, self._cut[0] + uniforms * (self._cut[1] - self._cut[0]))
-        return np.clip(self._shift + self._stretch * z, *self._bounds)
+        return np.clip(self._shift + self._stretch * z, *self.bounds)
 
     def to_json(self) -> str:
         return json.dumps({name: asdict(prior) for name, prior in self.by_name.items()})

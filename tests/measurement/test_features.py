@@ -16,7 +16,7 @@ CURVES = {"wave": lambda t: 2 + np.sin(t), "switch": lambda t: 8 * expit(2 * (t 
 def read(observable, time=0.0, of=None, curves=CURVES, interpolate=False, **feature):
     reader = Reader([Feature(observable, of or observable, **feature)], np.array([[0, 0, time]]), 1, GRID, interpolate)
     readings = np.empty(1)
-    reader.read(np.array([[curves[name](reader.times) for name in reader.observables]]), 0, readings)
+    reader.read(np.array([[curves[name](reader.times) for name in reader.observables]]), 0, readings[None])
     return readings[0]
 
 

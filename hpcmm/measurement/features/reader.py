@@ -1,7 +1,7 @@
 """Features of trajectories: what to read (value, time, rate or area), and at which landmark."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,8 +30,8 @@ class Feature(NamedTuple):
         looks_further: whether a landmark that is not on the grid is sought beyond it.
     """
 
-    observable: str
-    of: str
+    observable: Any  # a name, a formula as text, or a formula
+    of: Any
     at: str = "time"
     read: str = "value"
     level: float = 0.0
@@ -132,9 +132,12 @@ class Reader:
         requests[:, 0] = units.searchsorted(requests[:, 0])
         return Reader(self.features, requests, len(units), *self._recipe)
 
-    def read(self, values: np.ndarray, first_unit: int, readings: np.ndarray) -> None:
-        """Fill flat `readings` from `values` (cell, observable, time); cells go round the units."""
-        _read(values, first_unit, readings, *self._plan)
+    def read(self, values: np.ndarray, first_unit: int, readings: np.ndarray, first: int = 0) -> None:
+        """Fill each row of `readings`, from column `first` on, from its share of `values` (cell, observable, time).
+
+        Cells go round the units.
+        """
+        _read(values, first_unit, readings, first, *self._plan)
 
 
 @compiled
@@ -142,6 +145,7 @@ def _read(
     values: np.ndarray,
     first_unit: int,
     readings: np.ndarray,
+    first_column: int,
     unit_jobs: np.ndarray,
     jobs: np.ndarray,
     job_features: np.ndarray,
@@ -160,12 +164,13 @@ def _read(
     curves = np.empty((3, len(grid)))
     written = 0
     for cell in range(len(values)):
-        unit = (first_unit + cell) % (len(unit_jobs) - 1)
+        row, own = divmod(cell, len(values) // len(readings))
+        unit, written = (first_unit + own) % (len(unit_jobs) - 1), written if own else first_column
         for job in range(unit_jobs[unit], unit_jobs[unit + 1]):
             observable, of, at, read, number, normalize, log10, looks_further = codes[job_features[job]]
             level, otherwise = numbers[job_features[job]]
             first, count, course = jobs[job], jobs[job + 1] - jobs[job], values[cell, observable]
-            out = readings[written : written + count]
+            out = readings[row, written : written + count]
             written += count
             if at == _AT_TIME and read == _VALUE:
                 low, span = _scaling(course, on_grid[:window], normalize)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hpcmm.errors import InputError
-from hpcmm.measurement.base import Measurement, Values
+from hpcmm.measurement.base import Measurement, Terms, Values
 
 MAX_CATEGORIES = 100
 
@@ -47,6 +47,9 @@ class Categorical(Measurement):
 
     def pointwise(self, x: np.ndarray, p: Values) -> np.ndarray:
         return np.take_along_axis(self.log_probabilities(x, p), self.codes[None, :, None], axis=2)[..., 0]
+
+    def information(self, x: np.ndarray, p: Values) -> Terms:
+        return [(np.exp(self.log_probabilities(x, p) / 2), 4.0)]
 
     def noise_free(self, x: np.ndarray, p: Values, rng: np.random.Generator) -> np.ndarray:
         return np.exp(self.log_probabilities(x, p))

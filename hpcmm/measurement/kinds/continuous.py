@@ -11,7 +11,7 @@ import numpy as np
 
 from hpcmm.errors import InputError
 from hpcmm.jit import compiled
-from hpcmm.measurement.base import Measurement, Parameter, Values
+from hpcmm.measurement.base import Measurement, Parameter, Terms, Values
 from hpcmm.measurement.noise import NOISES
 from hpcmm.measurement.spread import SpreadOptions, read_spread, sampled_scale
 
@@ -98,6 +98,10 @@ class Continuous(Measurement):
                 np.isneginf(low) & np.isposinf(high), 0, self.noise.log_between(low, high, degrees)
             )
         return terms
+
+    def information(self, x: np.ndarray, p: Values) -> Terms:
+        exact = self.noise.information(*self._centre_and_sd(x, p), p.get("degrees"), np.isnan(self.censoring_bounds[0]))
+        return [*exact, (self.pointwise(x, p)[:, self.censored], 1.0)] if len(self.censored) else exact
 
     def censoring_tails(self, x: np.ndarray, p: Values) -> np.ndarray:
         low, high = self._standard_bounds(*self._centre_and_sd(x, p))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import gammaln, ndtr, xlog1py, xlogy
 
 from hpcmm.errors import InputError
-from hpcmm.measurement.base import Measurement, Parameter, Values
+from hpcmm.measurement.base import Measurement, Parameter, Terms, Values
 from hpcmm.measurement.noise import NORMAL
 from hpcmm.measurement.spread import SpreadOptions, read_spread, sampled_scale
 
@@ -72,6 +72,11 @@ class Fraction(Measurement):
             return self._log_choices + xlogy(y, shares) + xlog1py(self.totals - y, -shares)
         sd: Any = p.get("sd", self.known_sd)
         return NORMAL.log_density((y - 100 * shares) / sd, None) - np.log(sd)
+
+    def information(self, x: np.ndarray, p: Values) -> Terms:
+        if self.totals is None:
+            return NORMAL.information(100 * self.shares(x, p), p.get("sd", self.known_sd))
+        return [(np.arcsin(np.sqrt(self.shares(x, p))), 4 * self.totals)]
 
     def simulate(self, x: np.ndarray, p: Values, rng: np.random.Generator) -> np.ndarray:
         shares = self.shares(x, p)

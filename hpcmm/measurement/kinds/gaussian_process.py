@@ -12,7 +12,8 @@ from pydantic import Field
 
 from hpcmm.errors import InputError
 from hpcmm.jit import compiled
-from hpcmm.measurement.base import Measurement, Parameter, Values
+from hpcmm.measurement.base import Measurement, Parameter, Terms, Values
+from hpcmm.measurement.noise import NORMAL
 from hpcmm.measurement.spread import SpreadOptions, read_spread, sampled_scale
 
 MAX_ROWS = 2000
@@ -60,7 +61,16 @@ class GaussianProcess(Measurement):
         return np.broadcast_to((sd / self.spread) ** 2, x.shape[:2]).copy()
 
     def log_likelihood(self, x: np.ndarray, p: Values) -> np.ndarray:
-        return _marginal(x * p["inverse_lengths"][:, None], p["amplitude"][:, 0], self._noise(x, p), self.standardised)
+        scores, sds = self._in_turn(x, p)
+        return (NORMAL.log_density(scores, None) - np.log(sds)).sum(axis=1)
+
+    def information(self, x: np.ndarray, p: Values) -> Terms:
+        scores, sds = self._in_turn(x, p)
+        return NORMAL.information(scores * sds, sds)
+
+    def _in_turn(self, x: np.ndarray, p: Values) -> np.ndarray:
+        """(2, batch, row) each row's standard score and standard deviation, given the rows before it."""
+        return _whiten(x * p["inverse_lengths"][:, None], p["amplitude"][:, 0], self._noise(x, p), self.standardised)
 
     def predict(self, x: np.ndarray, p: Values) -> tuple[np.ndarray, np.ndarray]:
         """The process's mean (batch, row) and covariance given the fitted rows, in the data's units."""
@@ -116,11 +126,11 @@ def _kernel(scaled: np.ndarray, amplitude: float) -> np.ndarray:
 
 
 @compiled
-def _marginal(scaled: np.ndarray, amplitudes: np.ndarray, noise: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _whiten(scaled: np.ndarray, amplitudes: np.ndarray, noise: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Eq 22 by a Cholesky factor of our own: one matrix that fails gives NaN and spares the batch."""
-    total, whitened = np.full(len(scaled), -len(y) / 2 * np.log(2 * np.pi)), np.empty(len(y))
+    found = np.empty((2, len(scaled), len(y)))
     for member in range(len(scaled)):
-        factor = _kernel(scaled[member], amplitudes[member])
+        factor, whitened = _kernel(scaled[member], amplitudes[member]), found[0, member]
         for i in range(len(y)):
             factor[i, i] += noise[member, i]
             whitened[i] = y[i]
@@ -134,5 +144,5 @@ def _marginal(scaled: np.ndarray, amplitudes: np.ndarray, noise: np.ndarray, y: 
                 else:
                     factor[i, i] = np.sqrt(rest) if rest > 1e-14 * factor[i, i] else np.nan
             whitened[i] /= factor[i, i]
-            total[member] -= whitened[i] ** 2 / 2 + np.log(factor[i, i])
-    return total
+            found[1, member, i] = factor[i, i]
+    return found

@@ -10,6 +10,7 @@ the same m cells; G/m bounds their shared error. A `dispersion` above 1 widens t
 cannot match the moments.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from pydantic import Field
 
 from hpcmm.errors import InputError
 from hpcmm.measurement import base
-from hpcmm.measurement.base import Measurement, Parameter, Values
+from hpcmm.measurement.base import Measurement, Parameter, Terms, Values
 from hpcmm.measurement.moments import (
     SHRINKAGE,
     Scale,
@@ -91,13 +92,20 @@ class SnapshotMoments(Measurement):
 
     def log_likelihood(self, x: np.ndarray, p: Values) -> np.ndarray:
         total = np.zeros(len(x))
+        for group, (whitened, error) in zip(self._groups, self._differences(x, p), strict=True):
+            stretch = np.log(np.diag(group.whitening) / error)
+            total += (NORMAL.log_density(whitened / error, None) + stretch).sum(axis=1)
+        return total
+
+    def information(self, x: np.ndarray, p: Values) -> Terms:
+        return [term for whitened, error in self._differences(x, p) for term in NORMAL.information(whitened, error)]
+
+    def _differences(self, x: np.ndarray, p: Values) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each snapshot, the whitened differences of its moments, and their (batch, 1) standard error."""
         for group in self._groups:
             difference = moments(self.scale.forward(x[:, group.number]), noise=p["sd"] ** 2) - group.moments
             error = p["dispersion"] * np.sqrt(1 / group.cells + len(self._groups) / x.shape[2])
-            scores = (group.whitening @ difference[..., None])[..., 0] / error
-            stretch = np.log(np.diag(group.whitening) / error)
-            total += (NORMAL.log_density(scores, None) + stretch).sum(axis=1)
-        return total
+            yield (group.whitening @ difference[..., None])[..., 0], error
 
     def simulate(self, x: np.ndarray, p: Values, rng: np.random.Generator) -> np.ndarray:
         drawn = rng.integers(x.shape[2], size=(len(x), len(self.observed)))

@@ -1,0 +1,1 @@
+"""Best fits and profiles of any posterior."""
