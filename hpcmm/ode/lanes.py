@@ -10,11 +10,11 @@ import numpy as np
 
 from hpcmm.jit import compiled, inlined
 from hpcmm.ode import layout, roots
-from hpcmm.ode import tape as taping
 from hpcmm.ode.floors import allow_for_noise, raise_scales
 from hpcmm.ode.layout import HEAD, LANES, READOUT_SLOTS, Layout, call
 from hpcmm.ode.status import Status
 from hpcmm.ode.switches import SAME_TIME
+from hpcmm.ode.tape import ALIKE, ANY_ERROR, NONE, Tape
 
 _FIRST_STEP = 1e-6  # as a share of the span
 _MANY_REJECTIONS, _MOST_REJECTIONS = 10, 80  # in a row; by the last, the step has shrunk to nothing
@@ -54,7 +54,7 @@ def integrate(
     stretches: np.ndarray,
     times: np.ndarray,
     cells: Cells,
-    tape: taping.Tape,
+    tape: Tape,
 ) -> None:
     """Advance each cell whose status is OK over one stretch of time, in place, and fill in the readouts within it.
 
@@ -78,7 +78,10 @@ def integrate(
     counters = np.zeros((9, LANES), np.int64)
     held, outputs, last_outputs, tries = counters[0], counters[1], counters[2], counters[3]
     rejections, looks, accepted, asked = counters[4], counters[5], counters[6], counters[7]
-    held[:], places, taped = _IDLE, counters[8], len(tape.leaders) > 0
+    held[:] = _IDLE
+    # The tape is worked here, since to hand its arrays to a function would cost more than a step.
+    leaders, sizes, following, firsts, spans = tape
+    taped, written, places, ratios = len(leaders) > 0, 0, counters[8], np.zeros(LANES)
     due = np.zeros(LANES)  # the elapsed time at which a lane next needs attention
     samples, cuts = np.zeros((roots.SAMPLES + 1, at.end - at.margins, LANES)), np.full(LANES, roots.UNCROSSED)
     floors = np.empty((LANES, cells.state.shape[1]))  # without the allowance for rounding
@@ -87,7 +90,7 @@ def integrate(
         if busy < LANES and waiting < len(status):
             for lane in range(LANES):
                 while held[lane] == _IDLE and waiting < len(status):
-                    if taped and _is_held(held, tape.leaders[waiting]):
+                    if taped and _is_held(held, leaders[waiting]):
                         break
                     cell, waiting = waiting, waiting + 1
                     start, end, phase = stretches[cell % len(stretches)]
@@ -102,7 +105,12 @@ def integrate(
                     due[lane], tries[lane], rejections[lane], accepted[lane], looks[lane] = 0.0, 0, 0, 0, _FIRST_LOOK
                     held[lane], busy, changed = cell, busy + 1, True
                     if taped:
-                        places[lane] = taping.begin(tape, work, lane, cell, rtol)
+                        spans[cell] = end - start
+                        ratios[lane] = spans[cell] / spans[leaders[cell]]
+                        places[lane] = firsts[leaders[cell]] if abs(ratios[lane] - 1) < ALIKE else NONE
+                        work[layout.RTOL, lane] = rtol if places[lane] == NONE else ANY_ERROR
+                        if places[lane] != NONE:
+                            work[layout.STEP, lane] = sizes[places[lane]] * ratios[lane]
         if busy == 0:
             return
         if changed:
@@ -129,12 +137,21 @@ def integrate(
             replaying = False
             if taped:
                 is_kept = rejections[lane] == 0 and cut != roots.UNCLEAR
-                if tape.leaders[cell] == cell:
-                    places[lane] = taping.note(tape, work, lane, cell, places[lane]) if is_kept else places[lane]
-                elif places[lane] != taping.NONE:
-                    place = tape.following[places[lane]] if is_kept else taping.NONE
-                    places[lane] = taping.replay(tape, work, lane, cell, place, rtol)
-                    replaying, changed = place != taping.NONE, changed or place == taping.NONE
+                if leaders[cell] != cell and places[lane] != NONE:
+                    places[lane] = following[places[lane]] if is_kept else NONE
+                    replaying = places[lane] != NONE
+                    if replaying:
+                        work[layout.STEP, lane] = sizes[places[lane]] * ratios[lane]
+                    else:
+                        work[layout.RTOL, lane], changed = rtol, True
+                elif leaders[cell] == cell and is_kept and written < len(sizes):
+                    # The step that ends a stretch must do so in spite of rounding.
+                    sizes[written], following[written] = work[layout.LAST_STEP, lane] * (1 + (elapsed >= span)), NONE
+                    if places[lane] == NONE:
+                        firsts[cell] = written
+                    else:
+                        following[places[lane]] = written
+                    places[lane], written = written, written + 1
             if reached >= due[lane] and cut != roots.UNCLEAR:
                 output, start = outputs[lane], work[layout.START, lane]
                 inverse_step = 1 / work[layout.LAST_STEP, lane]

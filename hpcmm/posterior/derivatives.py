@@ -29,8 +29,16 @@ class Linear(NamedTuple):
         return self.slopes @ self.slopes.swapaxes(1, 2)
 
 
-def linearise(target: SmoothTarget, points: np.ndarray, steps: np.ndarray, pilots: np.ndarray | None = None) -> Linear:
-    """At (n, d) points, by these small steps. The solver's steps are those of the `pilots`, or else of the points."""
+def linearise(
+    target: SmoothTarget, points: np.ndarray, steps: np.ndarray | None = None, pilots: np.ndarray | None = None
+) -> Linear:
+    """At (n, d) points, by small steps that by default stay within the priors.
+
+    The solver takes the steps that it would for the `pilots`, or else for the points.
+    """
+    if steps is None:
+        steps = STEP * target.priors.sizes(points)
+        steps = np.where(points + steps > target.priors.bounds[1], -steps, steps)
     (count, size), solved = points.shape, np.flatnonzero(target.solved)
     shifts = np.eye(size)[:, None] * ((points + steps) - points)
     leading = [points[None]] if pilots is None else [pilots[None], points[None]]

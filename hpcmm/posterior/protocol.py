@@ -14,6 +14,9 @@ from hpcmm.sampler import Target
 class SmoothTarget(Target, Protocol):
     """A target that has derivatives too."""
 
+    @property
+    def priors(self) -> Priors: ...
+
     def solve_variants(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`solve` of (variant, n, d) points, such that slight variants of a point differ smoothly from the first."""
 

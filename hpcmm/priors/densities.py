@@ -114,6 +114,15 @@ class Priors:
         """(n, d) how large a coordinate is, for choosing small steps: 1 for a logarithm."""
         return np.where(self._coordinate == LINEAR, np.maximum(np.abs(points), 1e-3 * self.spread), 1.0)
 
+    def reach(self, points: np.ndarray) -> np.ndarray:
+        """(n, d) a long step: the spread; but an amount that is not on a logarithmic scale changes by factors too."""
+        return np.where(self.is_amount, np.minimum(self.spread, 4 * points + 1e-4 * self.spread), self.spread)
+
+    @property
+    def is_amount(self) -> np.ndarray:
+        """(d,) which coordinates are plain values that cannot be negative, and may come near zero."""
+        return (self._coordinate == LINEAR) & (self.bounds[0] >= 0) & (self.bounds[0] < self.spread)
+
     def log_density_of_values(self, values: np.ndarray) -> np.ndarray:
         """(n,) the density in natural units."""
         points = self.from_natural(values)

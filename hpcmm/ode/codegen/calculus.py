@@ -102,7 +102,8 @@ class Translator:
         if is_amount and not program.is_steady(x):
             # An amount can round to just below zero, where a fractional power is undefined.
             x = compute("if", compute("==", p, compute("floor", p)), x, compute("max", 0.0, x))
-        value = compute("^", x, p)
+        # Once for each cell, the C library's exact power costs nothing.
+        value = compute("^" if program.is_steady(x) and program.is_steady(p) else "power", x, p)
 
         def away_from_zero(slope: Operand, at_zero: Operand = 0.0) -> Operand:
             # A root's infinite slope at zero would freeze the species there.

@@ -11,6 +11,7 @@ import numpy as np
 
 from hpcmm.cache import cached, source_digest
 from hpcmm.network.formula import operations_in
+from hpcmm.ode.codegen.elementary import write_elementary
 from hpcmm.ode.codegen.llvm_ir import DECLARATIONS
 from hpcmm.ode.codegen.program import Program
 from hpcmm.ode.codegen.step import write_step
@@ -92,6 +93,8 @@ def compile_program(program: Program, looped: bool | None) -> bytes:
         table, constants, functions = write_table(program)
     else:
         table, constants, functions = np.zeros(1, np.int32), np.zeros(0), list(write_straight_line(program))
+    if any("@lanes." in function for function in functions):
+        functions += write_elementary()
     machine = _target_machine()
     module = llvm.parse_assembly("\n".join([*DECLARATIONS, *functions]))
     module.triple, module.data_layout = machine.triple, str(machine.target_data)

@@ -11,13 +11,15 @@ _INTRINSICS = {
     "fma": ("fmuladd", 3),
     "^": ("pow", 2),
     "abs": ("fabs", 1),
-    **{name: (name, 1) for name in ("sqrt", "exp", "log", "floor", "sin", "cos")},
+    **{name: (name, 1) for name in ("sqrt", "floor", "sin", "cos")},
 }
+_ELEMENTARY = {"exp": 1, "log": 1, "power": 2}
 _LIBM = ("asin", "acos", "atan", "tanh", "asinh", "tgamma")
 _PREDICATES = {"<": "olt", "<=": "ole", "==": "oeq", "min": "olt", "max": "ogt"}
 
 ARITY = {
     **{name: arity for name, (_, arity) in _INTRINSICS.items()},
+    **_ELEMENTARY,
     **dict.fromkeys(_LIBM, 1),
     **dict.fromkeys((*_PREDICATES, "/"), 2),
     "if": 3,
@@ -59,8 +61,10 @@ class Function:
         """`min` and `max` give their second operand if either is NaN, as one x86 instruction does."""
         if operation == "fma" and (simpler := self._without_fusing(*operands)):
             return simpler
+        arguments = ", ".join(f"{VECTOR} {operand}" for operand in operands)
+        if operation in _ELEMENTARY:
+            return self.value(f"call {VECTOR} @lanes.{operation}({arguments})")
         if operation in _INTRINSICS:
-            arguments = ", ".join(f"{VECTOR} {operand}" for operand in operands)
             return self.value(f"call {VECTOR} @llvm.{_INTRINSICS[operation][0]}.v{LANES}f64({arguments})")
         if operation == "/":
             return self.value(f"fdiv {VECTOR} {operands[0]}, {operands[1]}")

@@ -1,0 +1,114 @@
+"""The global search: it keeps a fixed number of local searches going, and says when there have been enough."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hpcmm.optimization.climber import Climber
+from hpcmm.optimization.local import Searches, log_posterior
+from hpcmm.optimization.starts import choose_starts
+from hpcmm.posterior.protocol import SmoothTarget
+
+SLOTS, _COSTLY_SLOTS = 24, 8
+SAME_VALUE = 0.1  # nats
+LEAST_HITS = 3
+_CONVERGED_PACE = 2e-3
+_HOPEFUL_ITERATIONS, _MOST_ITERATIONS = 200, 1000
+_PARENTS, _PARENTS_APART = 12, 0.3
+# The search ends soon if the best value has been reached this often from elsewhere.
+_MANY_HITS, _SHORT_PATIENCE = 12, 2 * SLOTS
+# Otherwise it goes on without a better value for about so many solves of a cell, within these numbers of searches.
+_PATIENT_SOLVES, _PATIENCE_LIMITS = 600_000, (40, 1000)
+_LONGEST_WAIT = 4  # times that patience
+
+
+class Ends(NamedTuple):
+    """Of the searches that have ended, in order."""
+
+    points: np.ndarray
+    values: np.ndarray  # the log posterior at the tight precision; -inf for one that failed
+    origins: np.ndarray  # that of the optimum from which it hopped; -inf for a fresh start
+    errors: np.ndarray  # how far the value that it climbed by was off
+    iterations: np.ndarray
+
+
+class GlobalSearch:
+    """`exact` scores where the searches end. With `starts`, it makes so many, and has no other rule."""
+
+    def __init__(self, climber: Climber, exact: SmoothTarget, seed: int, starts: int | None = None) -> None:
+        self.climber, self._exact, self._seed, self._starts, self._begun = climber, exact, seed, starts, 0
+        self.ends = Ends(np.empty((0, len(exact.solved))), *np.empty((4, 0)))
+        self.searches, self._origins = self._begin(_COSTLY_SLOTS if climber.costly else SLOTS)
+
+    @property
+    def best(self) -> float:
+        return float(self.ends.values.max(initial=-np.inf))
+
+    @property
+    def at_best(self) -> np.ndarray:
+        """Which ends have the best value, as far as the solver's error lets that be told."""
+        values, errors = self.ends.values, self.ends.errors
+        return np.isfinite(values) & (values >= self.best - SAME_VALUE - np.minimum(errors, 1))
+
+    @property
+    def independent_hits(self) -> int:
+        """The searches that reached the best value, and did not start from it."""
+        return int((self.at_best & (self.ends.origins < self.best - 1)).sum())
+
+    @property
+    def is_done(self) -> bool:
+        ends, count = self.ends, len(self.ends.values)
+        if self._starts or not count:
+            return count == self._starts
+        waited, target = count - int(np.argmax(ends.values > self.best - 5 * SAME_VALUE)), self.climber.target
+        solves = (ends.iterations.mean() + 1) * (target.solved.sum() + 10) * target.cells
+        patience = max(np.clip(_PATIENT_SOLVES / solves, *_PATIENCE_LIMITS), count - waited)
+        return bool(
+            (self.independent_hits >= _MANY_HITS and waited >= _SHORT_PATIENCE)
+            or waited >= patience * (1 if self.at_best.sum() >= LEAST_HITS else _LONGEST_WAIT)
+        )
+
+    def advance(self) -> None:
+        """One round. A search ends when it has converged, or is too slow to catch up with the best."""
+        searches = self.searches
+        with np.errstate(invalid="ignore"):
+            gaps = np.nan_to_num(max(self.best, searches.values.max()) - searches.values, posinf=0)
+        enough = _CONVERGED_PACE + np.minimum(gaps / _HOPEFUL_ITERATIONS, np.maximum(1, gaps / 1000))
+        self.climber.advance(searches, enough)
+        is_leading = (searches.values > self.best) & (searches.values == searches.values.max())
+        has_ended = searches.paces <= np.where(is_leading, _CONVERGED_PACE, enough)
+        if len(rows := np.flatnonzero(has_ended | (searches.iterations >= _MOST_ITERATIONS))):
+            self.add(searches.only(rows), self._origins[rows])
+            new, origins = self._begin(len(rows))
+            searches.put(rows[: len(origins)], new)
+            self._origins[rows[: len(origins)]] = origins
+            kept = np.delete(np.arange(len(self._origins)), rows[len(origins) :])
+            self.searches, self._origins = searches.only(kept), self._origins[kept]
+
+    def add(self, ended: Searches, origins: np.ndarray) -> None:
+        values, found = ended.values.copy(), np.isfinite(ended.values)
+        if found.any():
+            values[found] = log_posterior(self._exact, ended.points[found])
+        with np.errstate(invalid="ignore"):
+            new = ended.points, values, origins, np.abs(values - ended.values), ended.iterations
+        self.ends = Ends(*map(np.concatenate, zip(self.ends, new, strict=True)))
+
+    def levels(self, apart: float, most: int) -> list[int]:
+        """The best end at each of the highest distinct values."""
+        chosen: list[int] = []
+        for index in np.argsort(-self.ends.values, kind="stable").tolist():
+            if len(chosen) == most or np.isneginf(value := self.ends.values[index]):
+                break
+            if not chosen or value < self.ends.values[chosen[-1]] - apart:
+                chosen.append(index)
+        return chosen
+
+    def _begin(self, count: int) -> tuple[Searches, np.ndarray]:
+        numbers = range(self._begun, min(self._begun + count, self._starts or self._begun + count))
+        if not numbers:
+            return Searches.starting(self.ends.points[:0]), np.empty(0)
+        # The first to end are the poorest, so hops wait for a few more.
+        parents = self.levels(_PARENTS_APART, _PARENTS) if len(self.ends.values) >= _COSTLY_SLOTS else []
+        points, ranks = choose_starts(self.climber.target, self.ends.points[parents], numbers, self._seed)
+        self._begun = numbers.stop
+        return Searches.starting(points), np.append(self.ends.values[parents], -np.inf)[ranks]
