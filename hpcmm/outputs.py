@@ -26,6 +26,8 @@ _PREDICTED = (
 _SIGNATURES = {
     "simulation": r"(condition,)?(parameter_set,)?(cell,)?time,.*status\n(?=.*\d[.e]-?\d).*,(ok|[a-z]+_[a-z_]+)\n",
     "export": r"chain,draw,.*,log_likelihood\n",
+    "best fit": r".*,log_likelihood,log_posterior\n",
+    "profile": r"parameter,value,log_likelihood\n",
     "ranking": r"observable,condition,time,narrowing,sd\n",
     "prediction": rf"(?=.*\b(area|series)\b)(?=.*\b(median|probability)\b){_PREDICTED}(,{_PREDICTED})*\n",
     "page": r'(?s)<!DOCTYPE html>\n.*?</h1>\n<section id="verdict"',

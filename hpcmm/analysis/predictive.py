@@ -51,11 +51,19 @@ def predict_data(
     problem = run.problem.for_prediction(tables)
     count = affordable_draws(problem) if draws is None else draws
     points = run.sample_prior(count, seed) if prior else run.sample(count)
+    results = data_at(problem, points, level, seed, pool)
+    return {name: data.assign_attrs(describe(run, data.attrs["draws"], level)) for name, data in results.items()}
+
+
+def data_at(
+    problem: Problem, points: np.ndarray, level: float, seed: int, pool: Pool | None
+) -> dict[str, "xr.Dataset"]:
+    """What `predict_data` gives, for these (draw, parameter) values."""
     results = {}
     for name, found in replicate(problem, points, problem.datasets, seed, pool).items():
         kept = len(found["simulated"])
         results[name] = _labelled(problem, problem.datasets[name], found, level)
-        results[name].attrs |= describe(run, kept, level) | {"failed": len(points) - kept}
+        results[name].attrs |= {"draws": kept, "level": level, "failed": len(points) - kept}
     return results
 
 

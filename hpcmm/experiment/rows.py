@@ -111,7 +111,7 @@ class RowPlan:
     ) -> list[tuple[ExperimentKey | None, tuple, np.ndarray]]:
         """Request each feature for `cells` (row, cell) of these rows.
 
-        Gives, in parts: an experiment or None for the scaled readings, an index into an array of (row, cell, feature), and its tickets.
+        Gives, in parts: an experiment (None for scaled readings), an index into (row, cell, feature), and tickets.
         """
         spec, planner, place = self._spec, self._planner, self._data.place
         if cells.size > MAX_TRAJECTORIES:

@@ -51,7 +51,8 @@ class Check:
     def __str__(self) -> str:
         sections = {**self.sections, "Look over": self.warnings}
         blocks = ["\n  ".join([heading, *lines]) for heading, lines in sections.items() if lines]
-        return "\n\n".join([*blocks, "The scenario is valid."])
+        step = "\nNext: `hpcmm optimize` shows whether the model can fit these data at all." * bool(self.draws)
+        return "\n\n".join([*blocks, f"The scenario is valid.{step}"])
 
 
 def check(

@@ -47,7 +47,11 @@ class Scaffold:
     def __str__(self) -> str:
         path = shlex.quote(str(self.path))
         notes = [f"  - {note}" for note in self.notes]
-        steps = [f"  hpcmm check {path}", f"  hpcmm run {path} --out run.zarr"]
+        steps = [
+            f"  hpcmm check {path}",
+            f"  hpcmm optimize {path} --report fit.html",
+            f"  hpcmm run {path} --out run.zarr",
+        ]
         return "\n".join([f"Wrote {self.path}.", *(["Look over:", *notes] if notes else []), "Next:", *steps])
 
 

@@ -15,7 +15,8 @@ from hpcmm.sampler.state import join
 # It may be pickled. Without a pool, the target solves where it is.
 TargetMaker = Callable[[Pool | None], SmoothTarget]
 
-_ROUND = 4  # iterations between two looks at the searches
+_ROUND = 3  # iterations between two looks at the searches
+_WORTH_A_THREAD = 4e-3  # seconds for one search in a round. Below it, threads would mostly wait for Python.
 
 
 class Climber:
@@ -35,17 +36,20 @@ class Climber:
         exchange, enough = self._exchange, np.broadcast_to(enough, searches.paces.shape)
         active = np.flatnonzero(searches.paces > enough)
         rows, found = active[exchange.rank :: exchange.size], []
-        if len(rows) and self.costly:  # Its solves spread themselves.
-            found = [advance(self.target, searches.only(rows), 1, enough[rows])]
-        elif len(rows):
-            blocks = split(len(rows), max(allotted_threads(), self._pool.blocks(len(rows) * self._seconds_each)))
-            calls = [(searches.only(rows[a:b]), enough[rows[a:b]]) for a, b in blocks]
-            found, seconds = map(list, zip(*self._pool.map(_advance, self._make, calls), strict=True))
-            self._seconds_each = sum(seconds) / len(rows)
+        if len(rows):
+            began, blocks = time.perf_counter(), self._blocks(len(rows))
+            calls = [(searches.only(rows[a:b]), enough[rows[a:b]]) for a, b in split(len(rows), blocks)]
+            # In one block, the solves spread themselves.
+            found = list(self._pool.map(_advance, self._make if blocks > 1 else lambda _: self.target, calls))
+            self._seconds_each = (time.perf_counter() - began) * len(calls) / len(rows)
         for theirs, parts, wish in exchange.gather((rows, found, self._wish())):
             self.stopped_by = self.stopped_by or wish
             if parts:
                 searches.put(theirs, join(parts))
+
+    def _blocks(self, count: int) -> int:
+        threads = allotted_threads() if self._seconds_each > _WORTH_A_THREAD else 1
+        return 1 if self.costly else min(count, max(threads, self._pool.blocks(count * self._seconds_each)))
 
     def finish(self, searches: Searches, enough: float, most: int) -> None:
         """Go on until each search has ended or has had so many iterations."""
@@ -54,6 +58,6 @@ class Climber:
             searches.paces[searches.iterations >= most] = 0
 
 
-def _advance(make: TargetMaker, searches: Searches, enough: np.ndarray) -> tuple[Searches, float]:
-    began = time.thread_time()
-    return advance(make(None), searches, _ROUND, enough), time.thread_time() - began
+def _advance(make: TargetMaker, searches: Searches, enough: np.ndarray) -> Searches:
+    target = make(None)
+    return advance(target, searches, 1 if target.cells >= COSTLY_CELLS else _ROUND, enough)

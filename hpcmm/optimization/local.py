@@ -17,7 +17,7 @@ from hpcmm.sampler.target import evaluate
 _DAMPINGS = np.array([0.1, 1.0, 10.0, 0.2])
 _FIRST_DAMPING, _LEAST_DAMPING, _RETRY_DAMPING = 10.0, 1e-4, 1e3
 _PULLS, _TRIES, _BOUND_PASSES = 2, 3, 3
-_PACE_MEMORY = 0.7
+_STRAIGHT = 0.7  # of the promised gain; a step that makes it needs no pull
 
 
 class Searches(NamedTuple):
@@ -26,6 +26,7 @@ class Searches(NamedTuple):
     values: np.ndarray  # the log posterior; -inf before the first iteration, and if that fails
     dampings: np.ndarray
     paces: np.ndarray  # the recent gain in an iteration; 0 once none is to be had
+    gains: np.ndarray  # in the last iteration
     iterations: np.ndarray
     last: np.ndarray  # (n, 2, d) the point before, and the log-likelihood's gradient there
     secants: np.ndarray  # (n, d, d) the curvature that the Fisher matrix has been seen to lack
@@ -33,7 +34,7 @@ class Searches(NamedTuple):
     @classmethod
     def starting(cls, points: np.ndarray, free: np.ndarray | bool = True, damping: float = _FIRST_DAMPING) -> Self:
         count, size = points.shape
-        filled = (np.full(count, value) for value in (-np.inf, damping, np.inf, 0))
+        filled = (np.full(count, value) for value in (-np.inf, damping, np.inf, np.inf, 0))
         learned = np.full((count, 2, size), np.nan), np.zeros((count, size, size))
         return cls(points.copy(), np.broadcast_to(free, points.shape).copy(), *filled, *learned)
 
@@ -41,7 +42,7 @@ class Searches(NamedTuple):
         for mine, theirs in zip(self, others, strict=True):
             mine[rows] = theirs
 
-    def only(self, chosen: np.ndarray | slice) -> Self:
+    def only(self, chosen: np.ndarray | list[int] | slice) -> Self:
         return type(self)(*(array[chosen].copy() for array in self))
 
 
@@ -53,7 +54,7 @@ def log_posterior(target: SmoothTarget, points: np.ndarray) -> np.ndarray:
 def advance(target: SmoothTarget, searches: Searches, iterations: int, enough: np.ndarray) -> Searches:
     """Take at most so many iterations, with each search whose pace is above `enough`."""
     searches, priors = searches.only(slice(None)), target.priors
-    points, free, values, dampings, paces, counts, last, secants = searches
+    points, free, values, dampings, paces, gained, counts, last, secants = searches
     for _ in range(iterations):
         if not len(rows := np.flatnonzero(paces > enough)):
             break
@@ -75,9 +76,8 @@ def advance(target: SmoothTarget, searches: Searches, iterations: int, enough: n
             waiting = waiting[~better]
         with np.errstate(invalid="ignore"):
             gains = np.nan_to_num(values[rows] - before)
-        # A leap early on says nothing of what is left.
-        recent = np.minimum(paces[rows], 100 * gains + 1)
-        paces[rows] = np.where(gains > 0, _PACE_MEMORY * recent + (1 - _PACE_MEMORY) * gains, 0)
+        # One poor iteration is often followed by a good one.
+        paces[rows], gained[rows] = np.where(gains > 0, gains + gained[rows] / 2, 0), gains
         counts[rows] += 1
     return searches
 
@@ -115,7 +115,8 @@ class _Model:
         steps, inverses = self._steps(rows, tried)
         slopes, linear, priors = self._slopes[rows], self._linear, self._target.priors
         best, heights, wanted = self._points[rows], np.full(len(rows), -np.inf), (steps[:, None] @ slopes)[:, 0]
-        live = np.arange(len(rows))
+        live, promised = np.arange(len(rows)), (steps * self._gradient[rows]).sum(axis=1) - (wanted**2).sum(axis=1) / 2
+        enough = linear.log_likelihood[rows] + priors.log_density(best) + _STRAIGHT * promised
         for pull in range(_PULLS + 1):
             own = rows[live]
             points = np.clip(self._points[own] + steps[live] * self._units[own], *priors.bounds)
@@ -123,6 +124,7 @@ class _Model:
             found = np.where(status, -np.inf, log_likelihood + priors.log_density(points))
             better = found > heights[live]
             best[live[better]], heights[live[better]] = points[better], found[better]
+            better &= found < enough[live]
             if pull == _PULLS or not better.any() or not slopes.size:
                 break
             live, own = live[better], own[better]

@@ -12,6 +12,7 @@ from hpcmm.posterior.function import FUNCTION, function_differences
 from hpcmm.posterior.likelihood import Likelihood
 from hpcmm.posterior.target import ModelTarget
 from hpcmm.posterior.trimming import observed_columns, trimmed
+from hpcmm.priors.densities import Priors
 from hpcmm.scenario.sources import Sources, differences, stored_counts
 
 
@@ -26,10 +27,10 @@ class Problem(Likelihood):
     def sampler_options(self) -> Mapping[str, Any]:
         return self.scenario.sampler
 
-    def target(self, pool: Pool | None = None) -> ModelTarget:
+    def target(self, pool: Pool | None = None, priors: Priors | None = None) -> ModelTarget:
         if not self.datasets:
             raise InputError(f"{self.sources.name} has no data to fit. Add a [data.NAME] table.")
-        return ModelTarget(self, pool or LocalPool())
+        return ModelTarget(self, pool or LocalPool(), priors)
 
     def bundle(self, trim: bool = True) -> dict[str, bytes]:
         """What is needed to make this problem again without its files. `priors.json` can be read alone."""

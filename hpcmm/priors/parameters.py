@@ -16,7 +16,7 @@ from hpcmm.scenario.schema import ParameterSpec
 from hpcmm.scenario.toml import validate
 
 # A store and the tables that commands print use these beside the parameters' names.
-_RESERVED = ("chain", "draw", "time", "log_likelihood", "log_prior", "status")
+_RESERVED = ("chain", "draw", "time", "log_likelihood", "log_prior", "log_posterior", "status")
 
 
 class Parameters:

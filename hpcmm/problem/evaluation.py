@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _BLOCK_READINGS = 1 << 22
 # Our own output can be fed back in.
-_IGNORED = ("chain", "draw", "log_likelihood", "log_prior", "status")
+_IGNORED = ("chain", "draw", "log_likelihood", "log_prior", "log_posterior", "status")
 
 
 def read_values(problem: Problem, parameters: Any) -> np.ndarray:

@@ -5,24 +5,25 @@ from collections.abc import Iterator
 import numpy as np
 from xarray import Dataset
 
-from hpcmm.analysis import censoring, courses
+from hpcmm.analysis import courses
 from hpcmm.analysis.bands import predict
 from hpcmm.analysis.diagnosis import Summary, summary, table
 from hpcmm.analysis.doses import predict_doses, with_doses
 from hpcmm.analysis.figures import draws as draw_figures
-from hpcmm.analysis.figures import fits, measurement, predictions
+from hpcmm.analysis.figures import measurement, predictions
 from hpcmm.analysis.figures.style import MOST_PANELS
-from hpcmm.analysis.layout import is_sample_of_cells, series_names
-from hpcmm.analysis.predictive import fits_poorly, misses, predict_data
+from hpcmm.analysis.layout import series_names
+from hpcmm.analysis.predictive import predict_data
 from hpcmm.analysis.saving import count_failed
 from hpcmm.analysis.stored import StoredRun
 from hpcmm.diagnostics.verdict import judge
 from hpcmm.errors import InputError
 from hpcmm.pool import Pool
 from hpcmm.posterior.dataset import Dataset as Rows
+from hpcmm.reports.fits import add_fits, basis_of, cut_note, flag
 from hpcmm.reports.page import Block, Page
 
-_TRACES, _OBSERVABLES, _CURVE_DRAWS, _MOST_HELD_OUT = 9, 6, 200, 50
+_TRACES, _OBSERVABLES, _CURVE_DRAWS = 9, 6, 200
 
 
 def calibration_page(run: StoredRun, draws: int | None, pool: Pool | None) -> Page:
@@ -37,7 +38,7 @@ def calibration_page(run: StoredRun, draws: int | None, pool: Pool | None) -> Pa
         page.title = run.problem.scenario.title or run.name
         _add_model_sections(page, run, draws, pool)
     if page.failed:
-        _flag(page, f"{page.failed:,} solves of posterior draws failed, and are left out of the figures.")
+        flag(page, f"{page.failed:,} solves of posterior draws failed, and are left out of the figures.")
     page.sections["What the data taught"] = list(_learned(run, found))
     worst = sorted(run.names, key=lambda name: -np.nan_to_num(found.parameters[name].rhat, nan=np.inf))
     caption = (
@@ -58,23 +59,12 @@ def _add_model_sections(page: Page, run: StoredRun, draws: int | None, pool: Poo
     except InputError as error:
         fitted.append(Block(f"Not shown. {error}"))
         return
-    page.failed += count_failed(data)
+    add_fits(page, problem, data)
     values = problem.values(run.sample(_CURVE_DRAWS))
     for name, dataset in problem.datasets.items():
-        fitted += _fit(dataset, data[name], problem.scenario.simulation.time_unit)
         learned += _measurement(dataset, data[name], values)
-        if fits_poorly(data[name]):
-            _flag(page, f"The fit to {name} is poorer than its noise explains.")
-        if "chance" in data[name]:
-            _flag(page, censoring.misfit(name, data[name]["chance"].values[data[name]["fitted"].values]))
     for name in with_doses(problem):
         responses += _or_reason(_doses(run, name, draws, pool))
-
-
-def _flag(page: Page, finding: str | None) -> None:
-    if finding:
-        page.good = False
-        page.verdict.findings.insert(0, finding)
 
 
 def _or_reason(blocks: Iterator[Block]) -> list[Block]:
@@ -83,61 +73,6 @@ def _or_reason(blocks: Iterator[Block]) -> list[Block]:
         return list(blocks)
     except InputError as error:
         return [Block(f"Not shown. {error}")]
-
-
-def _fit(dataset: Rows, data: Dataset, time_unit: str | None) -> Iterator[Block]:
-    name, observed = dataset.name, data["observed"].values
-    basis = _basis(data)
-    seen, fitted = ~np.isnan(observed), data["fitted"].values
-    if "chance" in data:
-        censored, missed = data["at_least"].notnull().values, censoring.is_missed(data["chance"].values)
-        seen |= censored
-        if count := (censored & fitted).sum():
-            basis = f" Censored: {count:,} of the fitted rows, with {(missed & fitted).sum():,} out of reach.{basis}"
-    if is_sample_of_cells(dataset):
-        groups = series_names(dataset, time_unit=time_unit)
-        caption = f"{name}: observed against predicted distributions.{basis}"
-        yield Block(
-            caption + _cut(len(set(groups)) * observed[0].size), f"fit-{name}", fits.plot_distributions(data, groups)
-        )
-        return
-    if "column" in data.dims:
-        for column in data["column"].values:
-            one = data.sel(column=column).assign_attrs(value=column)
-            yield Block(f"{name}, {column}.{basis}", f"fit-{name}-{column}", fits.plot_fit(one))
-        return
-    if "category" in data.dims:
-        hits, claim = data["probability"].values.argmax(axis=1) == observed, "have the likeliest category"
-    else:
-        hits = seen & ~misses(data, data["lower"].values, data["upper"].values)
-        claim = "lie in their 95% predictive intervals"
-    caption = f"{name}: {(hits & fitted).sum():,} of {(seen & fitted).sum():,} fitted rows {claim}"
-    held = np.flatnonzero(seen & ~fitted)
-    caption += f", and {hits[held].sum():,} of {len(held):,} held-out rows." if len(held) else "."
-    yield Block(caption + basis + _cut(len(set(data["series"].values))), f"fit-{name}", fits.plot_fit(data))
-    if len(held):
-        yield Block(f"{name}: held-out rows.", table=held_out_table(data, held[:_MOST_HELD_OUT]))
-
-
-def held_out_table(data: Dataset, rows: np.ndarray) -> list[list[str]]:
-    categorical = "category" in data.dims
-    cells = [["series", data.attrs["x_label"], "observed"]]
-    cells[0] += ["its probability"] if categorical else ["median", "2.5%", "97.5%"]
-    for one in (data.isel(row=row) for row in rows):
-        line = [one["series"].item() or "-", f"{one['x'].item():g}"]
-        if categorical:
-            code = int(one["observed"])
-            line += [str(one["category"].values[code]), f"{one['probability'].values[code]:.3f}"]
-        else:
-            line += [_observation(one), *(f"{one[key].item():.4g}" for key in ("median", "lower", "upper"))]
-        cells.append(line)
-    return cells
-
-
-def _observation(row: Dataset) -> str:
-    bounds = {key.replace("_", " "): row[key].item() for key in ("at_least", "at_most") if key in row}
-    known = [f"{side} {bound:.4g}" for side, bound in bounds.items() if np.isfinite(bound)]
-    return ", ".join(known) or f"{row['observed'].item():.4g}"
 
 
 def _bands(page: Page, run: StoredRun, draws: int | None, pool: Pool | None) -> Iterator[Block]:
@@ -187,8 +122,8 @@ def feature_weights(dataset: Rows, values: np.ndarray) -> tuple[dict[str, np.nda
 
 def _doses(run: StoredRun, name: str, draws: int | None, pool: Pool | None) -> Iterator[Block]:
     found = predict_doses(run, name, draws=draws, pool=pool)
-    caption = f"{name}: medians and 95% bands without measurement noise.{_basis(found)}"
-    yield Block(caption + _cut(found.sizes["series"]), f"doses-{name}", predictions.plot_doses(found))
+    caption = f"{name}: medians and 95% bands without measurement noise.{basis_of(found)}"
+    yield Block(caption + cut_note(found.sizes["series"]), f"doses-{name}", predictions.plot_doses(found))
 
 
 def _learned(run: StoredRun, found: Summary) -> Iterator[Block]:
@@ -204,12 +139,3 @@ def _learned(run: StoredRun, found: Summary) -> Iterator[Block]:
     yield Block(caption, table=table(found.parameters, "parameter"))
     if found.derived:
         yield Block("Derived quantities.", table=[row[:-1] for row in table(found.derived, "quantity")])
-
-
-def _basis(found: Dataset) -> str:
-    failed = f"; {found.attrs['failed']:,} more failed" if found.attrs["failed"] else ""
-    return f" From {found.attrs['draws']:,} draws{failed}."
-
-
-def _cut(panels: int) -> str:
-    return f" The first {MOST_PANELS} of {panels:,} panels are shown." if panels > MOST_PANELS else ""

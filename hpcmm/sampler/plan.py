@@ -31,10 +31,7 @@ class Plan:
     """
 
     def __init__(self, target: Target, settings: Settings) -> None:
-        if not (dimension := len(target.solved)):
-            raise InputError("No parameter has a prior, so there is nothing to sample. Give one a prior.")
-        if dimension > MAX_DIMENSION:
-            raise InputError(f"{dimension} parameters have priors; the limit is {MAX_DIMENSION}. Fix some of them.")
+        require_dimension(dimension := len(target.solved))
         self.settings, self.cells = settings, target.cells
         self.costly = costly = target.cells >= COSTLY_CELLS
         surrogate = target.surrogate if costly and settings.tempered and settings.surrogate else None
@@ -53,6 +50,13 @@ class Plan:
         self.seeds = -(-max(settings.archive_seeds or 10 * dimension, 20) // settings.chains) * settings.chains
         self.warmup = Warmup.plan(settings.warmup, dimension, self.round_steps, max(1, int(moves / 5)))
         self.moves = repertoire(settings, self.unsolved)
+
+
+def require_dimension(dimension: int) -> None:
+    if not dimension:
+        raise InputError("No parameter has a prior, so there is nothing to sample or fit. Give one a prior.")
+    if dimension > MAX_DIMENSION:
+        raise InputError(f"{dimension} parameters have priors; the limit is {MAX_DIMENSION}. Fix some of them.")
 
 
 def repertoire(settings: Settings, unsolved: np.ndarray) -> list[Move]:

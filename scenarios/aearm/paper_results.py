@@ -8,7 +8,8 @@ import numpy as np
 import hpcmm
 from hpcmm.analysis import predict_data
 from hpcmm.analysis.bands import BAND
-from hpcmm.reports.calibration import feature_weights, held_out_table
+from hpcmm.reports.calibration import feature_weights
+from hpcmm.reports.fits import held_out_table
 from hpcmm.text import number
 
 
