@@ -40,6 +40,8 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("analysis", "measurement", "network", "store"):  # The manual names these packages.
+        return import_module(f"hpcmm.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'hpcmm' has no attribute {name!r}")
     return getattr(import_module(f"hpcmm.{_HOMES[name]}"), name)

@@ -231,6 +231,8 @@ def _across_seeds(stored: Mapping[str, StoredRun], notes: list[str]) -> list[dic
             notes.append(f"{label} repeats the seed {run.store.seed}, so it is no independent check.")
         else:
             group[label] = run
+            if any(other.store.attributes.get("started_from_earlier") for other in group.values()):
+                notes.append(f"With --start-from, {listed(list(group))} may have missed the same mode.")
     results = []
     for group in (group for group in groups if len(group) > 1):
         runs = list(group.values())

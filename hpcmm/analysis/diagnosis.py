@@ -59,6 +59,14 @@ class Summary(Findings):
             work += f" in {status.seconds:,.0f} s ({status.evaluations / status.seconds:,.0f} a second)"
         chains = f"{self.chains} chains" if self.chains > 1 else "one chain"
         facts = [("Work", work), ("Draws", f"{self.draws:,} from the latter half of {chains}")]
+        if best := self.best:
+            where = ", in warm-up" * best.in_warmup
+            facts.append(
+                (
+                    "Best draw",
+                    f"log-likelihood {best.log_likelihood:.2f}, log posterior {best.log_posterior:.2f}{where}",
+                )
+            )
         if self.censored:
             facts.append(("Censored rows", ", ".join(f"{count:,} in {name}" for name, count in self.censored.items())))
         if status.slurm_job:
@@ -80,6 +88,8 @@ class Summary(Findings):
 
     def __str__(self) -> str:
         parts = [aligned(table(self.parameters, "parameter"))] if self.parameters else []
+        if self.best and not self.parameters:
+            parts.append(aligned([("parameter", "best draw so far"), *self.best.parameters.items()]))
         if self.derived:
             parts.append(aligned(row[:-1] for row in table(self.derived, "derived")))
         parts.append("\n".join(f"{label + ':':<15}{line}" for label, line in self.facts()))
@@ -107,6 +117,7 @@ def summary(
         store.is_live,
         max_steps=store.settings.get("max_steps"),
         function=run.function,
+        best=run.best_draw(),
         imported=store.attributes.get("imported"),
         job_state=job_state(store.status.slurm_job) if job_state else None,
     )

@@ -70,12 +70,14 @@ def to_arviz(store: RunStore, chosen: np.ndarray, problem: Problem | None) -> An
     return as_arviz(groups)
 
 
-def to_frame(store: RunStore, chosen: np.ndarray) -> "DataFrame":
+def to_frame(store: RunStore, chosen: np.ndarray, prefix: str = "") -> "DataFrame":
     from pandas import DataFrame, concat
 
     places = {"chain": np.arange(store.chains).repeat(len(chosen)), "draw": np.tile(chosen, store.chains)}
-    points = DataFrame(store.points(chosen).reshape(-1, len(store.names)), columns=store.names)
-    scores = {"log_likelihood": store.read("sample_stats", "log_likelihood", chosen).ravel()}
+    points = DataFrame(
+        store.points(chosen, group=f"{prefix}posterior").reshape(-1, len(store.names)), columns=store.names
+    )
+    scores = {"log_likelihood": store.read(f"{prefix}sample_stats", "log_likelihood", chosen).ravel()}
     return concat([DataFrame(places), points, DataFrame(scores)], axis=1)
 
 

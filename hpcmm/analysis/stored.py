@@ -10,6 +10,7 @@ import numpy as np
 
 from hpcmm.analysis.interchange import to_arviz, to_dataset, to_frame
 from hpcmm.analysis.rescoring import discrepancy
+from hpcmm.diagnostics.findings import BestDraw
 from hpcmm.errors import InputError, warn
 from hpcmm.posterior.function import FUNCTION
 from hpcmm.posterior.problem import Problem
@@ -101,6 +102,21 @@ class StoredRun:
         uniforms = np.random.default_rng(seed).random((_checked(count), len(self.names)))
         return self.priors.to_natural(self.priors.draw(uniforms))
 
+    def best_draw(self) -> BestDraw | None:
+        """Of the draws that count; or of warm-up too, unless that had another precision."""
+        store, found = self.store, []
+        for prefix, count in (("", store.draws), ("warmup_", store.warmup_draws * (not store.status.first_draw))):
+            for start in range(0 if prefix else store.status.first_draw, count, MAX_DRAWS):
+                piece = store.read(f"{prefix}sample_stats", "lp", slice(start, start + MAX_DRAWS))
+                chain, draw = divmod(int(np.nan_to_num(piece, nan=-np.inf).argmax()), piece.shape[1])
+                found.append((float(piece[chain, draw]), prefix, chain, start + draw))
+        if not found:
+            return None
+        lp, prefix, chain, draw = max(found)
+        values = store.points(at := slice(draw, draw + 1), group=f"{prefix}posterior")[chain, 0].tolist()
+        log_likelihood = float(store.read(f"{prefix}sample_stats", "log_likelihood", at)[chain, 0])
+        return BestDraw(dict(zip(self.names, values, strict=True)), log_likelihood, lp, chain, draw, bool(prefix))
+
     def to_arviz(self, log_likelihood: bool = False, draws: int | None = None) -> Any:
         """An `InferenceData` under ArviZ 0.x, a `DataTree` under 1.x.
 
@@ -110,8 +126,16 @@ class StoredRun:
         """
         return to_arviz(self.store, self._chosen(draws), self.problem if log_likelihood else None)
 
-    def to_frame(self, draws: int | None = None) -> "DataFrame":
-        """A row for each draw, with its chain, its parameters and its log-likelihood."""
+    def to_frame(self, draws: int | None = None, best: bool = False) -> "DataFrame":
+        """A row for each draw, with its chain, its parameters and its log-likelihood.
+
+        With `best`, or while there are only draws of warm-up, the best draw alone.
+        """
+        if (best or not self.length) and (found := self.best_draw()):
+            if not best:
+                warn(f"{self.path} has no posterior draws yet. This is its best draw so far.")
+            self.warn_if_unconverged()
+            return to_frame(self.store, np.array([found.draw]), "warmup_" * found.in_warmup).iloc[[found.chain]]
         return to_frame(self.store, self._chosen(draws))
 
     def _chosen(self, draws: int | None) -> np.ndarray:

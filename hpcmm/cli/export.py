@@ -11,8 +11,9 @@ def command(
     store: Store,
     out: Annotated[Path | None, typer.Option(help="The CSV file to write; by default it is printed.")] = None,
     draws: Annotated[int | None, typer.Option(help="Thin evenly to about this many.")] = None,
+    best: Annotated[bool, typer.Option("--best", help="Only the best draw, which serves as --parameters.")] = False,
 ) -> None:
-    """Write a run's judged draws as CSV."""
+    """Write a run's judged draws as CSV; or its best draw, if there are none yet."""
     from hpcmm.analysis import open_run
     from hpcmm.analysis.saving import check_not_fitted
     from hpcmm.outputs import check_file
@@ -21,4 +22,4 @@ def command(
     run = open_run(store)
     if out:
         check_not_fitted(check_file(out, "export", ".csv"), run)
-    write_csv(run.to_frame(draws), out or sys.stdout)
+    write_csv(run.to_frame(draws, best), out or sys.stdout)

@@ -38,7 +38,7 @@ class DaskPool:
     """One rank's use of the workers behind `client`. Safe to call from several threads.
 
     Args:
-        direct: call the workers themselves, which must be hpcmm's own, and leave the scheduler out of it.
+        direct: call the workers themselves, which must be hpcmm's own, and spare the one scheduler.
             Otherwise work goes as tasks, where a cluster's owner expects to see it.
         cores: if the workers run on the caller's own cores, how many those are. The caller then only waits.
     """

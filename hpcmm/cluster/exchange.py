@@ -1,4 +1,4 @@
-"""How ranks meet: over MPI under a launcher, and trivially without one. Only a launched job imports MPI."""
+"""How ranks synchronise: over MPI under a launcher, and trivially without one. Only a launched job imports MPI."""
 
 import os
 import pickle
@@ -47,7 +47,8 @@ class Exchange:
     def concatenate(self, arrays: Sequence[np.ndarray], lengths: np.ndarray) -> Sequence[np.ndarray]:
         """Each array joined with the other ranks' along the first axis, whose `lengths` all ranks know.
 
-        Unlike `gather`, it takes one message, and no Python for each rank.
+        Unlike `gather`, it takes one message, and no rank unpickles every other's part, which would cost the most at
+        thousands of ranks.
         """
         if self.size == 1:
             return arrays

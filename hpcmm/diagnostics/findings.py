@@ -45,6 +45,18 @@ class Apart:
     deficit: float
 
 
+@dataclass(frozen=True)
+class BestDraw:
+    """The stored draw with the highest log posterior, in natural units."""
+
+    parameters: dict[str, float]
+    log_likelihood: float
+    log_posterior: float
+    chain: int
+    draw: int
+    in_warmup: bool
+
+
 @dataclass
 class Findings:
     """`draws` counts the judged draws of all chains.
@@ -66,6 +78,7 @@ class Findings:
     imported: str | None = None
     job_state: str | None = None
     parameters: dict[str, Estimate] = field(default_factory=dict)
+    best: BestDraw | None = None
     derived: dict[str, Estimate] = field(default_factory=dict)
     censored: dict[str, int] = field(default_factory=dict)
     misfits: list[str] = field(default_factory=list)

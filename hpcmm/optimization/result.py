@@ -9,7 +9,7 @@ from hpcmm.text import aligned, listed, number, plain
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_AGREEMENT = 0.1  # nats
+AGREEMENT = 0.1  # nats
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class BestFit(Optimum):
 
     @property
     def converged(self) -> bool:
-        return self.stopped_by in ("repeats", "starts") and self.times_found > 1 and abs(self.check) <= _AGREEMENT
+        return self.stopped_by in ("repeats", "starts") and self.times_found > 1 and abs(self.check) <= AGREEMENT
 
     def to_frame(self) -> "DataFrame":
         """One row, which `evaluate` and `simulate` take as parameters."""
@@ -95,7 +95,7 @@ class BestFit(Optimum):
             lines.append(f"Stopped by {self.stopped_by}, so this is only the best so far.")
         elif self.from_elsewhere < 3:
             lines.append("Few searches reached it from elsewhere, so a better fit may exist. Try another --seed.")
-        if not abs(self.check) <= _AGREEMENT:
+        if not abs(self.check) <= AGREEMENT:
             lines.append(f"A more exact solve changes it by {number(self.check, '.2g')}, so it may be no optimum.")
         if self.failed > self.starts / 4:
             lines.append(f"{self.failed:,} searches had no likelihood to start from. `hpcmm check` says why.")

@@ -10,16 +10,17 @@ from hpcmm.optimization.starts import choose_starts
 from hpcmm.posterior.protocol import SmoothTarget
 
 SLOTS, _COSTLY_SLOTS = 24, 8
-SAME_VALUE = 0.1  # nats
+SAME_VALUE = 0.25  # nats
 LEAST_HITS = 3
 _CONVERGED_PACE = 2e-3
 _HOPEFUL_ITERATIONS, _MOST_ITERATIONS = 200, 1000
 _PARENTS, _PARENTS_APART = 12, 0.3
-# The search ends soon if the best value has been reached this often from elsewhere.
-_MANY_HITS, _SHORT_PATIENCE = 12, 2 * SLOTS
+# Hops soon leave a false optimum. So the search ends once the best value has been reached this often, some of those
+# times from elsewhere.
+_MANY_HITS, _SHORT_PATIENCE = 24, 2 * SLOTS
 # Otherwise it goes on without a better value for about so many solves of a cell, within these numbers of searches.
-_PATIENT_SOLVES, _PATIENCE_LIMITS = 600_000, (40, 1000)
-_LONGEST_WAIT = 4  # times that patience
+_PATIENT_SOLVES, _PATIENCE_LIMITS = 350_000, (40, 1000)
+_LONGEST_WAIT = 2  # times that patience, for a best value that is not found again
 
 
 class Ends(NamedTuple):
@@ -60,12 +61,13 @@ class GlobalSearch:
         ends, count = self.ends, len(self.ends.values)
         if self._starts or not count:
             return count == self._starts
-        waited, target = count - int(np.argmax(ends.values > self.best - 5 * SAME_VALUE)), self.climber.target
+        waited, target = count - int(np.argmax(ends.values > self.best - 2 * SAME_VALUE)), self.climber.target
         solves = (ends.iterations.mean() + 1) * (target.solved.sum() + 10) * target.cells
         patience = max(np.clip(_PATIENT_SOLVES / solves, *_PATIENCE_LIMITS), count - waited)
+        hits = self.at_best.sum()
         return bool(
-            (self.independent_hits >= _MANY_HITS and waited >= _SHORT_PATIENCE)
-            or waited >= patience * (1 if self.at_best.sum() >= LEAST_HITS else _LONGEST_WAIT)
+            (hits >= _MANY_HITS and self.independent_hits >= LEAST_HITS and waited >= _SHORT_PATIENCE)
+            or waited >= patience * (1 if hits >= LEAST_HITS else _LONGEST_WAIT)
         )
 
     def advance(self) -> None:

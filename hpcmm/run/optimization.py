@@ -18,7 +18,7 @@ from hpcmm.errors import InputError, warn
 from hpcmm.optimization.climber import Climber
 from hpcmm.optimization.local import Searches
 from hpcmm.optimization.optima import summits
-from hpcmm.optimization.result import BestFit, Optimum
+from hpcmm.optimization.result import AGREEMENT, BestFit, Optimum
 from hpcmm.optimization.search import LEAST_HITS, SAME_VALUE, SLOTS, GlobalSearch
 from hpcmm.outputs import check_file
 from hpcmm.posterior.loading import load
@@ -161,7 +161,7 @@ def best_fit(job: Job, seed: int, starts: int | None) -> BestFit:
         polished = _polished(job, exact, search.ends.points[[search.ends.values.argmax()]], search.climber.stopped_by)
         log_likelihood, check = _checked(exact, polished)
         finer = exact.precision.finer(simulation) if exact.grid_is_approximate else exact.precision
-        if abs(check) > SAME_VALUE and not search.climber.stopped_by:
+        if abs(check) > AGREEMENT and not search.climber.stopped_by:
             exact = tighter(exact.with_precision(finer))
             log_likelihood, check = _checked(exact, polished := _polished(job, exact, polished, None))
         value = log_likelihood + problem.priors.log_density(polished)[0]

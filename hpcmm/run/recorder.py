@@ -152,6 +152,7 @@ class Recorder:
             status=self.status,
             overridden=self._overridden,
             rtol=self._rtol,
+            started_from_earlier=self._earlier is not None,
         )
         return self._writer
 

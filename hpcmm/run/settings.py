@@ -44,8 +44,10 @@ def _require_same(posterior: Posterior, settings: Settings, store: RunStore) -> 
     if "imported" in store.attributes:
         raise InputError(f"{store.path} holds imported draws, which cannot be resumed. Choose another --out.")
     if store.attributes["hpcmm_format"] < 2:
-        raise InputError(f"{store.path} is of hpcmm 0.1.0. Resume it once with 0.2.0, or give it as --start-from.")
-    now, then = settings.model_dump(), dict(store.settings)
+        raise InputError(
+            f"{store.path} has store format 1. Resume it once with hpcmm 0.2.0, or give it as --start-from."
+        )
+    now, then = settings.model_dump(), Settings(**store.settings).model_dump()
     now["rtol"], then["rtol"] = posterior.precision and posterior.precision.rtol, store.attributes["rtol"]
     changes = posterior.differences(store.bundle()) or [
         f"{name} was {then[name]} and is now {value}"

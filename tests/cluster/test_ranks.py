@@ -1,5 +1,6 @@
 """Real mpiexec and Dask processes, in a private network."""
 
+import json
 import re
 import signal
 import sys
@@ -118,3 +119,11 @@ def test_a_launcher_without_its_library_is_refused(offline, population, out):
     missing = {"MPI4PY_LIBMPI": "/no/such/library"}
     done = offline.run("mpiexec", "-n", 2, "hpcmm", "run", population, "--out", out, env=missing)
     assert (done.returncode, "no MPI library loads" in done.stderr, is_vacant(out)) == (2, True, True)
+
+
+def test_ranks_find_the_same_best_fit_and_profiles(offline, tmp_path):
+    scenario = write_scenario(tmp_path)
+    done = offline.run("mpiexec", "-n", 3, "hpcmm", "profile", scenario, "--json", "--out", tmp_path / "p.csv")
+    assert done.returncode == 0, done.stderr
+    found, alone = json.loads(done.stdout), hpcmm.profile(scenario, progress=False).to_dict()
+    assert (found["parameters"], found["best_fit"]["values"]) == (alone["parameters"], alone["best_fit"]["values"])

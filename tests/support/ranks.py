@@ -53,11 +53,14 @@ def scenario(data):
     }
 
 
-def replicates(case, count, rng, extra=0):
-    """Prior draws with their readings, and for each of the first `count` a problem on data made from it."""
+def replicates(case, count, rng, extra=0, same=False):
+    """Prior draws with their readings, and for each of the first `count` a problem on data made from it.
+
+    With `same`, all are the prior's median.
+    """
     blank = design(scenario(CASES[case]))
     dataset = blank.datasets["d"]
-    points = blank.priors.draw(rng.random((count + extra, len(blank.names))))
+    points = blank.priors.draw(rng.random((count + extra, len(blank.names))) * (not same) + 0.5 * same)
     values = blank.values_at(points)
     readings = blank.solve(values)[0]
     with np.errstate(all="ignore"):
