@@ -3,6 +3,8 @@
 A command imports what it calls inside its body, so that start-up pays for one command only.
 """
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 from pkgutil import iter_modules
@@ -33,6 +35,9 @@ for _module in iter_modules(__path__):
 
 
 def main() -> None:
+    # Libraries load a million lasting objects. To search those for garbage would take a third of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="hpcmm")
     except EXPECTED as error:

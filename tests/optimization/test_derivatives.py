@@ -140,3 +140,30 @@ def test_scales_offsets_and_noise_need_no_solve():
     amount = 2 * np.exp(-0.7 * T)
     expected = stats.norm(2 * amount / (amount + 1.2) + 0.1, 0.4 * amount**0.5).logpdf(Y).sum()
     assert hpcmm.evaluate(study, {"s": 2, "o": 0.1, "n": 0.4}, rtol=1e-8).log_likelihood[0] == pytest.approx(expected)
+
+
+class Counts(hpcmm.Measurement):
+    def pointwise(self, x, p):
+        return stats.poisson(20 * x[:, :, 0]).logpmf(self.observed)
+
+
+def test_a_kind_of_ones_own_needs_no_derivatives():
+    counts, means = np.array([30, 18, 9, 4, 1]), 40 * np.exp(-0.7 * T)
+    data = {"file": pd.DataFrame({"t": T, "value": counts}), "time": "t", "observable": "A", "kind": Counts}
+    found = hpcmm.gradient({"model": model("-k * A"), "data": {"d": data}}, {"k": 0.7})
+    assert found["k"] == pytest.approx(T @ (means - counts), rel=1e-6)
+
+
+def test_snapshots_of_a_population_match_its_closed_form():
+    starts = np.random.default_rng(0).lognormal(0, 0.3, (2, 200))
+    cells = {"file": pd.DataFrame({"a": starts[0]}), "absolute": {"a": "a"}}
+    data = {"file": pd.DataFrame({"t": 1.0, "y": starts[1] / 2}), "kind": "snapshot", "value": ["y"], "population": "p"}
+    study = hpcmm.build(
+        model=model("-k * A"), populations={"p": cells}, data={"d": data | {"time": "t", "features": ["A"]}}
+    )
+    dataset = study.datasets["d"]
+    courses = np.outer(np.exp([-0.70001, -0.69999]), starts[0])[:, None, :, None]
+    up, down = dataset.measurement.log_likelihood(courses, dataset.p(study.values().repeat(2, axis=0)))
+    assert hpcmm.gradient(study, {"k": 0.7})["k"] == pytest.approx((up - down) / 2e-5, rel=1e-5)
+    # One mean, whose error is known, nearly alone: the variance adds a little.
+    assert 0.9 < hpcmm.fisher(study, {"k": 0.7}).loc["k", "k"] / (1 / 0.3**2 / (2 / 200)) < 1.5
