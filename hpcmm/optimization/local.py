@@ -34,9 +34,9 @@ class Searches(NamedTuple):
     @classmethod
     def starting(cls, points: np.ndarray, free: np.ndarray | bool = True, damping: float = _FIRST_DAMPING) -> Self:
         count, size = points.shape
-        filled = (np.full(count, value) for value in (-np.inf, damping, np.inf, np.inf, 0))
-        learned = np.full((count, 2, size), np.nan), np.zeros((count, size, size))
-        return cls(points.copy(), np.broadcast_to(free, points.shape).copy(), *filled, *learned)
+        filled = [np.full(count, value) for value in (-np.inf, damping, np.inf, np.inf, 0)]
+        filled += [np.full((count, 2, size), np.nan), np.zeros((count, size, size))]
+        return cls(points.copy(), np.broadcast_to(free, points.shape).copy(), *filled)
 
     def put(self, rows: np.ndarray, others: Self) -> None:
         for mine, theirs in zip(self, others, strict=True):
