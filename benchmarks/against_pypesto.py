@@ -45,7 +45,7 @@ def set_rtol(peer, rtol, atol):
 
 
 def gradients(problem, peer):
-    """Each side's seconds at its quickest tolerance that is accurate enough; and how far their tight gradients differ."""
+    """Each side's seconds at its quickest accurate tolerance; and how far their tight gradients differ."""
     order = [problem.names.index(peer.x_names[index]) for index in peer.x_free_indices]
     nominal = problem.priors.from_natural(np.array([problem.nominal[name] for name in problem.names]))
     points = np.clip(nominal + np.random.default_rng(0).normal(0, 0.003, (POINTS, len(order))), *problem.priors.bounds)
