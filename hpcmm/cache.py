@@ -29,8 +29,9 @@ def cache_directory() -> Path:
 @cache
 def source_digest(package_file: str) -> str:
     """A digest of the top package that holds `package_file`, so that a change of code outdates its entries."""
-    root = Path(__file__).parent
-    sources = sorted((root / Path(package_file).relative_to(root).parts[0]).rglob("*.py"))
+    folder = Path(package_file).parent
+    top = next((above for above in folder.parents if above.parent == Path(__file__).parent), folder)
+    sources = sorted(top.rglob("*.py"))
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
 
 

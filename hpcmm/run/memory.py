@@ -64,7 +64,7 @@ class Footprint:
             return 0.0
         own = 1 / min(ranks, self.chains)
         # The first rank also copies the state for a checkpoint, and keeps draws once the state has shrunk.
-        held = max(8 * self.state, 4 * self.draws) if rank == 0 else (3 + 2 * own) * self.state
+        held = max(6 * self.state, 4 * self.draws) if rank == 0 else (3 + 2 * own) * self.state
         return 8 * (held + 2 * self.shared + 2 * own * self.batch)
 
     def require(self, wanted: float, limit: float, where: str) -> None:

@@ -94,7 +94,8 @@ class Metropolis:
         return self.readings.take(self.holders[rows], axis=0)
 
     def count(self, rows: np.ndarray, solves: int, status: np.ndarray) -> None:
-        count_outcomes(self.outcomes, len(self.shared.betas), rows, solves, status)
+        counted = solves if solves or self.target.solved.any() else len(rows)
+        count_outcomes(self.outcomes, len(self.shared.betas), rows, counted, status)
 
 
 class Correction:

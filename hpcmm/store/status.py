@@ -12,7 +12,7 @@ class RunStatus:
     Attributes:
         converged: the stored draws meet `rule`, and the audit, if it is on, has passed.
         stopped_by: "converged", "max-steps", "max-time", "audit", "failures" or a signal; None if running or killed.
-        evaluations: likelihood evaluations, at every temperature.
+        evaluations: of the likelihood, at every temperature; not those that reuse a solve, unless all do.
         seconds: wall time of all the commands that wrote the store.
         failures: rejected evaluations by cause.
         first_draw: the posterior counts from this draw on; earlier ones had too loose a solver.

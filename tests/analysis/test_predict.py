@@ -130,7 +130,7 @@ def test_the_command_on_workers(cli, exact, tmp_path):
         ({"observables": "AA"}, "Did you mean"),
         ({"conditions": ["none"]}, "no condition"),
         ({"conditions": {"new": {"sett": {}}}}, "Did you mean"),
-        ({"set": {"kk": 1}}, "no parameter"),
+        ({"set": {"kk": 1}}, "not a single species or a parameter. Did you mean 'k'"),
         ({"times": [2, 1]}, "increase"),
         ({"times": np.arange(1e6)}, "limit"),
         ({"draws": 0}, "Ask for 1"),

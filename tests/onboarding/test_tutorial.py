@@ -22,7 +22,7 @@ def test_tutorial(cli, tmp_path):
     for name, content in re.findall(r"Save this as `(.+?)`.*?```\w+\n(.*?)```", PAGE, re.DOTALL):
         (tmp_path / name).write_text(content)
     commands = [shlex.split(block)[1:] for block in blocks("sh")]
-    assert [words[0] for words in commands] == ["init", "check", "run", "report"]
+    assert [words[0] for words in commands] == ["init", "check", "optimize", "run", "report"]
     for words in commands:
         done = cli(*words, cwd=tmp_path)
         assert done.returncode == 0, done.stderr

@@ -48,7 +48,7 @@ def test_a_peak_between_the_grid_points(early_peak, tmp_path):
 
 
 def test_the_last_audit_alone_also_mends_the_grid(early_peak, tmp_path, monkeypatch):
-    monkeypatch.setattr("hpcmm.diagnostics.auditor.Auditor.preview", lambda self, *_: self._precision)
+    monkeypatch.setattr("hpcmm.diagnostics.solver_auditor.SolverAuditor.preview", lambda self, *_: self._precision)
     run, draws = calibrate(early_peak[0], tmp_path)
     assert run.converged and run.status.first_draw and draws["k"].median() == pytest.approx(1, rel=0.08)
 
