@@ -86,8 +86,8 @@ def our_first_hit(problem, goal, seed):
     search = GlobalSearch(Climber(problem.target, LocalPool(), Exchange(), str), exact, seed)
     while True:
         search.advance()
-        point = search.best_point()
-        if log_posterior(exact, point)[0] - problem.priors.log_density(point)[0] > goal:
+        points = np.vstack([search.leader.points, search.ends.points[search.levels(0, 1)]])
+        if (log_posterior(exact, points) - problem.priors.log_density(points)).max() > goal:
             return time.process_time() - began
 
 

@@ -46,6 +46,11 @@ class GlobalSearch:
         return float(self.ends.values.max(initial=-np.inf))
 
     @property
+    def leader(self) -> Searches:
+        """The highest of the searches that go on."""
+        return self.searches.only([int(self.searches.values.argmax())])
+
+    @property
     def at_best(self) -> np.ndarray:
         """Which ends have the best value, as far as the solver's error lets that be told."""
         values, errors = self.ends.values, self.ends.errors

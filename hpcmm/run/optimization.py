@@ -211,7 +211,7 @@ def _search(job: Job, search: GlobalSearch) -> None:
         if count >= _MOST_FAILED_STARTS and np.isneginf(best):
             break
     if search.climber.stopped_by and search.searches.values.max(initial=-np.inf) > search.best:
-        search.add(search.searches.only([int(search.searches.values.argmax())]), np.array([search.best]))
+        search.add(search.leader, np.array([search.best]))
     if np.isneginf(search.best):
         raise InputError(
             f"{job.problem.name}: none of {len(search.ends.values):,} searches found a finite likelihood. "
