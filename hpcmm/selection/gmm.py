@@ -44,7 +44,8 @@ def minimise(
     """The local minimum from `point`, to a share `precision` of its cost.
 
     A Jacobian costs a solve for each coordinate, so one is kept while it predicts the steps well. A refit
-    to resampled cells passes in that of the first fit, and then seldom needs another.
+    to resampled cells passes in that of the first fit, and then seldom needs another. So it takes about two solves,
+    where the searches of `optimize`, which take a new Jacobian at every step, would take dozens.
     """
     difference = objective.differences(point[None])[0]
     if not np.isfinite(cost := _cost(weights, difference)):
