@@ -48,7 +48,10 @@ def gradients(problem, peer):
     """Each side's seconds at its quickest accurate tolerance; and how far their tight gradients differ."""
     order = [problem.names.index(peer.x_names[index]) for index in peer.x_free_indices]
     nominal = problem.priors.from_natural(np.array([problem.nominal[name] for name in problem.names]))
-    points = np.clip(nominal + np.random.default_rng(0).normal(0, 0.003, (POINTS, len(order))), *problem.priors.bounds)
+    shifts = np.random.default_rng(0).normal(0, 0.003, (4 * POINTS, len(order)))
+    points = np.clip(nominal + shifts, *problem.priors.bounds)
+    # Some models grow without limit even so near their fit.
+    points = points[np.isfinite(log_posterior(problem.with_precision(rtol=1e-8).target(), points))][:POINTS]
 
     def theirs(count):
         found = [peer.objective(point[order] / DECADE, sensi_orders=(1, 2))[0] for point in points[:count]]
