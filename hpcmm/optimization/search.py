@@ -1,4 +1,4 @@
-"""The global search: it keeps a fixed number of local searches going, and says when there have been enough."""
+"""The global search: it keeps some local searches going, and says when there have been enough."""
 
 from typing import NamedTuple
 
@@ -10,14 +10,15 @@ from hpcmm.optimization.starts import choose_starts
 from hpcmm.posterior.protocol import SmoothTarget
 
 SLOTS, _COSTLY_SLOTS = 24, 8
+_FIRST_SLOTS, _ENDS_A_SLOT = 4, 8
 SAME_VALUE = 0.25  # nats
 LEAST_HITS = 3
 _CONVERGED_PACE = 2e-3
 _HOPEFUL_ITERATIONS, _MOST_ITERATIONS = 200, 1000
 _PARENTS, _PARENTS_APART = 12, 0.3
 # Hops soon leave a false optimum. So the search ends once the best value has been reached this often, some of those
-# times from elsewhere.
-_MANY_HITS, _SHORT_PATIENCE = 24, 2 * SLOTS
+# times from elsewhere. One that was slow to turn up shows a rugged landscape, and must stand for some times as long.
+_MANY_HITS, _SHORT_PATIENCE, _TIMES_AS_LONG = 24, 2 * SLOTS, 3
 # Otherwise it goes on without a better value for about so many solves of a cell, within these numbers of searches.
 _PATIENT_SOLVES, _PATIENCE_LIMITS = 350_000, (40, 1000)
 _LONGEST_WAIT = 2  # times that patience, for a best value that is not found again
@@ -39,7 +40,7 @@ class GlobalSearch:
     def __init__(self, climber: Climber, exact: SmoothTarget, seed: int, starts: int | None = None) -> None:
         self.climber, self._exact, self._seed, self._starts, self._begun = climber, exact, seed, starts, 0
         self.ends = Ends(np.empty((0, len(exact.solved))), *np.empty((4, 0)))
-        self.searches, self._origins = self._begin(_COSTLY_SLOTS if climber.costly else SLOTS)
+        self.searches, self._origins = self._begin(_FIRST_SLOTS)
 
     @property
     def best(self) -> float:
@@ -66,14 +67,12 @@ class GlobalSearch:
         ends, count = self.ends, len(self.ends.values)
         if self._starts or not count:
             return count == self._starts
-        waited, target = count - int(np.argmax(ends.values > self.best - 2 * SAME_VALUE)), self.climber.target
+        found, target = int(np.argmax(ends.values > self.best - 2 * SAME_VALUE)), self.climber.target
         solves = (ends.iterations.mean() + 1) * (target.solved.sum() + 10) * target.cells
-        patience = max(np.clip(_PATIENT_SOLVES / solves, *_PATIENCE_LIMITS), count - waited)
-        hits = self.at_best.sum()
-        return bool(
-            (hits >= _MANY_HITS and self.independent_hits >= LEAST_HITS and waited >= _SHORT_PATIENCE)
-            or waited >= patience * (1 if hits >= LEAST_HITS else _LONGEST_WAIT)
-        )
+        patience, hits = max(np.clip(_PATIENT_SOLVES / solves, *_PATIENCE_LIMITS), found), self.at_best.sum()
+        if hits >= _MANY_HITS and self.independent_hits >= LEAST_HITS:
+            patience = min(patience, max(_SHORT_PATIENCE, _TIMES_AS_LONG * found))
+        return bool(count - found >= patience * (1 if hits >= LEAST_HITS else _LONGEST_WAIT))
 
     def advance(self) -> None:
         """One round. A search ends when it has converged, or is too slow to catch up with the best."""
@@ -86,11 +85,12 @@ class GlobalSearch:
         has_ended = searches.paces <= np.where(is_leading, _CONVERGED_PACE, enough)
         if len(rows := np.flatnonzero(has_ended | (searches.iterations >= _MOST_ITERATIONS))):
             self.add(searches.only(rows), self._origins[rows])
-            new, origins = self._begin(len(rows))
-            searches.put(rows[: len(origins)], new)
-            self._origins[rows[: len(origins)]] = origins
-            kept = np.delete(np.arange(len(self._origins)), rows[len(origins) :])
-            self.searches, self._origins = searches.only(kept), self._origins[kept]
+            going = np.delete(np.arange(len(self._origins)), rows)
+            # Few at first, so that an easy problem has its answer soon, and hops can build on what has ended.
+            grown = _FIRST_SLOTS + len(self.ends.values) // _ENDS_A_SLOT
+            new, origins = self._begin(min(grown, _COSTLY_SLOTS if self.climber.costly else SLOTS) - len(going))
+            self.searches = Searches(*map(np.concatenate, zip(searches.only(going), new, strict=True)))
+            self._origins = np.append(self._origins[going], origins)
 
     def add(self, ended: Searches, origins: np.ndarray) -> None:
         values, found = ended.values.copy(), np.isfinite(ended.values)
@@ -115,7 +115,7 @@ class GlobalSearch:
         if not numbers:
             return Searches.starting(self.ends.points[:0]), np.empty(0)
         # The first to end are the poorest, so hops wait for a few more.
-        parents = self.levels(_PARENTS_APART, _PARENTS) if len(self.ends.values) >= _COSTLY_SLOTS else []
+        parents = self.levels(_PARENTS_APART, _PARENTS) if len(self.ends.values) >= _FIRST_SLOTS else []
         points, ranks = choose_starts(self.climber.target, self.ends.points[parents], numbers, self._seed)
         self._begun = numbers.stop
         return Searches.starting(points), np.append(self.ends.values[parents], -np.inf)[ranks]

@@ -55,9 +55,8 @@ def test_it_maximises_the_posterior_and_reports_the_likelihood(line):
 
 
 def test_it_finds_the_best_of_many_optima():
-    found = fit(
-        study("sin(w * time) * A", np.sin(7 * T) * np.exp(-0.3 * T) + NOISE, {"w": BOX | {"upper": 20}, "k": BOX})
-    )
+    values = np.sin(7 * T) + np.exp(-0.3 * T) + NOISE
+    found = fit(study("sin(w * time) + A", values, {"w": BOX | {"upper": 20}, "k": BOX}))
     assert (found.parameters["w"], found.parameters["k"]) == pytest.approx((7, 0.3), abs=0.03)
     assert len(found.optima) > 1
 
