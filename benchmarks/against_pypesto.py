@@ -14,6 +14,7 @@ import pypesto.optimize
 import pypesto.petab
 import pypesto.profile
 from amici.sim.sundials import SensitivityMethod
+from scipy.stats import gmean
 from threadpoolctl import threadpool_limits
 
 import hpcmm
@@ -26,6 +27,7 @@ from hpcmm.pool import LocalPool, limit_threads
 from hpcmm.posterior.derivatives import linearise
 
 RTOLS, ACCURACY, POINTS = (1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8), 1e-4, 24
+SEEDS = 3
 DECADE = np.log(10)
 
 
@@ -94,7 +96,7 @@ def our_first_hit(problem, goal, seed):
             return time.process_time() - began
 
 
-def their_first_hit(peer, goal, limit):
+def their_first_hit(peer, goal, limit, seed):
     """Seconds, which are at least `limit` if there was none."""
     set_rtol(peer, 1e-6, 1e-12)
     kind, began = type(peer.objective), time.process_time()
@@ -107,7 +109,7 @@ def their_first_hit(peer, goal, limit):
         return result
 
     kind.call_unprocessed = watched
-    np.random.seed(0)
+    np.random.seed(seed)
     with suppress(Enough):
         pypesto.optimize.minimize(peer, fides(), n_starts=10_000, progress_bar=False)
     kind.call_unprocessed = usual
@@ -138,7 +140,7 @@ def profiles(problem, peer):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    add_arguments(parser, ["Boehm", "Crauste", "Zheng", "Brannmark", "Raia", "Weber"])
+    add_arguments(parser, list(BEST)[:8])
     parser.add_argument("--limit", type=float, default=120, help="seconds for pyPESTO's search")
     parser.add_argument("--models", default=tempfile.gettempdir(), help="where AMICI keeps what it compiles")
     given, ratios = parser.parse_args(), []
@@ -151,10 +153,11 @@ def main():
         peer = pypesto.petab.PetabImporter.from_yaml(str(file), output_folder=folder).create_problem(verbose=False)
         peer.objective.amici_solver.set_sensitivity_method(SensitivityMethod.forward)
         batch, alone, theirs, agreement = gradients(problem, peer)
-        soon = np.median([our_first_hit(problem, BEST[name] - NEAR, seed) for seed in range(3)])
-        late = their_first_hit(peer, BEST[name] - NEAR, given.limit)
+        soon = gmean([our_first_hit(problem, BEST[name] - NEAR, seed) for seed in range(SEEDS)])
+        waits = [their_first_hit(peer, BEST[name] - NEAR, given.limit, seed) for seed in range(SEEDS)]
+        late = gmean(waits)
         ratios.append((theirs / batch, late / soon))
-        over = "over " * (late > given.limit)
+        over = "over " * (max(waits) > given.limit)
         print(
             f"| {name} | {agreement:.0e} | {1e3 * batch:.2f} | {1e3 * alone:.1f} | {1e3 * theirs:.1f} "
             f"| {ratios[-1][0]:.0f}x | {soon:.2f} | {over}{late:.1f} | {over}{ratios[-1][1]:.0f}x |",
@@ -162,7 +165,7 @@ def main():
         )
         if name == "Boehm":
             profiles(problem, peer)
-    print("Geometric means: {:.0f}x and {:.0f}x".format(*np.exp(np.log(ratios).mean(axis=0))))
+    print("Geometric means: {:.0f}x and {:.0f}x".format(*gmean(ratios)))
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ def main():
     for name in given.names:
         scenario = yaml_of(given.folder, name) if name in BEST else aearm.FOLDER / f"{name}.toml"
         problem = hpcmm.load(scenario)
-        hpcmm.optimize(problem, starts=1, max_time=0.01, progress=False)  # compiles
+        run(scenario, 0, 0.01)  # compiles
         nominal = hpcmm.evaluate(problem, rtol=1e-6).log_likelihood[0]
         best = BEST.get(name, nominal)
         prior = problem.priors.log_density(problem.priors.from_natural(problem.values()[:, problem._sampled]))[0]

@@ -18,6 +18,10 @@ Result = TypeVar("Result")
 _allotment = threading.local()
 
 
+class Interruption(BaseException):
+    """The caller no longer wants the result. Like KeyboardInterrupt, it is no fault."""
+
+
 class Pool(Protocol):
     """Runs `function(shared, *call)` for each call. Results never depend on where a call ran."""
 
@@ -60,15 +64,31 @@ def limit_threads(threads: int) -> Iterator[None]:
         _allotment.threads = before
 
 
+@contextmanager
+def interruptible(wish: Callable[[], object] | None) -> Iterator[None]:
+    """Inside the block, long work of this thread raises `Interruption` once `wish` gives something true."""
+    before = getattr(_allotment, "wish", None)
+    _allotment.wish = wish
+    try:
+        yield
+    finally:
+        _allotment.wish = before
+
+
+def heed_interruption() -> None:
+    if (wish := getattr(_allotment, "wish", None)) and wish():
+        raise Interruption
+
+
 def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """`map` on the allotted threads. Threads that the items leave over go to calls nested in them."""
     threads = allotted_threads()
     if threads == 1 or len(items) <= 1:
         return map(function, items)
-    share = max(1, threads // len(items))
+    share, wish = max(1, threads // len(items)), getattr(_allotment, "wish", None)
 
     def call(item: Item) -> Result:
-        with limit_threads(share):
+        with limit_threads(share), interruptible(wish):
             return function(item)
 
     return _executor(os.getpid(), threading.get_ident(), threads).map(call, items)

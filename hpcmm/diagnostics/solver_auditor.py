@@ -35,6 +35,19 @@ class SolverAuditor(Auditor):
             return self._mended(precision, points, int(np.bincount(status).argmax()))
         return precision
 
+    def for_fits(self, fits: np.ndarray, wanted: np.ndarray, nats: float) -> Precision:
+        """A precision whose grid errs by less than `nats` at the `fits`, and that solves more of those `wanted`."""
+        precision = self._precision
+        status = self._score(precision, wanted)[1]
+        if (failing := np.isin(status, self._problem.unknown_causes)).any():
+            precision = self._mended(precision, wanted[failing], int(np.bincount(status[failing]).argmax()))
+        while (finer := self._finer(precision)) != precision:
+            coarse, fine = (self._score(one, fits)[0] for one in (precision, finer))
+            if np.isclose(coarse, fine, rtol=0, atol=nats)[np.isfinite(fine)].all():
+                break
+            precision = finer
+        return precision
+
     def preview(self, points: np.ndarray, has_failures: bool) -> Precision:
         """A precision that should pass the audit, judged from a few points near the posterior."""
         precision = self._precision

@@ -13,8 +13,10 @@ from hpcmm.ode.stops import Stops
 from hpcmm.ode.switches import SAME_TIME, just_after
 from hpcmm.ode.system import Reduction, readout_name
 from hpcmm.ode.tape import NO_TAPE, Tape
+from hpcmm.pool import heed_interruption
 
 MAX_STOPS = 30_000
+_FLOPS_AT_ONCE = 1_000_000_000  # in a lane: about a second
 
 # A state is steady when a stretch ten times as long as all before it moves nothing. The first is long, so
 # that a slow process has shown itself in any usual unit of time; steps grow sixfold, so that costs little.
@@ -162,21 +164,26 @@ class Integration:
         stretches[:, 2] = (now + stop) / 2 if clock else self.start
         kernel, effort, leaders = self.kernel, self.effort, self._leaders
         budget = effort.budget if len(times) else effort.settling_budget
-        integrate(
-            kernel.routines,
-            kernel.table,
-            kernel.constants,
-            kernel.slots,
-            self.reduction.system.layout,
-            self.reduction.system.positive_slots,
-            (effort.rtol, effort.atol, effort.share),
-            budget,
-            clock,
-            stretches,
-            times,
-            self.cells,
-            NO_TAPE if leaders is None else Tape.blank(leaders, budget),
-        )
+        tape, place = NO_TAPE if leaders is None else Tape.blank(leaders, budget), (0, 0)
+        while place[0] < len(self.cells.status):
+            heed_interruption()
+            place = integrate(
+                kernel.routines,
+                kernel.table,
+                kernel.constants,
+                kernel.slots,
+                self.reduction.system.layout,
+                self.reduction.system.positive_slots,
+                (effort.rtol, effort.atol, effort.share),
+                budget,
+                clock,
+                stretches,
+                times,
+                self.cells,
+                tape,
+                1 + _FLOPS_AT_ONCE // (1 + kernel.flops_per_step),
+                *place,
+            )
         if leaders is not None:  # Only they look at rounding errors.
             self.cells.noise[:] = self.cells.noise[leaders]
         return stretches

@@ -55,7 +55,10 @@ def integrate(
     times: np.ndarray,
     cells: Cells,
     tape: Tape,
-) -> None:
+    rounds: int,
+    waiting: int,
+    written: int,
+) -> tuple[int, int]:
     """Advance each cell whose status is OK over one stretch of time, in place, and fill in the readouts within it.
 
     Args:
@@ -63,6 +66,8 @@ def integrate(
         tolerances: rtol, atol, and the share of a species' scale below which rtol no longer holds.
         stretches: (cells or 1, 3) start, end and phase. A cell whose start is NaN is passed over. One that crosses
             a watched bound stops there, and that time becomes its end.
+        rounds: of steps, after which no more cells are begun, so that the caller can look up from a long batch.
+        waiting, written: the first cell that is not begun, and the tape's length. Both are returned, to go on with.
     """
     size = (slots + len(constants)) * LANES
     memory = np.zeros(size + LANES)
@@ -81,13 +86,14 @@ def integrate(
     held[:] = _IDLE
     # The tape is worked here, since to hand its arrays to a function would cost more than a step.
     leaders, sizes, following, firsts, spans = tape
-    taped, written, places, ratios = len(leaders) > 0, 0, counters[8], np.zeros(LANES)
+    taped, places, ratios = len(leaders) > 0, counters[8], np.zeros(LANES)
     due = np.zeros(LANES)  # the elapsed time at which a lane next needs attention
     samples, cuts = np.zeros((roots.SAMPLES + 1, at.end - at.margins, LANES)), np.full(LANES, roots.UNCROSSED)
     floors = np.empty((LANES, cells.state.shape[1]))  # without the allowance for rounding
-    waiting, busy, changed = 0, 0, False
+    busy, changed = 0, False
     while True:
-        if busy < LANES and waiting < len(status):
+        rounds -= 1
+        if busy < LANES and waiting < len(status) and rounds >= 0:
             for lane in range(LANES):
                 while held[lane] == _IDLE and waiting < len(status):
                     if taped and _is_held(held, leaders[waiting]):
@@ -112,7 +118,7 @@ def integrate(
                         if places[lane] != NONE:
                             work[layout.STEP, lane] = sizes[places[lane]] * ratios[lane]
         if busy == 0:
-            return
+            return waiting, written
         if changed:
             call(routines[layout.SETUP], *addresses)
             changed = False

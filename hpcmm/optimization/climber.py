@@ -7,7 +7,7 @@ import numpy as np
 
 from hpcmm.cluster import Exchange
 from hpcmm.optimization.local import Searches, advance
-from hpcmm.pool import Pool, allotted_threads, split
+from hpcmm.pool import Pool, allotted_threads, interruptible, split
 from hpcmm.posterior.protocol import SmoothTarget
 from hpcmm.sampler.plan import COSTLY_CELLS
 from hpcmm.sampler.state import join
@@ -40,7 +40,8 @@ class Climber:
             began, blocks = time.perf_counter(), self._blocks(len(rows))
             calls = [(searches.only(rows[a:b]), enough[rows[a:b]]) for a, b in split(len(rows), blocks)]
             # In one block, the solves spread themselves.
-            found = list(self._pool.map(_advance, self._make if blocks > 1 else lambda _: self.target, calls))
+            with interruptible(self._wish):
+                found = list(self._pool.map(_advance, self._make if blocks > 1 else lambda _: self.target, calls))
             self._seconds_each = (time.perf_counter() - began) * len(calls) / len(rows)
         for theirs, parts, wish in exchange.gather((rows, found, self._wish())):
             self.stopped_by = self.stopped_by or wish

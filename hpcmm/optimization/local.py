@@ -5,10 +5,12 @@ the predictions that it was meant to give (compare Transtrum and Sethna 2012). T
 gradient costs one for each parameter. No search's course depends on the others in its batch.
 """
 
+from contextlib import suppress
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from hpcmm.pool import Interruption
 from hpcmm.posterior.derivatives import Linear, linearise
 from hpcmm.posterior.protocol import SmoothTarget
 from hpcmm.sampler.target import evaluate
@@ -23,7 +25,7 @@ _STRAIGHT = 0.7  # of the promised gain; a step that makes it needs no pull
 class Searches(NamedTuple):
     points: np.ndarray  # (n, d)
     free: np.ndarray  # (n, d) which coordinates may move
-    values: np.ndarray  # the log posterior; -inf before the first iteration, and if that fails
+    values: np.ndarray  # the log posterior; -inf if it is not known, or there is none
     dampings: np.ndarray
     paces: np.ndarray  # the recent gain in an iteration; 0 once none is to be had
     gains: np.ndarray  # in the last iteration
@@ -53,33 +55,37 @@ def log_posterior(target: SmoothTarget, points: np.ndarray) -> np.ndarray:
 
 def advance(target: SmoothTarget, searches: Searches, iterations: int, enough: np.ndarray) -> Searches:
     """Take at most so many iterations, with each search whose pace is above `enough`."""
-    searches, priors = searches.only(slice(None)), target.priors
-    points, free, values, dampings, paces, gained, counts, last, secants = searches
-    for _ in range(iterations):
-        if not len(rows := np.flatnonzero(paces > enough)):
-            break
-        linear = linearise(target, x := points[rows])
-        before = values[rows] = np.where(linear.status, -np.inf, linear.log_likelihood + priors.log_density(x))
-        with np.errstate(all="ignore"):
-            fisher = linear.fisher
-            secants[rows] = _updated(secants[rows], fisher, x - last[rows, 0], last[rows, 1] - linear.gradient)
-        last[rows, 0], last[rows, 1] = x, linear.gradient
-        model, waiting = _Model(target, x, free[rows], linear, fisher, secants[rows]), np.flatnonzero(before > -np.inf)
-        for _ in range(_TRIES):
-            if not len(waiting):
-                break
-            own = rows[waiting]
-            found, heights, used = model.best_steps(waiting, dampings[own])
-            better = heights > values[own]
-            points[own[better]], values[own[better]] = found[better], heights[better]
-            dampings[own] = np.where(better, np.maximum(used, _LEAST_DAMPING), dampings[own] * _RETRY_DAMPING)
-            waiting = waiting[~better]
-        with np.errstate(invalid="ignore"):
-            gains = np.nan_to_num(values[rows] - before)
-        # One poor iteration is often followed by a good one.
-        paces[rows], gained[rows] = np.where(gains > 0, gains + gained[rows] / 2, 0), gains
-        counts[rows] += 1
+    searches = searches.only(slice(None))
+    with suppress(Interruption):
+        for _ in range(iterations):
+            if len(rows := np.flatnonzero(searches.paces > enough)):
+                _iterate(target, searches, rows)
     return searches
+
+
+def _iterate(target: SmoothTarget, searches: Searches, rows: np.ndarray) -> None:
+    points, free, values, dampings, paces, gained, counts, last, secants = searches
+    linear = linearise(target, x := points[rows])
+    before = values[rows] = np.where(linear.status, -np.inf, linear.log_likelihood + target.priors.log_density(x))
+    with np.errstate(all="ignore"):
+        fisher = linear.fisher
+        secants[rows] = _updated(secants[rows], fisher, x - last[rows, 0], last[rows, 1] - linear.gradient)
+    last[rows, 0], last[rows, 1] = x, linear.gradient
+    model, waiting = _Model(target, x, free[rows], linear, fisher, secants[rows]), np.flatnonzero(before > -np.inf)
+    for _ in range(_TRIES):
+        if not len(waiting):
+            break
+        own = rows[waiting]
+        found, heights, used = model.best_steps(waiting, dampings[own])
+        better = heights > values[own]
+        points[own[better]], values[own[better]] = found[better], heights[better]
+        dampings[own] = np.where(better, np.maximum(used, _LEAST_DAMPING), dampings[own] * _RETRY_DAMPING)
+        waiting = waiting[~better]
+    with np.errstate(invalid="ignore"):
+        gains = np.nan_to_num(values[rows] - before)
+    # One poor iteration is often followed by a good one.
+    paces[rows], gained[rows] = np.where(gains > 0, gains + gained[rows] / 2, 0), gains
+    counts[rows] += 1
 
 
 def _updated(secants: np.ndarray, fisher: np.ndarray, steps: np.ndarray, falls: np.ndarray) -> np.ndarray:

@@ -26,12 +26,13 @@ def summits(search: GlobalSearch) -> list[Summit]:
     while len(left) and len(found) < _MOST:
         point = points[left[:1]]
         level = left[at_best[left] if at_best[left[0]] else values[left] >= values[left[0]] - SAME_VALUE]
-        reach, inside = target.priors.reach(point)[0], (point != target.priors.bounds).all(axis=0)
-        matrix = np.nan_to_num(linearise(target, point).fisher[0] + np.diag(target.priors.slopes(point)[1][0]))
-        offsets, scaled = points[level] - point, (matrix * np.outer(reach, reach))[np.ix_(inside, inside)]
-        if np.linalg.eigvalsh(scaled).min(initial=np.inf) > _ISOLATED:
-            near = ((offsets @ matrix) * offsets).sum(axis=1) < _APART
-            level, offsets = level[near], 0 * offsets
+        reach, offsets = target.priors.reach(point)[0], points[level] - point
+        if len(level) > 1:
+            matrix = np.nan_to_num(linearise(target, point).fisher[0] + np.diag(target.priors.slopes(point)[1][0]))
+            inside = (point != target.priors.bounds).all(axis=0)
+            scaled = (matrix * np.outer(reach, reach))[np.ix_(inside, inside)]
+            if np.linalg.eigvalsh(scaled).min(initial=np.inf) > _ISOLATED:
+                level, offsets = level[((offsets @ matrix) * offsets).sum(axis=1) < _APART], 0 * offsets
         found.append(Summit(level, np.abs(offsets).max(axis=0) > 0.2 * reach))
         left = left[~np.isin(left, level)]
     return found

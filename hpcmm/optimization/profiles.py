@@ -28,6 +28,7 @@ class Trace:
     points: list[np.ndarray]
     values: list[float]
     state: str = "going"  # or "done", or "unsolved"
+    lost: np.ndarray | None = None  # where it could not be solved
     shortened: int = field(default=0, repr=False)
 
 
@@ -63,14 +64,16 @@ def trace(
         moves = ~free * priors.reach(last) * np.array([[path.step] for path in going])
         searches = Searches.starting(_predicted(climber, going, last, moves), free, damping=0.1)
         climber.finish(searches, _ENOUGH, _MOST_ITERATIONS)
+        if climber.stopped_by:
+            break
         for path, point, value in zip(going, searches.points, searches.values.tolist(), strict=True):
             rise = root(value) - root(path.values[-1])
             # A cliff stays one however short the step.
             if rise > _LARGEST_RISE and abs(path.step) > _SHORTEST_STEP and path.shortened < 8:
                 path.step, path.shortened = path.step * max(_RISE / rise, 0.05), path.shortened + 1
             elif np.isneginf(value):
-                path.state = "unsolved"
-            elif not climber.stopped_by:
+                path.state, path.lost = "unsolved", point
+            else:
                 path.points.append(point)
                 path.values.append(value)
                 growth = np.clip(_RISE / max(abs(rise), 1e-9), 0.5, 4)

@@ -95,7 +95,7 @@ class BestFit(Optimum):
             lines.append(f"Stopped by {self.stopped_by}, so this is only the best so far.")
         elif self.from_elsewhere < 3:
             lines.append("Few searches reached it from elsewhere, so a better fit may exist. Try another --seed.")
-        if not abs(self.check) <= AGREEMENT:
+        if abs(self.check) > AGREEMENT:
             lines.append(f"A more exact solve changes it by {number(self.check, '.2g')}, so it may be no optimum.")
         if self.failed > self.starts / 4:
             lines.append(f"{self.failed:,} searches had no likelihood to start from. `hpcmm check` says why.")

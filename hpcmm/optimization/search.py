@@ -19,6 +19,7 @@ _PARENTS, _PARENTS_APART = 12, 0.3
 # Hops soon leave a false optimum. So the search ends once the best value has been reached this often, some of those
 # times from elsewhere. One that was slow to turn up shows a rugged landscape, and must stand for some times as long.
 _MANY_HITS, _SHORT_PATIENCE, _TIMES_AS_LONG = 24, 2 * SLOTS, 3
+_LEAST_SOLVES = 25_000  # without a better value. Cheap searches are worth making for a narrow optimum.
 # Otherwise it goes on without a better value for about so many solves of a cell, within these numbers of searches.
 _PATIENT_SOLVES, _PATIENCE_LIMITS = 350_000, (40, 1000)
 _LONGEST_WAIT = 2  # times that patience, for a best value that is not found again
@@ -71,7 +72,7 @@ class GlobalSearch:
         solves = (ends.iterations.mean() + 1) * (target.solved.sum() + 10) * target.cells
         patience, hits = max(np.clip(_PATIENT_SOLVES / solves, *_PATIENCE_LIMITS), found), self.at_best.sum()
         if hits >= _MANY_HITS and self.independent_hits >= LEAST_HITS:
-            patience = min(patience, max(_SHORT_PATIENCE, _TIMES_AS_LONG * found))
+            patience = min(patience, max(_SHORT_PATIENCE, _TIMES_AS_LONG * found, _LEAST_SOLVES / solves))
         return bool(count - found >= patience * (1 if hits >= LEAST_HITS else _LONGEST_WAIT))
 
     def advance(self) -> None:
@@ -81,6 +82,8 @@ class GlobalSearch:
             gaps = np.nan_to_num(max(self.best, searches.values.max()) - searches.values, posinf=0)
         enough = _CONVERGED_PACE + np.minimum(gaps / _HOPEFUL_ITERATIONS, np.maximum(1, gaps / 1000))
         self.climber.advance(searches, enough)
+        if self.climber.stopped_by:
+            return
         is_leading = (searches.values > self.best) & (searches.values == searches.values.max())
         has_ended = searches.paces <= np.where(is_leading, _CONVERGED_PACE, enough)
         if len(rows := np.flatnonzero(has_ended | (searches.iterations >= _MOST_ITERATIONS))):
@@ -116,6 +119,6 @@ class GlobalSearch:
             return Searches.starting(self.ends.points[:0]), np.empty(0)
         # The first to end are the poorest, so hops wait for a few more.
         parents = self.levels(_PARENTS_APART, _PARENTS) if len(self.ends.values) >= _FIRST_SLOTS else []
-        points, ranks = choose_starts(self.climber.target, self.ends.points[parents], numbers, self._seed)
+        searches, ranks = choose_starts(self.climber.target, self.ends.points[parents], numbers, self._seed)
         self._begun = numbers.stop
-        return Searches.starting(points), np.append(self.ends.values[parents], -np.inf)[ranks]
+        return searches, np.append(self.ends.values[parents], -np.inf)[ranks]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hpcmm.optimization.local import log_posterior
+from hpcmm.optimization.local import Searches, log_posterior
 from hpcmm.posterior.derivatives import linearise
 from hpcmm.posterior.protocol import SmoothTarget
 
@@ -13,8 +13,8 @@ _MEAN_RANK = 1.5  # of the optimum that a hop leaves
 _DECADES = 6
 
 
-def choose_starts(target: SmoothTarget, optima: np.ndarray, numbers: range, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The starts with these numbers; and the rank among the (best first, d) `optima` that each left, or -1."""
+def choose_starts(target: SmoothTarget, optima: np.ndarray, numbers: range, seed: int) -> tuple[Searches, np.ndarray]:
+    """The searches with these numbers; and the rank among the (best first, d) `optima` that each left, or -1."""
     priors, size = target.priors, len(target.solved)
     streams = [np.random.default_rng([seed, number]) for number in numbers]
     kinds = [(cycle := _CYCLE if len(optima) else FRESH)[number % len(cycle)] for number in numbers]
@@ -36,8 +36,9 @@ def choose_starts(target: SmoothTarget, optima: np.ndarray, numbers: range, seed
     with np.errstate(invalid="ignore"):
         trials = np.where(trials < low, 2 * low - trials, np.where(trials > high, 2 * high - trials, trials))
     trials = trials.clip(low, high)
-    best = log_posterior(target, trials.reshape(-1, size)).reshape(-1, _TRIALS).argmax(axis=1)
-    return trials[np.arange(len(best)), best], ranks
+    values = log_posterior(target, trials.reshape(-1, size)).reshape(-1, _TRIALS)
+    best = np.arange(len(values)), values.argmax(axis=1)
+    return Searches.starting(trials[best])._replace(values=values[best]), ranks
 
 
 def _rank(rng: np.random.Generator, optima: np.ndarray) -> int:

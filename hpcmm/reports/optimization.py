@@ -43,7 +43,7 @@ def _title(fit: BestFit) -> str:
 
 def _add_best_fit(page: Page, fit: BestFit, pool: Pool | None) -> None:
     try:
-        problem = fit.problem.with_precision(rtol=fit.rtol, check="all").for_prediction()
+        problem = fit.problem.with_precision(check="all").for_prediction()
         # Every draw is the best fit, so the bands show the measurements' noise alone.
         points = np.tile(list(fit.parameters.values()), (affordable_draws(problem), 1))
         add_fits(page, problem, data_at(problem, points, 0.95, 0, pool))

@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -21,6 +21,7 @@ from hpcmm.optimization.optima import summits
 from hpcmm.optimization.result import AGREEMENT, BestFit, Optimum
 from hpcmm.optimization.search import LEAST_HITS, SAME_VALUE, SLOTS, GlobalSearch
 from hpcmm.outputs import check_file
+from hpcmm.pool import Interruption, interruptible
 from hpcmm.posterior.loading import load
 from hpcmm.posterior.problem import Problem
 from hpcmm.posterior.refinement import accurate_readings
@@ -39,6 +40,8 @@ MAX_STARTS = 100_000
 TIGHTER = 100  # the factor between the tolerances that search, polish and check
 _POLISHED_PACE, _MOST_POLISHING = 1e-5, 60
 _SURPRISE = 1.0  # nats; if polishing gains more, the searches saw too little
+_NEXT_TO = 0.01  # of a prior's reach
+_GRACE = 5.0  # seconds for the last check, once a search has been stopped
 _MOST_FAILED_STARTS = 10 * SLOTS
 
 
@@ -54,6 +57,9 @@ class Job:
 
     def climber(self, problem: Problem, priors: Priors | None = None) -> Climber:
         return Climber(partial(problem.target, priors=priors), self.given.pool, self.given.exchange, self.wish)
+
+    def auditor(self, problem: Problem) -> SolverAuditor:
+        return SolverAuditor(problem, self.given.pool, self.given.exchange, bool)
 
 
 def optimize(
@@ -154,12 +160,24 @@ def best_fit(job: Job, seed: int, starts: int | None) -> BestFit:
     def tighter(loose: Problem) -> Problem:
         return loose.with_precision(loose.precision.tighter(TIGHTER))
 
-    search = GlobalSearch(job.climber(problem), tighter(problem).target(job.given.pool), seed, starts)
+    def begin() -> GlobalSearch:
+        return GlobalSearch(job.climber(problem), tighter(problem).target(job.given.pool), seed, starts)
+
+    search = begin()
     while True:
         _search(job, search)
-        exact, best = tighter(problem), search.best
-        polished = _polished(job, exact, search.ends.points[[search.ends.values.argmax()]], search.climber.stopped_by)
-        log_likelihood, check = _checked(exact, polished)
+        exact, best, point = tighter(problem), search.best, search.ends.points[search.ends.values.argmax()]
+        if not search.climber.stopped_by:
+            steps = _NEXT_TO * np.diag(problem.priors.reach(point[None])[0])
+            around = np.clip(point + np.vstack([steps, -steps]), *problem.priors.bounds)
+            needed = job.auditor(problem).for_fits(point[None], around, _SURPRISE)
+            if needed != problem.precision:  # The searches saw another landscape.
+                problem = problem.with_precision(needed)
+                search = begin()
+                search.searches.points[0], search.searches.values[0] = point, best
+                continue
+        polished = _polished(job, exact, point[None], search.climber.stopped_by)
+        log_likelihood, check = _checked(exact, polished, _GRACE if search.climber.stopped_by else math.inf)
         finer = exact.precision.finer(simulation) if exact.grid_is_approximate else exact.precision
         if abs(check) > AGREEMENT and not search.climber.stopped_by:
             exact = tighter(exact.with_precision(finer))
@@ -198,7 +216,7 @@ def best_fit(job: Job, seed: int, starts: int | None) -> BestFit:
         check=check,
         optima=optima,
         values=np.sort(ends.values[solved])[::-1].tolist(),
-        problem=job.problem,
+        problem=exact,
     )
 
 
@@ -227,13 +245,12 @@ def _polished(job: Job, problem: Problem, point: np.ndarray, stopped_by: str | N
     return point
 
 
-def _checked(problem: Problem, point: np.ndarray) -> tuple[float, float]:
-    """The log-likelihood by a tighter and checked solve, and how far that is from the problem's own."""
+def _checked(problem: Problem, point: np.ndarray, seconds: float = math.inf) -> tuple[float, float]:
+    """The log-likelihood by a tighter and checked solve, and its difference from the problem's own, or NaN."""
     exact, values = problem.with_precision(problem.precision.tighter(TIGHTER)), problem.values_at(point)
-    usual, checked = (
-        evaluate(problem.target(), point)[0][0],
-        exact.score_solved(values, *accurate_readings(exact, values))[0][0],
-    )
+    usual, checked, deadline = evaluate(problem.target(), point)[0][0], math.nan, time.monotonic() + seconds
+    with suppress(Interruption), interruptible(lambda: time.monotonic() > deadline):
+        checked = exact.score_solved(values, *accurate_readings(exact, values))[0][0]
     return float(checked if np.isfinite(checked) else usual), float(checked - usual)
 
 

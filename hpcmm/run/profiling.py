@@ -12,7 +12,7 @@ from scipy.special import chdtri
 from hpcmm.errors import InputError, suggest
 from hpcmm.optimization.local import Searches
 from hpcmm.optimization.profiles import Trace, envelope, interval, trace
-from hpcmm.optimization.result import Profile, Profiles
+from hpcmm.optimization.result import AGREEMENT, Profile, Profiles
 from hpcmm.priors.densities import UNIFORM, Priors
 from hpcmm.run.optimization import TIGHTER, Job, best_fit, carry_out
 
@@ -65,10 +65,10 @@ def profile(
 
 
 def _profiles(job: Job, names: Sequence[str], level: float, seed: int, starts: int | None) -> Profiles:
-    fit, problem, threshold = best_fit(job, seed, starts), job.problem, float(chdtri(1, 1 - level) / 2)
+    fit, threshold = best_fit(job, seed, starts), float(chdtri(1, 1 - level) / 2)
+    problem = fit.problem.with_precision(rtol=max(fit.rtol, job.problem.rtol / TIGHTER))
     points = problem.priors.from_natural(np.array([list(optimum.parameters.values()) for optimum in fit.optima]))
     priors = _even(problem.priors, points)
-    climber = job.climber(problem.with_precision(rtol=max(fit.rtol, problem.rtol / TIGHTER)), priors)
     points, indices = points.clip(*priors.bounds), [problem.names.index(name) for name in names]
     constant, paths = priors.log_density(points[:1])[0], list[Trace]()
 
@@ -76,14 +76,21 @@ def _profiles(job: Job, names: Sequence[str], level: float, seed: int, starts: i
         job.line.show("profile", f"{sum(path.state != 'going' for path in paths):,} of {len(paths):,} paths ended")
 
     for _ in range(_MOST_ATTEMPTS):
+        climber = job.climber(problem, priors)
         climber.finish(optima := Searches.starting(points, damping=0.1), 1e-5, 200)
         optima = _distinct(optima, threshold, priors)
         paths = trace(climber, optima, indices, threshold, show)
-        # Along a profile a better fit may turn up, from which they must all start again.
+        # Along a profile a better fit may turn up, from which they must all start again. So they must
+        # if they need more precision.
         value, point = max((pair for p in paths for pair in zip(p.values, p.points, strict=True)), key=lambda x: x[0])
-        if value < optima.values.max() + _HIGHER or climber.stopped_by:
+        if climber.stopped_by:
             break
-        points = np.vstack([point, optima.points])
+        tips = np.array([point, *(path.points[-1] for path in paths if path.values[-1] < value - threshold)])
+        lost = np.array([path.lost for path in paths if path.lost is not None])
+        needed = job.auditor(problem).for_fits(tips, lost, AGREEMENT)
+        if value < optima.values.max() + _HIGHER and needed == problem.precision:
+            break
+        points, problem = np.vstack([point, optima.points]), problem.with_precision(needed)
 
     profiles = {}
     for name, index in zip(names, indices, strict=True):

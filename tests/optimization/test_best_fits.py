@@ -13,8 +13,10 @@ from hpcmm import InputError
 from hpcmm.cluster import Exchange
 from hpcmm.network import Network, Reaction, parse
 from hpcmm.optimization import climber
+from hpcmm.optimization.local import Searches
 from hpcmm.optimization.search import GlobalSearch
 from hpcmm.pool import LocalPool, limit_threads
+from hpcmm.posterior.derivatives import linearise
 from hpcmm.posterior.function import FunctionPosterior
 from tests.support.chain import exact_b, write_scenario
 
@@ -128,6 +130,22 @@ def test_a_signal_or_the_time_limit_gives_the_best_so_far(tmp_path):
     assert (process.returncode, found["stopped_by"], found["converged"]) == (3, "SIGTERM", False)
     assert np.isfinite(found["log_likelihood"])
     assert "only the best so far" in str(fit(tmp_path / "chain.toml", max_time=1e-6))
+
+
+def test_long_solves_go_in_pieces_that_change_nothing_and_can_be_interrupted(tmp_path, monkeypatch):
+    problem, asked = hpcmm.load(write_scenario(tmp_path)), []
+    points = problem.priors.draw(np.random.default_rng(0).random((50, 2)))
+    whole = linearise(problem.target(), points)
+    monkeypatch.setattr("hpcmm.ode.integration._FLOPS_AT_ONCE", 0)
+    assert np.array_equal(linearise(problem.target(), points).gradient, whole.gradient)
+
+    def wish():
+        asked.append(True)
+        return "SIGTERM" * (len(asked) > 1)
+
+    stopping = climber.Climber(problem.target, LocalPool(), Exchange(), wish)
+    stopping.advance(searches := Searches.starting(points), 0)
+    assert (stopping.stopped_by, searches.iterations.max()) == ("SIGTERM", 0)
 
 
 def test_profiles_match_the_closed_form_whatever_the_prior(line):

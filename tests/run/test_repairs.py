@@ -63,10 +63,10 @@ def test_a_budget_that_runs_out(tmp_path):
     assert np.log10(draws["s"]).quantile([0.1, 0.9]).tolist() == pytest.approx([-0.384, 0.384], abs=0.08)
 
 
-def half_time(level, **more):
+def half_time(level, observed=9.5, **more):
     model = reactions({"A": "A_0", "B": 0}, ("A", "B", "k * A"), k=0.1, A_0=100.0)
     feature = {"observable": "B", "at": "rises_to", "level": level, "read": "time"}
-    data = table(value=[9.5]) | {"features": [feature], "sd": 3}
+    data = table(value=[observed]) | {"features": [feature], "sd": 3}
     return hpcmm.build(model=model, simulation={"duration": 10}, data={"half": data}, **more)
 
 
@@ -79,6 +79,23 @@ def test_a_landmark_beyond_the_grid(tmp_path):
     expected = np.average(k < np.log(2) / 10, weights=norm.pdf(Z) * norm.pdf(9.5, np.log(2) / k, 3))
     run, draws = calibrate(problem, tmp_path, stop="strict")
     assert run.converged and (draws["k"] < np.log(2) / 10).mean() == pytest.approx(expected, abs=0.06)
+
+
+def test_a_best_fit_and_its_profile_get_the_grid_that_they_need(early_peak):
+    problem, scaled = early_peak
+    found = hpcmm.profile(problem, progress=False)
+    one = found.parameters["k"]
+    assert found.converged and one.estimate == pytest.approx(1, rel=0.02)
+    falls = [(((scaled(end) - scaled(1.0)) / 0.05) ** 2).sum() / 2 for end in (one.lower, one.upper)]
+    assert falls == pytest.approx([1.92, 1.92], abs=0.1)
+
+
+@pytest.mark.parametrize("observed", [9.5, 25])
+def test_a_best_fit_or_its_interval_beyond_the_grid(observed):
+    problem = half_time(50, observed, parameters={"k": {"prior": "log-uniform", "lower": 0.005, "upper": 1}})
+    one = hpcmm.profile(problem, progress=False).parameters["k"]
+    expected = np.log(2) / (observed + 3 * np.array([1.96, 0, -1.96]))
+    assert [one.lower, one.estimate, one.upper] == pytest.approx(expected, rel=0.01)
 
 
 def test_a_cut_that_cannot_be_mended_is_not_called_converged(tmp_path):
