@@ -25,6 +25,7 @@ from hpcmm.optimization.local import log_posterior
 from hpcmm.optimization.search import GlobalSearch
 from hpcmm.pool import LocalPool, limit_threads
 from hpcmm.posterior.derivatives import linearise
+from hpcmm.run.optimization import for_searching
 
 RTOLS, ACCURACY, POINTS = (1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8), 1e-4, 24
 SEEDS = 3
@@ -86,7 +87,7 @@ def gradients(problem, peer):
 
 
 def our_first_hit(problem, goal, seed):
-    exact = problem.with_precision(rtol=1e-5).target()
+    exact, problem = problem.target(), for_searching(problem)
     began = time.process_time()
     search = GlobalSearch(Climber(problem.target, LocalPool(), Exchange(), str), exact, seed)
     while True:

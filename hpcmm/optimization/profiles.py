@@ -15,7 +15,7 @@ from hpcmm.optimization.local import Searches, log_posterior
 _RISE, _LARGEST_RISE = 0.25, 0.6
 _BEYOND = 0.6  # how far a path goes on past the threshold, in that root
 _FIRST_STEP, _SHORTEST_STEP, _LONGEST_STEP = 1e-2, 1e-9, 0.2  # of the prior's reach
-_ENOUGH, _MOST_ITERATIONS, _MOST_POINTS = 3e-4, 60, 500
+_ENOUGH, _MOST_ITERATIONS, _MOST_POINTS = 3e-4, 60, 200
 _MOST_AT_ONCE = 96
 
 
@@ -27,9 +27,13 @@ class Trace:
     step: float
     points: list[np.ndarray]
     values: list[float]
-    state: str = "going"  # or "done", or "unsolved"
-    lost: np.ndarray | None = None  # where it could not be solved
+    state: str = "going"  # or at the end "open", "bounded" or "lost"
+    unsolved: np.ndarray | None = None  # the next point, if it has no likelihood
     shortened: int = field(default=0, repr=False)
+
+    @property
+    def side(self) -> tuple[int, bool]:
+        return self.index, self.step > 0
 
 
 def trace(
@@ -49,13 +53,17 @@ def trace(
 
     while not climber.stopped_by:
         for path in paths:
-            is_at_bound = path.points[-1][path.index] == priors.bounds[int(path.step > 0), path.index]
-            if (
-                is_at_bound
-                or root(path.values[-1]) > root(top - threshold) + _BEYOND
-                or len(path.values) > _MOST_POINTS
-            ):
-                path.state = "done"
+            if path.points[-1][path.index] == priors.bounds[int(path.step > 0), path.index]:
+                path.state = "open" if path.values[-1] >= top - threshold else "bounded"
+            elif root(path.values[-1]) > root(top - threshold) + _BEYOND:
+                path.state = "bounded"
+            elif len(path.values) > _MOST_POINTS:
+                path.state = "lost"
+        # Where one path has found the way open, the others need not follow.
+        open_from = {path.side: path.points[0][path.index] for path in paths if path.state == "open"}
+        for path in paths:
+            if path.side in open_from and (path.points[-1][path.index] - open_from[path.side]) * path.step >= 0:
+                path.state = "open"
         show(paths)
         if not (going := [path for path in paths if path.state == "going"][:_MOST_AT_ONCE]):
             break
@@ -72,7 +80,7 @@ def trace(
             if rise > _LARGEST_RISE and abs(path.step) > _SHORTEST_STEP and path.shortened < 8:
                 path.step, path.shortened = path.step * max(_RISE / rise, 0.05), path.shortened + 1
             elif np.isneginf(value):
-                path.state, path.lost = "unsolved", point
+                path.state, path.unsolved = "lost", point
             else:
                 path.points.append(point)
                 path.values.append(value)

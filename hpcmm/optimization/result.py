@@ -120,16 +120,20 @@ class Profile:
     """The highest log-likelihood at each of some increasing `values` of one parameter.
 
     `lower` and `upper` bound its interval; None where the data allow all of that side of the prior's range.
+    If it is not `complete`, a None only says that the profile could not be followed to its end.
     """
 
     estimate: float
     lower: float | None
     upper: float | None
+    complete: bool
     values: list[float] = field(repr=False)
     log_likelihood: list[float] = field(repr=False)
 
     @property
     def bounded(self) -> str:
+        if not self.complete:
+            return "not known"
         return ("neither side", "above only", "below only", "both sides")[
             2 * (self.lower is not None) + (self.upper is not None)
         ]
@@ -143,7 +147,6 @@ class Profiles:
         parameters: the profile of each that was asked for.
         log_likelihood: the highest that was seen.
         stopped_by: "max-time" or a signal, if some profiles are unfinished and so left out.
-        unsolved: the parameters whose profile ends early, where the model cannot be solved.
     """
 
     parameters: dict[str, Profile]
@@ -151,12 +154,11 @@ class Profiles:
     level: float
     threshold: float
     stopped_by: str | None
-    unsolved: list[str]
     best_fit: BestFit = field(repr=False)
 
     @property
     def converged(self) -> bool:
-        return not self.stopped_by and self.best_fit.converged
+        return not self.stopped_by and self.best_fit.converged and all(p.complete for p in self.parameters.values())
 
     def to_frame(self) -> "DataFrame":
         """A row for each point of each profile."""
@@ -186,8 +188,6 @@ class Profiles:
             f"The highest log-likelihood is {self.log_likelihood:.3f}."
         ]
         lines += [f"{_OPEN_SIDES[side]}: {listed(names, 20)}." for side, names in sides.items() if names]
-        if self.unsolved:
-            lines.append(f"The model cannot be solved beyond the ends of the profiles of {listed(self.unsolved)}.")
         if self.stopped_by:
             lines.append(f"Stopped by {self.stopped_by}. The profiles that were not finished are left out.")
         elif not self.best_fit.converged:
@@ -203,4 +203,5 @@ _OPEN_SIDES = {
     "below only": "Bounded from below only",
     "above only": "Bounded from above only",
     "neither side": "Bounded on neither side",
+    "not known": "Not followed to their ends, since solves fail or the ridge is too narrow",
 }

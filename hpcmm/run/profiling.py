@@ -86,8 +86,8 @@ def _profiles(job: Job, names: Sequence[str], level: float, seed: int, starts: i
         if climber.stopped_by:
             break
         tips = np.array([point, *(path.points[-1] for path in paths if path.values[-1] < value - threshold)])
-        lost = np.array([path.lost for path in paths if path.lost is not None])
-        needed = job.auditor(problem).for_fits(tips, lost, AGREEMENT)
+        unsolved = np.array([path.unsolved for path in paths if path.unsolved is not None])
+        needed = job.auditor(problem).for_fits(tips, unsolved, AGREEMENT)
         if value < optima.values.max() + _HIGHER and needed == problem.precision:
             break
         points, problem = np.vstack([point, optima.points]), problem.with_precision(needed)
@@ -100,10 +100,11 @@ def _profiles(job: Job, names: Sequence[str], level: float, seed: int, starts: i
             ends = [point[index], *interval(places, value - values, threshold)]
             estimate, lower, upper = (None if x is None else one.to_natural(np.array([x])).item() for x in ends)
             curve = one.to_natural(places[:, None])[:, 0].tolist(), (values - constant).tolist()
-            profiles[name] = Profile(estimate or 0.0, lower, upper, *curve)
-    unsolved = list(dict.fromkeys(problem.names[path.index] for path in paths if path.state == "unsolved"))
+            lost = {path.side for path in paths if path.state == "lost"}
+            complete = not any(end is None and (index, up) in lost for end, up in ((lower, False), (upper, True)))
+            profiles[name] = Profile(estimate or 0.0, lower, upper, complete, *curve)
     highest = float(value - constant) if np.isfinite(value) else fit.log_likelihood
-    return Profiles(profiles, highest, level, threshold, climber.stopped_by, unsolved, fit)
+    return Profiles(profiles, highest, level, threshold, climber.stopped_by, fit)
 
 
 def _even(priors: Priors, points: np.ndarray) -> Priors:

@@ -13,6 +13,10 @@ from hpcmm.scenario.toml import read_toml
 from hpcmm.tables import Table, locate, read_table
 
 
+def is_petab(path: str | Path) -> bool:
+    return Path(path).suffix.lower() in (".yaml", ".yml")
+
+
 @dataclass(frozen=True)
 class Document:
     """`content` is not yet validated. Its paths start from `folder`; `data_dir` is searched first for tables."""
@@ -32,7 +36,7 @@ class Document:
             return source
         if isinstance(source, Mapping):
             return cls(dict(source), "the scenario", Path(), data_dir)
-        if (path := Path(source)).suffix.lower() in (".yaml", ".yml"):
+        if is_petab(path := Path(source)):
             from hpcmm.scenario.petab.translation import to_scenario
 
             return cls(to_scenario(path), str(path), path.parent, data_dir)

@@ -171,6 +171,12 @@ def test_profiles_say_on_which_sides_the_data_bound(tmp_path):
     assert set(pd.read_csv(tmp_path / "p.csv").parameter) == set(sides)
 
 
+def test_a_side_that_cannot_be_solved_is_not_called_open():
+    found = hpcmm.profile(study("A + 0 * sqrt(j - 0.5)", np.exp(-T) + NOISE, {"k j": BOX}), progress=False)
+    assert [one.bounded for one in found.parameters.values()] == ["both sides", "not known"]
+    assert not found.converged and "Not followed to their ends" in str(found)
+
+
 def test_a_profile_spans_optima_that_fit_alike():
     problem = study("a^2 * A", 4 * np.exp(-T) + NOISE, {"a": {"prior": "uniform", "lower": -5, "upper": 5}})
     (one,) = hpcmm.profile(problem, "a", progress=False).parameters.values()
