@@ -1,11 +1,12 @@
 """Batches of cells on one core.
 
-hpcmm at its defaults, or tighter if it must be, against each peer's quickest tolerances within 0.5%.
+hpcmm at its quickest rtol from the default on, against each peer's quickest tolerances, all within 0.5%.
 """
 
 import argparse
 import ctypes
 import runpy
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -46,22 +47,28 @@ def example(name, cells):
     model = import_module(f"pysb.examples.{name}").model
     network, rng = hpcmm.Simulator(model).network, np.random.default_rng(0)
     varied = {key: value * rng.lognormal(0, 0.2, cells) for key, value in network.parameters.items()}
-    return (
-        model,
-        list(network.species),
-        np.linspace(0, EXAMPLES[name], 100),
-        varied,
-    )
+    observables = list(network.observables)[:3] or list(network.species)[:3]
+    return model, observables, np.linspace(0, EXAMPLES[name], 100), varied
+
+
+def every_species(model, times, parameters):
+    """But for those that are spent before the first output, of which no relative error can be told."""
+    species = list(hpcmm.Simulator(model).network.species)
+    peaks = hpcmm.Simulator(model, species, rtol=1e-9).run(times, parameters).values.max(axis=2)
+    return [name for name, peak in zip(species, peaks.T, strict=True) if peak.min() > 1e-12 * peaks.max()]
 
 
 def compare(name, model, observables, times, parameters, peak, others):
     simulator = hpcmm.Simulator(model, observables)
     network, cells = simulator.network, len(next(iter(parameters.values())))
     tight = hpcmm.Simulator(network, observables, rtol=1e-9).run(times, parameters).values
-    for rtol in peers.RTOLS[1:]:  # from the default on
+    accurate = []
+    for rtol in peers.RTOLS[1:]:  # A tighter one may be quicker, since it needs no second solve as a check.
         simulator = hpcmm.Simulator(network, observables, rtol=rtol)
-        if peers.errors(simulator.run(times, parameters).values, tight).max() <= peers.ACCURACY:
-            break
+        seconds, result = peers.best_time(partial(simulator.run, times, parameters))
+        if peers.errors(result.values, tight).max() <= peers.ACCURACY:
+            accurate.append((seconds, rtol, simulator))
+    _, rtol, simulator = min(accurate)
     scale = peers.initial_amounts(network, parameters).max()
     for peer in others:
         # Slow peers are timed on every so many cells, which can only flatter their worst error.
@@ -110,12 +117,12 @@ def main():
     cells = {name: values[:: 40 if quick else 1] for name, values in aearm.population().items()}
     with limit_threads(1):
         model = runpy.run_path(str(aearm.MODEL))["model"]
-        compare("aEARM", model, aearm.OBSERVABLES, aearm.TIMES, cells, peak, installed)
-        # hpcmm leaves out the species that the observables do not depend on, and the peers do not.
-        every = list(hpcmm.Simulator(model).network.species)
-        compare("aEARM, every species", model, every, aearm.TIMES, cells, peak, installed[:1])
-        for name in EXAMPLES:
-            compare(name, *example(name, 8 if quick else 200), peak, installed[:1])
+        studies = {"aEARM": (model, aearm.OBSERVABLES, aearm.TIMES, cells)}
+        studies |= {name: example(name, 8 if quick else 200) for name in EXAMPLES}
+        for name, (model, observables, *rest) in studies.items():
+            compare(name, model, observables, *rest, peak, installed if name == "aEARM" else installed[:1])
+            # hpcmm leaves out the species that the observables do not depend on, and the peers do not.
+            compare(f"{name}, every species", model, every_species(model, *rest), *rest, peak, installed[:1])
         likelihood_overhead()
 
 
