@@ -90,7 +90,7 @@ def integrate(
     due = np.zeros(LANES)  # the elapsed time at which a lane next needs attention
     samples, cuts = np.zeros((roots.SAMPLES + 1, at.end - at.margins, LANES)), np.full(LANES, roots.UNCROSSED)
     floors = np.empty((LANES, cells.state.shape[1]))  # without the allowance for rounding
-    busy, changed = 0, False
+    busy, changed, plain = 0, False, not (taped or watching)
     while True:
         rounds -= 1
         if busy < LANES and waiting < len(status) and rounds >= 0:
@@ -137,6 +137,9 @@ def integrate(
             tries[lane] += 1
             rejections[lane] = (rejections[lane] + 1) * (work[layout.ACCEPTED, lane] == 0)
             elapsed, span = work[layout.ELAPSED, lane], work[layout.SPAN, lane]
+            is_usual = plain & (rejections[lane] == 0) & (tries[lane] < min(looks[lane], budget))
+            if is_usual & (elapsed < due[lane]) & (elapsed + work[layout.STEP, lane] != elapsed):
+                continue
             reached, cut = elapsed, cuts[lane]
             if cut <= 1:
                 reached = max(0.0, elapsed - (1 - max(cut, 0.0)) * work[layout.LAST_STEP, lane])
