@@ -163,19 +163,21 @@ def integrate(
                     places[lane], written = written, written + 1
             if reached >= due[lane] and cut != roots.UNCLEAR:
                 output, start = outputs[lane], work[layout.START, lane]
-                inverse_step = 1 / work[layout.LAST_STEP, lane]
                 while output < last_outputs[lane] and min(times[output] - start, span) <= reached:
-                    since = min(times[output] - start, span)
-                    rest = (elapsed - since) * inverse_step
-                    for readout in range(readouts.shape[1]):
-                        slot = at.readouts + READOUT_SLOTS * readout
-                        value = work[slot + layout.BEGINNING, lane]
-                        if since > 0:  # The method's dense output. A readout that does not change stays exact.
-                            end, bend = work[slot + layout.END, lane], work[slot + layout.BEND, lane]
-                            twist = work[slot + layout.TWIST, lane]
-                            value = end + rest * (value - end + (1 - rest) * (bend + (1 - rest) * twist))
-                        readouts[cell, readout, output] = 0.0 if 0 < -value < work[slot + layout.DEPTH, lane] else value
                     output += 1
+                inverse_step = 1 / work[layout.LAST_STEP, lane]
+                for readout in range(readouts.shape[1]):
+                    slot = at.readouts + READOUT_SLOTS * readout
+                    first, end = work[slot + layout.BEGINNING, lane], work[slot + layout.END, lane]
+                    bend, twist = work[slot + layout.BEND, lane], work[slot + layout.TWIST, lane]
+                    depth = work[slot + layout.DEPTH, lane]
+                    for place in range(np.uint64(outputs[lane]), np.uint64(output)):
+                        since = min(times[place] - start, span)
+                        rest = (elapsed - since) * inverse_step
+                        # The method's dense output. A readout that does not change stays exact.
+                        value = end + rest * (first - end + (1 - rest) * (bend + (1 - rest) * twist))
+                        value = value if since > 0 else first
+                        readouts[cell, readout, place] = 0.0 if 0 < -value < depth else value
                 outputs[lane] = output
                 due[lane] = min(times[output] - start, span) if output < last_outputs[lane] else span
             if cut <= 1:
