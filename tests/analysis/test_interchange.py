@@ -72,10 +72,11 @@ def test_emcee(line):
     assert_posterior(line, densities.to_natural(sampler.get_chain(discard=200, flat=True)), 0.15)
 
 
+@pytest.mark.skipif(not os.path.isdir(f"{sys.prefix}/pydream"), reason="needs PyDREAM, which `make test` installs")
 def test_pydream_and_back(line, tmp_path):
     problem = line.problem()
     job = pickle.dumps(Densities(problem))
-    environment = os.environ | {"PYTHONPATH": f"{sys.prefix}/pydream"}  # where `make test` installs it
+    environment = os.environ | {"PYTHONPATH": f"{sys.prefix}/pydream"}
     subprocess.run([sys.executable, "-c", PYDREAM], input=job, cwd=tmp_path, env=environment, check=True, timeout=300)
     run = import_pydream(problem, list(tmp_path.glob("*.npy")), tmp_path / "run.zarr", scale="coordinates")
     assert_posterior(line, run.sample(6000), 0.3)  # PyDREAM takes no seed, so this is wide.
