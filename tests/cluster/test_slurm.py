@@ -50,7 +50,8 @@ class Job:
         self.wait_for_state("PENDING", element=element)
         # The pause lets the old step's daemons clean up, and the new step's PMI socket has the same name.
         wait_for(lambda: not self.slurm.run("pgrep", "slurmstepd").stdout, self.slurm)
-        self.slurm.run("scontrol", "update", f"JobId={self.id}{element}", "StartTime=now")
+        # Slurm dates credentials in whole seconds, and the new one must be later than the end of the old.
+        self.slurm.run("scontrol", "update", f"JobId={self.id}{element}", "StartTime=now+2")
 
 
 def test_a_two_node_job_is_signalled_requeues_and_gives_the_local_draws(slurm, scenarios, tmp_path):
