@@ -68,7 +68,7 @@ class Switches:
         for (argument, counts), rate in self._timed.items():
             offset, slope = evaluate(argument, values), evaluate(rate, values)
             with np.errstate(all="ignore"):
-                level = 0.0
+                level: Any = 0.0
                 if counts:
                     here = offset + slope * after
                     level = np.where(slope > 0, np.floor(here) + 1, np.ceil(here) - 1)
