@@ -9,15 +9,11 @@ import numpy as np
 from hpcmm.cluster import Exchange
 from hpcmm.diagnostics import cuts
 from hpcmm.experiment.precision import Precision
-from hpcmm.pool import Pool
+from hpcmm.pool import Interruption, Pool
 from hpcmm.posterior.protocol import Posterior
 from hpcmm.sampler.target import evaluate
 
 BATCH = 16
-
-
-class InterruptedAuditError(Exception):
-    """A rank was asked to stop."""
 
 
 class Auditor:
@@ -61,7 +57,7 @@ class Auditor:
                 part = np.where(status, -np.inf, log_likelihood), status
             gathered = exchange.gather((part, self._interrupted()))
             if any(stop for _, stop in gathered):
-                raise InterruptedAuditError
+                raise Interruption
             parts += [part for part, _ in gathered]
         scores, statuses = zip(*parts, strict=True)
         return np.concatenate(scores), np.concatenate(statuses)

@@ -12,11 +12,11 @@ import numpy as np
 
 from hpcmm.cluster import StopRequest
 from hpcmm.diagnostics import audit
-from hpcmm.diagnostics.auditor import Auditor, InterruptedAuditError
+from hpcmm.diagnostics.auditor import Auditor
 from hpcmm.diagnostics.solver_auditor import SolverAuditor
 from hpcmm.errors import warn
 from hpcmm.experiment.precision import Precision
-from hpcmm.pool import allotted_threads, limit_threads, split
+from hpcmm.pool import Interruption, allotted_threads, limit_threads, split
 from hpcmm.posterior.problem import Problem
 from hpcmm.posterior.protocol import Posterior
 from hpcmm.run.progress import Listener
@@ -154,7 +154,7 @@ class Loop:
         auditor = self._auditor(lambda: bool(self._signals.received))
         try:
             record, precision = auditor.judge(priors.from_natural(natural), stored, sampler.step, self._has_failures())
-        except InterruptedAuditError:
+        except Interruption:
             return next(name for name in self._exchange.gather(self._signals.received) if name)
         self.status.audits.append(record)
         if not record["tightened"]:
