@@ -21,11 +21,10 @@ import hpcmm
 from benchmarks.published import BEST, NEAR, add_arguments, yaml_of
 from hpcmm.cluster import Exchange
 from hpcmm.optimization.climber import Climber
-from hpcmm.optimization.local import log_posterior
 from hpcmm.optimization.search import GlobalSearch
 from hpcmm.pool import LocalPool, limit_threads
 from hpcmm.posterior.derivatives import linearise
-from hpcmm.run.optimization import for_searching
+from hpcmm.sampler.target import log_posterior
 
 RTOLS, ACCURACY, POINTS = (1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8), 1e-4, 24
 SEEDS = 3
@@ -87,7 +86,7 @@ def gradients(problem, peer):
 
 
 def our_first_hit(problem, goal, seed):
-    exact, problem = problem.target(), for_searching(problem)
+    exact, problem = problem.target(), problem.loosened(1e-4)
     began = time.process_time()
     search = GlobalSearch(Climber(problem.target, LocalPool(), Exchange(), str), exact, seed)
     while True:

@@ -9,12 +9,13 @@ from hpcmm.analysis.comparison import Comparison, compare
 from hpcmm.analysis.densities import Densities
 from hpcmm.analysis.diagnosis import Summary, summary
 from hpcmm.analysis.doses import predict_doses
-from hpcmm.analysis.ladder import Evidence, evidence
+from hpcmm.analysis.evidence import evidence
 from hpcmm.analysis.leave_one_out import Loo, loo
 from hpcmm.analysis.predictive import predict_data
 from hpcmm.analysis.pydream import import_pydream
 from hpcmm.analysis.saving import save_prediction
 from hpcmm.analysis.stored import StoredRun, open_run
+from hpcmm.diagnostics.evidence import Evidence
 
 __all__ = [
     "Comparison",

@@ -11,7 +11,7 @@ from hpcmm.analysis import courses
 from hpcmm.analysis.bands import predict
 from hpcmm.analysis.blocks import affordable_draws
 from hpcmm.analysis.diagnosis import summary
-from hpcmm.analysis.ladder import evidence
+from hpcmm.analysis.evidence import evidence
 from hpcmm.analysis.leave_one_out import Loo, loo, sum_error
 from hpcmm.analysis.observations import same_observations
 from hpcmm.analysis.saving import count_failed
@@ -153,8 +153,8 @@ def compare(
             data.append(problem)
         row = dict.fromkeys(_DIAGNOSTICS | _SCORES, np.nan) | {"max_rhat": found.max_rhat, "min_ess": found.min_ess}
         row |= {"converged": found.converged, "seconds": found.status.seconds, "data": group + 1}
-        if ladder := attempt(partial(evidence, run)):
-            row |= {"log_evidence": ladder.log_evidence, "evidence_error": ladder.error}
+        if weighed := attempt(partial(evidence, run)):
+            row |= {"log_evidence": weighed.log_evidence, "evidence_error": weighed.error}
         if problem and (score := attempt(partial(loo, run, draws=max(400, 2 * affordable_draws(problem)), pool=pool))):
             scores[label] = score
             row |= {"elpd_loo": score.elpd, "elpd_error": score.error, "unreliable_rows": score.unreliable}

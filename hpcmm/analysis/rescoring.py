@@ -25,7 +25,7 @@ def discrepancy(posterior: Posterior, store: RunStore) -> str | None:
     points = posterior.priors.from_natural(store.points(last, posterior.priors.names, f"{prefix}posterior")[:_DRAWS, 0])
     stored = store.read(f"{prefix}sample_stats", "log_likelihood", last)[:_DRAWS, 0]
     # The tolerance may have been tightened since warm-up.
-    rtol = (store.attributes.get("rtol") if prefix else store.status.rtol) or 0.0
+    rtol = max(store.status.rtol or 0.0, bool(prefix) * (store.attributes.get("rtol") or 0.0))
 
     def score(tolerance: float) -> np.ndarray:
         log_likelihood, _, status = evaluate(posterior.with_precision(rtol=tolerance).target(), points)

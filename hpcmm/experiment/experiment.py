@@ -5,7 +5,6 @@ share its solve.
 """
 
 from collections.abc import Mapping
-from itertools import pairwise
 
 import numpy as np
 
@@ -47,18 +46,6 @@ class Experiment:
         most = max(self._block // variants[0], 2 * LANES) if variants else self._block
         in_blocks(read_block, count, LANES if variants else _LEAST_CELLS_FOR_A_THREAD, most)
         return readings, status
-
-    def courses(self, least: int) -> list[tuple[int, np.ndarray]]:
-        """For each reading taken at `least` times or more, its first column and those times since the start.
-
-        A population has none.
-        """
-        if self.trajectories.population:
-            return []
-        wanted = self.reader.wanted
-        firsts = np.flatnonzero(np.diff(wanted[:, :2], axis=0, prepend=-1, append=-1).any(axis=1))
-        times = ((int(first), wanted[first:last, 2] - self.trajectories.start) for first, last in pairwise(firsts))
-        return [(first, t[np.isfinite(t)]) for first, t in times if np.isfinite(t).sum() >= least]
 
     def subset(self, units: np.ndarray) -> "Experiment":
         return Experiment(self.trajectories.subset(units), self.reader.subset(units))

@@ -48,11 +48,6 @@ class Searches(NamedTuple):
         return type(self)(*(array[chosen].copy() for array in self))
 
 
-def log_posterior(target: SmoothTarget, points: np.ndarray) -> np.ndarray:
-    log_likelihood, _, status = evaluate(target, points)
-    return np.where(status, -np.inf, log_likelihood + target.priors.log_density(points))
-
-
 def advance(target: SmoothTarget, searches: Searches, iterations: int, enough: np.ndarray) -> Searches:
     """Take at most so many iterations, with each search whose pace is above `enough`."""
     searches = searches.only(slice(None))
@@ -134,7 +129,7 @@ class _Model:
             if pull == _PULLS or not better.any() or not slopes.size:
                 break
             live, own = live[better], own[better]
-            terms, _ = self._target.information(points[better], readings[better])
+            terms, _ = self._target.information(points[better], readings[better], 0)
             with np.errstate(all="ignore"):
                 off = np.nan_to_num((terms - linear.terms[own]) * linear.roots[own] - wanted[live], posinf=0, neginf=0)
                 steps[live] -= np.nan_to_num(inverses[live] @ (slopes[live] @ off[:, :, None]))[:, :, 0]

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hpcmm.optimization.climber import Climber
-from hpcmm.optimization.local import Searches, log_posterior
+from hpcmm.optimization.local import Searches
+from hpcmm.sampler.target import log_posterior
 
 _RISE, _LARGEST_RISE = 0.25, 0.6
 _BEYOND = 0.6  # how far a path goes on past the threshold, in that root

@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcmm.optimization.climber import Climber
-from hpcmm.optimization.local import Searches, log_posterior
+from hpcmm.optimization.local import Searches
 from hpcmm.optimization.starts import choose_starts
 from hpcmm.posterior.protocol import SmoothTarget
+from hpcmm.sampler.target import log_posterior
 
 SLOTS, _COSTLY_SLOTS = 24, 8
 _FIRST_SLOTS, _ENDS_A_SLOT = 4, 8
+_SOLVES_A_STEP = 10  # besides the gradient's
 SAME_VALUE = 0.25  # nats
 LEAST_HITS = 3
 _CONVERGED_PACE = 2e-3
@@ -64,12 +66,18 @@ class GlobalSearch:
         return int((self.at_best & (self.ends.origins < self.best - 1)).sum())
 
     @property
+    def solves(self) -> int:
+        """About how many the searches have made."""
+        iterations = (self.ends.iterations + 1).sum() + self.searches.iterations.sum()
+        return int(iterations * (self.climber.target.solved.sum() + _SOLVES_A_STEP))
+
+    @property
     def is_done(self) -> bool:
         ends, count = self.ends, len(self.ends.values)
         if self._starts or not count:
             return count == self._starts
         found, target = int(np.argmax(ends.values > self.best - 2 * SAME_VALUE)), self.climber.target
-        solves = (ends.iterations.mean() + 1) * (target.solved.sum() + 10) * target.cells
+        solves = (ends.iterations.mean() + 1) * (target.solved.sum() + _SOLVES_A_STEP) * target.cells
         patience, hits = max(np.clip(_PATIENT_SOLVES / solves, *_PATIENCE_LIMITS), found), self.at_best.sum()
         if hits >= _MANY_HITS and self.independent_hits >= LEAST_HITS:
             patience = min(patience, max(_SHORT_PATIENCE, _TIMES_AS_LONG * found, _LEAST_SOLVES / solves))

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from hpcmm.optimization.local import Searches, log_posterior
+from hpcmm.optimization.local import Searches
 from hpcmm.posterior.derivatives import linearise
 from hpcmm.posterior.protocol import SmoothTarget
+from hpcmm.sampler.target import log_posterior
 
 FRESH = ("central", "anywhere", "central")
 _CYCLE = ("central", "loose", "some", "loose", "shake", "anywhere", "inward", "loose", "cross", "central", "loose")

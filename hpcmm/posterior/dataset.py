@@ -165,11 +165,9 @@ class Dataset:
         x = self.x(readings)
         _add(total, status, self.measurement.log_likelihood(x, self.p(values)), self.undefined(x), code)
 
-    def information(self, values: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The measurement model's terms and weights, each as (batch, term)."""
-        terms = self.measurement.information(self.x(readings), self.p(values))
-        pairs = [[part.reshape(len(values), -1) for part in np.broadcast_arrays(*pair)] for pair in terms]
-        return tuple(np.hstack([np.empty((len(values), 0)), *(pair[k] for pair in pairs)]) for k in (0, 1))  # type: ignore[return-value]
+    def information(self, values: np.ndarray, readings: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+        """The measurement model's terms, each with weights of its own shape."""
+        return [np.broadcast_arrays(*pair) for pair in self.measurement.information(self.x(readings), self.p(values))]
 
     def _cells(self, kind: type[Measurement], whole: Table, data: Data, planner: Planner) -> tuple[np.ndarray, ...]:
         """The rows that ask for readings, their cells (row, cell), and each row's index among those rows."""

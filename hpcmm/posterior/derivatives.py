@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hpcmm.jit import compiled
 from hpcmm.posterior.protocol import SmoothTarget
 
 STEP = 1e-7  # of a coordinate's size: rounding and curvature then each cost about seven digits
+_CACHED_VALUES = 100_000  # readings that are scored at once
 
 
 class Linear(NamedTuple):
@@ -36,27 +38,86 @@ def linearise(
 
     The solver takes the steps that it would for the `pilots`, or else for the points.
     """
+    return _differenced(target, *_solved(target, points, steps, pilots), central=True)
+
+
+def quick_derivatives(target: SmoothTarget, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Gradients, which are NaN where there is no likelihood, and Fisher matrices, with half the scoring."""
+    nearby, readings, status = _solved(target, points, None, None)
+    gradients, fishers = np.empty(points.shape), np.empty((*points.shape, points.shape[1]))
+    count = 1 + _CACHED_VALUES // (len(nearby) * readings.shape[2] + 1)
+    for first in range(0, len(points), count):
+        some = slice(first, first + count)
+        linear = _differenced(target, nearby[:, some], readings[:, some], status[some], central=False)
+        with np.errstate(all="ignore"):
+            gradients[some], fishers[some] = np.where(linear.status[:, None], np.nan, linear.gradient), linear.fisher
+    return gradients, fishers
+
+
+def _solved(
+    target: SmoothTarget, points: np.ndarray, steps: np.ndarray | None, pilots: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """(1 + d, n, d) the points, and then with each coordinate moved; their solved variants' readings; (n,) status."""
     if steps is None:
         steps = STEP * target.priors.sizes(points)
         steps = np.where(points + steps > target.priors.bounds[1], -steps, steps)
-    (count, size), solved = points.shape, np.flatnonzero(target.solved)
-    shifts = np.eye(size)[:, None] * ((points + steps) - points)
-    leading = [points[None]] if pilots is None else [pilots[None], points[None]]
-    found, status = target.solve_variants(np.concatenate([*leading, points + shifts[solved]]))
-    readings, changes = found[len(leading) - 1], np.zeros((size, *found.shape[1:]))
+    nearby = points + np.eye(points.shape[1] + 1)[:, None, 1:] * steps
+    variants = nearby[np.append(True, target.solved)]
+    found, status = target.solve_variants(variants if pilots is None else np.concatenate([pilots[None], variants]))
+    return nearby, found[-len(variants) :], status[-len(variants)]
+
+
+def _differenced(
+    target: SmoothTarget, nearby: np.ndarray, found: np.ndarray, status: np.ndarray, central: bool
+) -> Linear:
+    count, size = nearby.shape[1:]
+    taken, upper = (nearby[1:] - nearby[0]).sum(axis=0), count * (size + 1)
+    points = np.concatenate([nearby, nearby[0] - (nearby[1:] - nearby[0])][: 1 + central]).reshape(-1, size)
+    readings = _shifted(np.ascontiguousarray(found), target.solved, central).reshape(len(points), -1)
     with np.errstate(all="ignore"):
-        # A variant that fails leaves no slope, and an event that never comes has none.
-        changes[solved] = np.nan_to_num(found[len(leading) :] - readings, nan=0, posinf=0, neginf=0)
-        all_points = np.concatenate([points[None], points + shifts, points - shifts]).reshape(-1, size)
-        all_readings = np.concatenate([readings[None], readings + changes, readings - changes])
-        all_readings = all_readings.reshape(len(all_points), -1)
-        scores, scored = target.score(all_points, all_readings)
-        here, (up, down) = scores[:count], scores[count:].reshape(2, size, count)
-        # Central differences, but one-sided beside a value that the likelihood does not allow.
-        rises = np.where(np.isfinite(up - down), (up - down) / 2, np.where(np.isfinite(up), up - here, here - down))
-        terms, weights = target.information(all_points[: count * (size + 1)], all_readings[: count * (size + 1)])
-        terms, roots, taken = terms.reshape(size + 1, count, -1), np.sqrt(weights[:count]), shifts.sum(axis=0)
-        slopes = ((terms[1:] - terms[0]) * roots).swapaxes(0, 1) / taken[:, :, None]
-        gradient, slopes = (np.where(np.isfinite(x), x, 0) for x in (rises.T / taken, slopes))
-    status = np.where(status[len(leading) - 1], status[len(leading) - 1], scored[:count])
-    return Linear(here, status, gradient, terms[0], roots, np.ascontiguousarray(slopes), readings)
+        scores, scored = target.score(points, readings)
+        terms, weights = target.information(points[:upper], readings[:upper], count)
+        terms, roots = np.ascontiguousarray(terms).reshape(size + 1, count, -1), np.sqrt(weights)
+        slopes, curvatures = _slopes(terms, roots, taken)
+        here, up = scores[:count], scores[count:upper].reshape(size, count)
+        if central:  # but one-sided beside a value that the likelihood does not allow
+            down = scores[upper:].reshape(size, count)
+            one_sided = np.where(np.isfinite(up), up - here, here - down)
+            gradient = np.where(np.isfinite(up - down), (up - down) / 2, one_sided).T / taken
+        else:  # Across a narrow ridge, even so small a step is much bent.
+            gradient = (up - here).T / taken + curvatures * taken / 2
+    gradient, status = np.where(np.isfinite(gradient), gradient, 0), np.where(status, status, scored[:count])
+    return Linear(here, status, gradient, terms[0], roots, slopes, found[0])
+
+
+@compiled
+def _shifted(found: np.ndarray, solved: np.ndarray, central: bool) -> np.ndarray:
+    """The readings as they are; after each coordinate's step; and if `central`, after the opposite steps."""
+    size, here, variant = len(solved), found[0].ravel(), 0
+    readings = np.empty((1 + size * (1 + central), len(here)))
+    for place in range(len(here)):
+        readings[0, place] = here[place]
+    for i in range(size):
+        variant += solved[i]
+        there = found[variant if solved[i] else 0].ravel()
+        for side in range(1 + central):
+            own = readings[1 + i + side * size]
+            for place in range(len(here)):
+                # A variant that fails leaves no slope, and an event that never comes has none.
+                change = there[place] - here[place]
+                own[place] = here[place] + ((1 - 2 * side) * change if np.isfinite(change) else 0.0)
+    return readings
+
+
+@compiled
+def _slopes(terms: np.ndarray, roots: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Those of a `Linear`, and (n, d) their sums of squares."""
+    slopes, squares = np.empty((*steps.shape, terms.shape[2])), np.zeros(steps.shape)
+    for row in range(len(steps)):
+        for i in range(steps.shape[1]):
+            own, inverse = slopes[row, i], 1 / steps[row, i]
+            for term in range(len(own)):
+                slope = (terms[1 + i, row, term] - terms[0, row, term]) * roots[row, term] * inverse
+                own[term] = slope if np.isfinite(slope) else 0.0
+            squares[row, i] = np.dot(own, own) if len(own) else 0.0
+    return slopes, squares

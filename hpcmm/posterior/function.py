@@ -12,6 +12,7 @@ import numpy as np
 from hpcmm.errors import InputError
 from hpcmm.faults import naming_parameters
 from hpcmm.pool import LocalPool, Pool, limit_threads, split
+from hpcmm.posterior.derivatives import quick_derivatives
 from hpcmm.priors.densities import Priors
 from hpcmm.priors.parameters import Parameters
 from hpcmm.sampler.plan import COSTLY_CELLS
@@ -62,6 +63,9 @@ class FunctionPosterior:
     def with_precision(self, precision: Any = None, /, **changes: Any) -> Self:
         return self
 
+    def loosened(self, rtol: float) -> Self:
+        return self
+
     def target(self, pool: Pool | None = None) -> "FunctionTarget":
         return FunctionTarget(self, pool or LocalPool())
 
@@ -99,7 +103,8 @@ class FunctionTarget:
     """Its one reading is the log-likelihood."""
 
     causes = ("ok", UNDEFINED)
-    surrogate = timing = thresholds = None
+    surrogate = thresholds = None
+    has_fisher = False
 
     def __init__(self, posterior: FunctionPosterior, pool: Pool) -> None:
         self._posterior, self._pool, self._seconds_each = posterior, pool, 0.0
@@ -119,8 +124,11 @@ class FunctionTarget:
         readings, status = self.solve(points.reshape(-1, points.shape[2]))
         return readings.reshape(*points.shape[:2], 1), status.reshape(points.shape[:2])
 
-    def information(self, points: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return readings[:, :0], readings[:, :0]
+    def information(self, points: np.ndarray, readings: np.ndarray, weighed: int) -> tuple[np.ndarray, np.ndarray]:
+        return readings[:, :0], readings[:weighed, :0]
+
+    def derivatives(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return quick_derivatives(self, points)
 
     def score(self, points: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return readings[:, 0], (~(readings[:, 0] < np.inf)).astype(np.int64)

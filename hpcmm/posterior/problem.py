@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from hpcmm.posterior.likelihood import Likelihood
 from hpcmm.posterior.target import ModelTarget
 from hpcmm.posterior.trimming import observed_columns, trimmed
 from hpcmm.priors.densities import Priors
+from hpcmm.scenario.document import is_petab
 from hpcmm.scenario.sources import Sources, differences, stored_counts
 
 
@@ -26,6 +27,11 @@ class Problem(Likelihood):
     @property
     def sampler_options(self) -> Mapping[str, Any]:
         return self.scenario.sampler
+
+    def loosened(self, rtol: float) -> Self:
+        """A PEtab problem's tolerance is meant for reported values. Searches and runs check a looser one."""
+        is_unchosen = is_petab(self.name) and self.rtol == self.scenario.simulation.rtol
+        return self.with_precision(rtol=max(rtol, self.rtol)) if is_unchosen else self
 
     def target(self, pool: Pool | None = None, priors: Priors | None = None) -> ModelTarget:
         if not self.datasets:

@@ -12,16 +12,16 @@ from hpcmm.sampler import Target
 
 
 class SmoothTarget(Target, Protocol):
-    """A target that has derivatives too."""
+    """A target from which derivatives can be taken."""
 
     @property
-    def priors(self) -> Priors: ...
+    def surrogate(self) -> "SmoothTarget | None": ...
 
     def solve_variants(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`solve` of (variant, n, d) points, such that slight variants of a point differ smoothly from the first."""
 
-    def information(self, points: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(n, term) terms t and weights w, such that the Fisher matrix is the sum of w grad(t) grad(t)'."""
+    def information(self, points: np.ndarray, readings: np.ndarray, weighed: int) -> tuple[np.ndarray, np.ndarray]:
+        """(n, term) terms t, and for the first `weighed` points weights w: Fisher's matrix sums w grad(t) grad(t)'."""
 
 
 class Posterior(Protocol):
@@ -43,6 +43,9 @@ class Posterior(Protocol):
         """The target's status codes that leave the likelihood unknown. The others say that the data are impossible."""
 
     def with_precision(self, precision: Precision | None = None, /, **changes: Any) -> Self: ...
+
+    def loosened(self, rtol: float) -> Self:
+        """With this tolerance, if its own is tighter and was not its user's choice."""
 
     def target(self, pool: Pool | None = None) -> SmoothTarget: ...
 

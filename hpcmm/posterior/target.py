@@ -9,9 +9,9 @@ from hpcmm.experiment.surrogate import PILOT_DRAWS, Interpolator, worthwhile
 from hpcmm.faults import naming_parameters
 from hpcmm.ode import DEFAULT_RTOL
 from hpcmm.pool import Pool
+from hpcmm.posterior.derivatives import quick_derivatives
 from hpcmm.posterior.likelihood import Likelihood
 from hpcmm.posterior.thresholds import TiedThresholds
-from hpcmm.posterior.timing import CourseTiming
 from hpcmm.priors.densities import Priors
 
 
@@ -45,9 +45,9 @@ class ModelTarget:
         return SurrogateTarget(problem, self._pool, interpolators) if worthwhile(interpolators, self.cells) else None
 
     @cached_property
-    def timing(self) -> CourseTiming | None:
-        timing = CourseTiming(self._problem)
-        return timing if timing.direction.any() else None
+    def has_fisher(self) -> bool:
+        point = self.priors.draw(np.full((1, len(self.solved)), 0.5))
+        return bool(self.information(point, self.solve(point)[0], 0)[0].size)
 
     @cached_property
     def thresholds(self) -> TiedThresholds | None:
@@ -56,21 +56,29 @@ class ModelTarget:
 
     @naming_parameters
     def solve(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return side_by_side(*solve_all(self._problem.experiments, self._values_at(points), self._pool))
+        return self._read(self._values_at(points))
 
     def solve_variants(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values = self._values_at(points.reshape(-1, points.shape[2])).reshape(*points.shape[:2], -1)
-        return side_by_side(*solve_all(self._problem.experiments, values, self._pool))
+        return self._read(values)
 
     @naming_parameters
     def score(self, points: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._problem.score(*self._completed(points, readings))
 
-    def information(self, points: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def information(self, points: np.ndarray, readings: np.ndarray, weighed: int) -> tuple[np.ndarray, np.ndarray]:
         values, readings = self._completed(points, readings)
         with np.errstate(all="ignore"):
-            parts = [dataset.information(values, readings) for dataset in self._problem.datasets.values()]
-        return np.hstack([terms for terms, _ in parts]), np.hstack([weights for _, weights in parts])
+            pairs = [pair for data in self._problem.datasets.values() for pair in data.information(values, readings)]
+        terms = [np.empty((len(points), 0)), *(part.reshape(len(points), -1) for part, _ in pairs)]
+        weights = [part[:weighed].reshape(weighed, part[0].size) for _, part in pairs]
+        return np.hstack(terms), np.hstack([np.empty((weighed, 0)), *weights])
+
+    def derivatives(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return quick_derivatives(self, points)
+
+    def _read(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return side_by_side(*solve_all(self._problem.experiments, values, self._pool))
 
     def _completed(self, points: np.ndarray, solved: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values = self._scored_values(points.take(self._scored, axis=1))
@@ -85,8 +93,10 @@ class SurrogateTarget(ModelTarget):
         self._interpolators, self._anchors = interpolators, [interpolator.anchors for interpolator in interpolators]
         self.cells = sum(anchors.units for anchors in self._anchors)
 
-    @naming_parameters
-    def solve(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        parts, status = solve_all(self._anchors, self._values_at(points), self._pool)
-        expanded = [interpolator.expand(part) for interpolator, part in zip(self._interpolators, parts, strict=True)]
+    def _read(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        parts, status = solve_all(self._anchors, values, self._pool)
+        expanded = [
+            interpolator.expand(part.reshape(status.size, -1)).reshape(*status.shape, -1)
+            for interpolator, part in zip(self._interpolators, parts, strict=True)
+        ]
         return side_by_side(expanded, status)

@@ -135,7 +135,7 @@ def calibrate(
                 if given and recorder and progress is True and (workers or everyone.size > 1):
                     print(given.layout, file=sys.stderr, flush=True)
                 if given:
-                    Loop(posterior, settings, given, recorder, listener, signals).run(deadline, audit)
+                    Loop(posterior, settings, given, recorder, listener, signals, deadline).run(audit)
             status = everyone.broadcast(recorder.status if recorder else None)
     assert status
     if not status.converged and everyone.rank == 0:

@@ -4,27 +4,32 @@ Wall time decides only where a round is cut, on how many threads it runs, when t
 and none of these changes a draw. Convergence is judged at steps that follow from the scenario and the seed alone.
 """
 
-import math
 import time
 from collections.abc import Callable
+from dataclasses import asdict
 
 import numpy as np
 
 from hpcmm.cluster import StopRequest
-from hpcmm.diagnostics import audit
+from hpcmm.cluster.crew import Crew
+from hpcmm.diagnostics import audit, evidence
 from hpcmm.diagnostics.auditor import Auditor
 from hpcmm.diagnostics.solver_auditor import SolverAuditor
 from hpcmm.errors import warn
 from hpcmm.experiment.precision import Precision
+from hpcmm.ode import DEFAULT_RTOL
+from hpcmm.optimization.modes import Survey
 from hpcmm.pool import Interruption, allotted_threads, limit_threads, split
 from hpcmm.posterior.problem import Problem
 from hpcmm.posterior.protocol import Posterior
 from hpcmm.run.progress import Listener
 from hpcmm.run.recorder import Recorder
 from hpcmm.run.resources import Resources
+from hpcmm.run.scouting import Scout
 from hpcmm.run.threads import ThreadChoice
 from hpcmm.sampler import Sampler, Settings
 from hpcmm.sampler.state import join, leaves, refilled
+from hpcmm.sampler.warmup import is_milestone
 
 _CHECK_GROWTH = 1.04  # so a run is at most 4% longer than it had to be
 _ROUND_SECONDS = 2.0  # ranks synchronise at least this often, to hear of signals
@@ -32,15 +37,11 @@ _PROGRESS_SECONDS = 1.0
 _WISHES = (None, "max-time", "SIGUSR1", "SIGTERM", "SIGINT")
 
 
-def is_check(rounds: int) -> bool:
-    """Whether to judge convergence this many rounds after the posterior began to count."""
-    if rounds <= 1:
-        return rounds == 1
-    return int(math.log(rounds, _CHECK_GROWTH)) > int(math.log(rounds - 1, _CHECK_GROWTH))
-
-
 class Loop:
-    """One rank's view of a calibration. Only the first rank has a `recorder` and a `listener`."""
+    """One rank's view of a calibration. Only the first rank has a `recorder` and a `listener`.
+
+    The `deadline` is a monotonic time.
+    """
 
     def __init__(
         self,
@@ -50,13 +51,15 @@ class Loop:
         recorder: Recorder | None,
         listener: Listener | None,
         signals: StopRequest,
+        deadline: float,
     ) -> None:
         self._exchange, self._pool = given.exchange, given.pool
-        self._recorder, self._listener, self._signals = recorder, listener, signals
+        self._recorder, self._listener, self._signals, self._deadline = recorder, listener, signals, deadline
         recalled = (recorder.recall(), recorder.status) if recorder else None
         (arrays, earlier), self.status = self._exchange.broadcast(recalled)  # type: ignore[misc]
         self._posterior = posterior.with_precision(**self.status.precision)
         if not self.status.steps:
+            self._posterior = self._posterior.loosened(DEFAULT_RTOL)
             self._adopt(self._auditor().for_start())
         self._sampler = Sampler(self._posterior.target(self._pool), settings, settings.seed, earlier)
         if arrays:
@@ -69,43 +72,61 @@ class Loop:
         self._round_steps, self._next_report = 1, 0.0
         self._thread_choice = ThreadChoice(allotted_threads())
 
-    def run(self, deadline: float, audited: bool) -> None:
-        """Sample until there is a reason to stop, and commit that reason. `deadline` is a monotonic time."""
+    def run(self, audited: bool) -> None:
+        """Sample until there is a reason to stop, and commit that reason."""
         reason = wish = None
         while not reason:
-            # The check comes first, so that a run which was killed during one repeats it.
-            if audited and self._is_preview_due():
-                self._preview_audit()
-            reason = self._check(audited) if self._is_check_due() else None
-            if not reason and self._sampler.step >= self._sampler.settings.max_steps:
-                reason = "max-steps"
-            if not (reason := reason or wish):
-                wish = self._round(deadline)
+            try:
+                # These come first, so that a run which was killed during one repeats it.
+                if audited and self._is_preview_due():
+                    self._preview_audit()
+                reason = self._check(audited) if self._is_check_due() else None
+                if not reason and self._sampler.step >= self._sampler.settings.max_steps:
+                    reason = "max-steps"
+                if not (reason := reason or wish):
+                    wish = self._round()
+            except Interruption:
+                reason = next(name for name in self._exchange.gather(self._wish()) if name)
         self.status.stopped_by, self.status.converged = reason, reason == "converged"
         if self._recorder:
             self._recorder.checkpoint(self._sampler)
         self._report("stopped")
 
-    def _round(self, deadline: float) -> str | None:
+    def _wish(self) -> str | None:
+        return self._signals.received or ("max-time" if time.monotonic() >= self._deadline else None)
+
+    def _round(self) -> str | None:
         """Advance all chains. Gives the reason, if any rank has one, to break off."""
-        sampler, started = self._sampler, time.monotonic()
+        if (sampler := self._sampler).wants_modes:
+            self._report("search")
+            self._arrive(self._scout().first_survey())
         steps = min(self._round_steps, sampler.steps_left_in_round, sampler.settings.max_steps - sampler.step)
-        warming = sampler.warming
-        with limit_threads(self._thread_choice.threads):
-            report = join(sampler.advance(self._chains, steps))
-        now = time.monotonic()
-        self._thread_choice.record((now - started) / steps)
-        wish = self._signals.received or ("max-time" if now >= deadline else None)
-        note = np.tile([_WISHES.index(wish), now - started], (len(self._chains), 1))
+        warming, started = sampler.warming, time.monotonic()
+        if sampler.is_about_to_jump:  # It may take too long to wait for.
+            crew, steps = Crew(self._exchange, self._wish), 1
+            report = crew.alone(lambda: join(sampler.advance(self._chains, 1)))
+            seconds = _ROUND_SECONDS / self._round_steps
+        else:
+            with limit_threads(self._thread_choice.threads):
+                report = join(sampler.advance(self._chains, steps))
+            self._thread_choice.record((seconds := time.monotonic() - started) / steps)
+        note = np.tile([_WISHES.index(self._wish()), seconds], (len(self._chains), 1))
         notes, *arrays = self._exchange.concatenate([note, *(array for _, array in leaves(report))], self._chain_counts)
         draws = sampler.merge([refilled(report, iter(arrays))], steps)
         strongest_wish, seconds = notes.max(axis=0)
         self._round_steps = max(1, int(steps * _ROUND_SECONDS / seconds))
         if self._recorder:
             self._recorder.add(draws, warming, sampler)
-        if now >= self._next_report:
+        if time.monotonic() >= self._next_report:
             self._report("warm-up" if sampler.warming else "sampling")
         return _WISHES[int(strongest_wish)]
+
+    def _scout(self) -> Scout:
+        return Scout(self._posterior, self._pool, Crew(self._exchange, self._wish), self._sampler)
+
+    def _arrive(self, found: Survey) -> None:
+        self._sampler.arrive(found.modes())
+        self._sampler.state.counts.outcomes[0, 0] += found.solves
 
     def _is_preview_due(self) -> bool:
         """Late in warm-up: the chains have arrived, and their draws do not count yet."""
@@ -139,24 +160,43 @@ class Loop:
         sampler = self._sampler
         restarts = [past["step"] for past in self.status.audits if past.get("tightened")]
         rounds, rest = divmod(sampler.step - max([sampler.state.warmup.end, *restarts]), sampler.plan.round_steps)
-        return rest == 0 and is_check(rounds)
+        return rest == 0 and is_milestone(rounds, _CHECK_GROWTH)
 
     def _check(self, audited: bool) -> str | None:
         if not self._exchange.broadcast(bool(self._recorder and self._recorder.meets_rule(self._sampler))):
             return None
-        return self._audit() if audited else "converged"
-
-    def _audit(self) -> str | None:
         self._report("audit")
-        priors, sampler, recorder = self._posterior.priors, self._sampler, self._recorder
-        sample = recorder.sample(audit.DRAWS) if recorder else None
-        natural, stored = self._exchange.broadcast(sample)  # type: ignore[misc]
+        reason = self._audit_solver() if audited else "converged"
+        return self._audit_modes(audited and self._sampler.settings.tempered) if reason == "converged" else reason
+
+    def _draws(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """(chain, n, d) judged draws in the sampler's coordinates, and their stored log-likelihoods."""
+        natural, stored = self._exchange.broadcast(self._recorder and self._recorder.sample(count))  # type: ignore[misc]
+        return self._posterior.priors.from_natural(natural).clip(*self._posterior.priors.bounds), stored
+
+    def _audit_modes(self, searching: bool) -> str | None:
+        points, stored = self._draws(evidence.DRAWS)
+        heights = stored.ravel() + self._posterior.priors.log_density(points.reshape(stored.size, -1))
+        weighed, record, found = self._scout().audit(points, heights, searching)
+        self.status.mode_audits += [record] if record else []
+        if not (record and found) or record["passed"]:
+            self.status.evidence = asdict(weighed)
+            return "converged"
+        self._arrive(found)
+        if self._recorder:
+            warn("A search found mass that the chains had not seen. Going on with it; earlier draws no longer count.")
+            self._recorder.discount_draws(self._sampler)
+            self._recorder.checkpoint(self._sampler)
+        return None
+
+    def _audit_solver(self) -> str | None:
+        (points, stored), sampler, recorder = self._draws(audit.DRAWS), self._sampler, self._recorder
         auditor = self._auditor(lambda: bool(self._signals.received))
-        try:
-            record, precision = auditor.judge(priors.from_natural(natural), stored, sampler.step, self._has_failures())
-        except Interruption:
-            return next(name for name in self._exchange.gather(self._signals.received) if name)
-        self.status.audits.append(record)
+        record, precision = auditor.judge(
+            points.reshape(stored.size, -1), stored.ravel(), sampler.step, self._has_failures()
+        )
+        # One at this very step was of a command that was stopped in the mode audit.
+        self.status.audits = [*(past for past in self.status.audits if past["step"] != sampler.step), record]
         if not record["tightened"]:
             return "converged" if record["passed"] else "failures" if "cut" in record else "audit"
         self._sharpen(precision)

@@ -31,7 +31,6 @@ from hpcmm.run.progress import StatusLine
 from hpcmm.run.resources import Resources, resources
 from hpcmm.sampler.plan import require_dimension
 from hpcmm.sampler.target import evaluate
-from hpcmm.scenario.document import is_petab
 from hpcmm.tables import write_csv
 
 if TYPE_CHECKING:
@@ -39,6 +38,7 @@ if TYPE_CHECKING:
 
 MAX_STARTS = 100_000
 TIGHTER = 100  # the factor between the tolerances that search, polish and check
+_LOOSEST_RTOL = 1e-4
 _POLISHED_PACE, _MOST_POLISHING = 1e-5, 60
 _SURPRISE = 1.0  # nats; if polishing gains more, the searches saw too little
 _NEXT_TO = 0.01  # of a prior's reach
@@ -121,7 +121,7 @@ def carry_out(
                 raise InputError(f"--max-time is {max_time}. Give a number of seconds above 0.")
             if options["seed"] < 0 or not 1 <= (1 if options["starts"] is None else options["starts"]) <= MAX_STARTS:
                 raise InputError(f"Give a --seed from 0, and --starts from 1 to {MAX_STARTS:,}.")
-            problem = for_searching(load(scenario, data_dir))
+            problem = load(scenario, data_dir).loosened(_LOOSEST_RTOL)
             require_dimension(len(problem.target().solved))
             tables = [table.name for table in problem.sources.tables.values()]
             for path, kind, *suffixes in (
@@ -153,11 +153,6 @@ def carry_out(
         if not result.converged:
             warn(f"{problem.name}: the {command} has not converged. Its verdict says why.")
     return result
-
-
-def for_searching(problem: Problem) -> Problem:
-    """PEtab's tolerance is not its user's choice. It is meant for reported values, so only the polishing needs it."""
-    return problem.with_precision(rtol=problem.rtol * TIGHTER) if is_petab(problem.name) else problem
 
 
 def best_fit(job: Job, seed: int, starts: int | None) -> BestFit:

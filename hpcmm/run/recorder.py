@@ -74,7 +74,7 @@ class Recorder:
             for start in range(self.status.first_draw, store.draws, piece):
                 self._monitor.add(store.points(slice(start, start + piece)))
         self.status.rule, self.status.converged, self.status.stopped_by = self._settings.stop, False, None
-        self.status.slurm_job = current_job()
+        self.status.slurm_job, self.status.evidence = current_job(), None
         return arrays, None if arrays else earlier
 
     def add(self, draws: Draws, warming: bool, sampler: Sampler) -> None:
@@ -83,6 +83,8 @@ class Recorder:
             draws = draws._replace(log_likelihood=draws.log_likelihood[:, :, :1])
         if draws.step.size:
             self._rounds.append((draws, warming))
+        if sampler.warming and not warming:
+            self.discount_draws(sampler)
         if not self._writer or len(self._rounds) >= _MOST_PENDING_ROUNDS:
             self._flush(sampler)
         if time.monotonic() >= self._due or self._open().pending_bytes > self._most_pending:
@@ -111,12 +113,11 @@ class Recorder:
         return all(rule.met(store.read("posterior", name, store.judged)) for name in store.names)
 
     def sample(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """About `count` evenly spaced judged draws: (n, d) natural values and (n,) log-likelihoods."""
+        """About `count` evenly spaced judged draws: (chain, n, d) natural values and (chain, n) log-likelihoods."""
         store = RunStore(self.path)
         picks = np.linspace(store.judged.start, store.draws - 1, math.ceil(count / store.chains))
         draws = np.unique(picks.astype(int))
-        points = store.points(draws).reshape(-1, len(store.names))
-        return points, store.read("sample_stats", "log_likelihood", draws).ravel()
+        return store.points(draws), store.read("sample_stats", "log_likelihood", draws)
 
     def discount_draws(self, sampler: Sampler) -> None:
         """The posterior counts from the next draw on."""

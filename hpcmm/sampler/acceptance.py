@@ -20,7 +20,6 @@ class Ratio(NamedTuple):
     log_factors: np.ndarray
     screens: np.ndarray  # the chance that the proposal passes its screen
     reverse_screens: np.ndarray
-    last_stages: np.ndarray  # a part of the log factor that is costly, and so is put off until all else has accepted
 
 
 @brief
@@ -29,7 +28,6 @@ def decide(
     log_factors: np.ndarray,
     screens: np.ndarray,
     reverse_screens: np.ndarray,
-    last_stages: np.ndarray,
     rows: np.ndarray,
     log_likelihood: np.ndarray,
     status: np.ndarray,
@@ -48,7 +46,7 @@ def decide(
             + log_factors[row]
             + (reverse_screens[row] - screens[row])
         )
-        chance = screens[row] + min(ratio, 0.0) + min(last_stages[row], 0.0)
+        chance = screens[row] + min(ratio, 0.0)
         accepted[row] = not status[index] and np.isfinite(ratio) and np.log(uniforms[row, ACCEPT]) < chance
     return accepted
 

@@ -4,11 +4,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from hpcmm.sampler.mixture import Mixture, fit
+from hpcmm.sampler.clustering import fit
+from hpcmm.sampler.mixture import Mixture
+from hpcmm.sampler.unbounded import unbounded
 
 _CAPACITY = 4096
 _LEAST_ROUNDS = 8
 FITTED_BETA = 0.7
+_FITTED_ROWS = 3000
+_MODES_SHARE = 0.1  # of the mixture, once the rows are many
+_MANY_ROWS = 10  # for each coordinate
 
 
 def capacity(seeds: int, chains: int) -> int:
@@ -22,15 +27,17 @@ class Archive(NamedTuple):
     size: int
     stride: int  # rounds between two entries
     spread: np.ndarray  # (rung, d) standard deviations of the rows in use
-    mixture: Mixture  # fitted to the coldest recent rows
+    walls: np.ndarray  # of the unbounded coordinates, in which the mixtures are
+    modes: Mixture  # those that a search has found and weighed, wherever the chains are
+    mixture: Mixture  # fitted to the coldest rows in use, with a share for the modes
 
     @classmethod
-    def seeded(cls, seeds: np.ndarray, chains: int) -> Self:
-        """`seeds` is (rung, a multiple of chains, d)."""
+    def seeded(cls, seeds: np.ndarray, chains: int, room: int, walls: np.ndarray, modes: Mixture) -> Self:
+        """`seeds` is (rung, a multiple of chains, d), and `room` the capacity."""
         rungs, size, dimension = seeds.shape
-        rows = np.zeros((rungs, capacity(size, chains), dimension))
+        rows = np.zeros((rungs, room, dimension))
         rows[:, :size] = seeds
-        return cls(rows, size, 1, np.empty(0), fit(seeds[0])).measured()
+        return cls(rows, size, 1, np.empty(0), walls, modes, modes).refitted(np.eye(1, rungs)[0], chains).measured()
 
     @property
     def window(self) -> tuple[int, int]:
@@ -58,10 +65,18 @@ class Archive(NamedTuple):
         rows = self.rows[0, 3 * self.size // 4 : self.size]
         return rows[np.unique(np.linspace(0, len(rows) - 1, count).astype(int))]
 
-    def refitted(self, betas: np.ndarray) -> Self:
-        """The rungs next to the posterior add rows, and widen the fit a little, which keeps its tails safe."""
-        rows = self.rows[betas >= FITTED_BETA, 3 * self.size // 4 : self.size].reshape(-1, self.rows.shape[2])
-        return self._replace(mixture=fit(rows[:: 1 + len(rows) // _CAPACITY]))
+    def rows_at(self, rungs: np.ndarray) -> np.ndarray:
+        """(row, d) those in use at some rungs."""
+        return self.rows[rungs, slice(*self.window)].reshape(-1, self.rows.shape[2])
+
+    def refitted(self, betas: np.ndarray, chains: int) -> Self:
+        """Where the posterior has one rung, those next to it add rows, and widen the fit a little."""
+        rungs = betas >= (1 if (betas == 1).sum() > 1 else FITTED_BETA)
+        rows, chain = self.rows_at(rungs), np.tile(np.arange(*self.window) % chains, rungs.sum())
+        some = np.unique(np.linspace(0, len(rows) - 1, _FITTED_ROWS).astype(int))
+        fitted = fit(unbounded(rows[some], self.walls)[0], chain[some] % 4 == 0, self.modes)
+        share = np.clip(1 - len(rows) / (_MANY_ROWS * rows.shape[1]), _MODES_SHARE, 1)
+        return self._replace(mixture=fitted.joined(self.modes, share))
 
     def measured(self) -> Self:
         return self._replace(spread=np.maximum(self.sample().std(axis=1), 1e-150))

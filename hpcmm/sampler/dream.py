@@ -12,9 +12,11 @@ import numpy as np
 
 from hpcmm.pool import allotted_threads, split, thread_map
 from hpcmm.sampler import checkpoint
+from hpcmm.sampler.adaptation.arrival import Modes, arrived
 from hpcmm.sampler.adaptation.schedule import adapted
 from hpcmm.sampler.metropolis import Metropolis
 from hpcmm.sampler.moves.base import uniforms_needed
+from hpcmm.sampler.moves.trajectory import travel
 from hpcmm.sampler.plan import Plan
 from hpcmm.sampler.rounds import Round
 from hpcmm.sampler.settings import Settings
@@ -24,7 +26,7 @@ from hpcmm.sampler.tallies import ACCEPTED, TRIED
 from hpcmm.sampler.target import Target
 from hpcmm.sampler.walk import walk
 
-_ARCHIVE, _START, _ROUND, _DIRECTIONS, _TRANSITION = range(5)
+_ARCHIVE, _START, _ROUND, _ADAPTATION, _TRANSITION, _TRAJECTORY, _LENGTH, _ARRIVAL = range(8)
 
 
 class Sampler:
@@ -32,7 +34,7 @@ class Sampler:
 
     def __init__(self, target: Target, settings: Settings, seed: int, earlier: Earlier | None = None) -> None:
         self.target, self.settings, self.seed, self.plan = target, settings, seed, Plan(target, settings)
-        self.state = first_state(target, self.plan, self._stream(_ARCHIVE), self._stream(_DIRECTIONS, 0), earlier)
+        self.state = first_state(target, self.plan, self._stream(_ARCHIVE), self._stream(_ADAPTATION, 0), earlier)
         # The last solution at each chain's points. It can be made again, so it is no part of the state.
         self._readings: dict[int, np.ndarray] = {}
 
@@ -48,6 +50,21 @@ class Sampler:
     def warming(self) -> bool:
         """Whether the next draws belong to warm-up."""
         return self.step < self.state.warmup.end
+
+    @property
+    def wants_modes(self) -> bool:
+        """Whether it is time to `arrive`."""
+        warmup = self.state.warmup
+        return (
+            self.settings.tempered
+            and not warmup.has_modes
+            and 0 < self.step == warmup.step_at(2, self.plan.round_steps)
+        )
+
+    @property
+    def is_about_to_jump(self) -> bool:
+        """Whether the next step is a long one."""
+        return bool(self.state.tuning.trajectories.length) and self.step == self.state.tuning.trajectories.next_jump
 
     def advance(self, chains: range, steps: int) -> list[Report]:
         """Take at most `steps_left_in_round` steps with these chains, on the allotted threads."""
@@ -68,10 +85,7 @@ class Sampler:
         number, rest = divmod(state.step, self.plan.round_steps)
         if not rest:
             state = state._replace(archive=state.archive.extended(chains.points, number))
-            if state.step <= state.warmup.end:
-                state = adapted(state, self.plan, self.target, self._stream(_DIRECTIONS, state.step))
-            elif self.settings.tempered and number.bit_count() <= 2:  # ever more rarely
-                state = state._replace(archive=state.archive.refitted(state.tuning.betas))
+            state = adapted(state, self.plan, self.target, self._stream(_ADAPTATION, state.step))
         self.state, self._readings = state, self._readings if state.chains is chains else {}
         return draws
 
@@ -79,6 +93,11 @@ class Sampler:
         """Advance all chains here, to the end of the round."""
         steps = self.steps_left_in_round
         return self.merge(self.advance(range(self.settings.chains), steps), steps)
+
+    def arrive(self, modes: Modes) -> None:
+        """Move the chains to these modes, and go through the second half of warm-up."""
+        rng = self._stream(_ARRIVAL, self.step)
+        self.state, self._readings = arrived(self.state, modes, self.plan, self.target, rng), {}
 
     def retarget(self, target: Target) -> None:
         """Go on with a more accurate version of the target."""
@@ -100,6 +119,8 @@ class Sampler:
             "betas": tuning.betas.tolist(),
             "acceptance": (moves[:, ACCEPTED] / np.maximum(moves[:, TRIED], 1)).tolist(),
             "swap_rates": (swaps[:, ACCEPTED] / np.maximum(swaps[:, TRIED], 1)).tolist(),
+            "trajectory_length": tuning.trajectories.length,
+            "accepted_jumps": tuning.trajectories.accepted_jumps,
             "round_trips": int(tallies.round_trips.sum()),
         }
 
@@ -124,7 +145,7 @@ class Sampler:
         if np.isnan(chains.log_likelihood).any():
             start(target, chains, counts.outcomes, [self._stream(_START, chain, state.step) for chain in indices])
 
-        if target.solved.all() and not self.plan.corrects:
+        if target.solved.all() and not self.plan.shifts_thresholds:
             readings = np.empty((len(indices) * rungs, 0))
         elif all(chain in self._readings for chain in indices):
             readings = np.concatenate([self._readings[chain] for chain in indices])
@@ -142,8 +163,15 @@ class Sampler:
             return _uniforms([self._stream(_TRANSITION, chain, step) for chain in indices], shape)
 
         walker = Metropolis(shared, target, chains, readings, counts.outcomes)
+
+        def far_move(step: int) -> None:
+            if shared.has_trajectory(step):
+                length = round(shared.tuning.trajectories.length * self._stream(_LENGTH, step).uniform(0.5, 1.5))
+                own = [self._stream(_TRAJECTORY, chain, step) for chain in indices]
+                travel(walker, own, length, step == shared.tuning.trajectories.next_jump, tallies)
+
         taken = range(state.step, state.step + steps)
-        draws = walk(walker, taken, uniforms, prior_draws, for_transition, tallies, counts)
+        draws = walk(walker, taken, uniforms, prior_draws, for_transition, far_move, tallies, counts)
         self._readings.update(zip(indices, np.split(readings[walker.holders], len(indices)), strict=True))
         return Report(chains, tallies, counts, draws)
 

@@ -17,6 +17,8 @@ MAX_DIMENSION = 300
 COSTLY_CELLS = 20  # from here on, a solve dwarfs a synchronisation or a score
 DIRECT_EVERY = 4  # steps; where the surrogate is wrong, direct moves still reach everywhere
 SHORTEST_TRANSITION, _LONGEST_TRANSITION = 6.0, 120
+STEPS_A_STRIDE, _STRIDE = 100, 50  # so many steps of trajectories go with so many of other moves
+_TWINS, _SOLVES_IN_A_BATCH = (2, 4), 2400  # Fewer solves would be mostly Python.
 _CHEAP_SWEEPS = 3  # in each step, where solves are costly
 
 
@@ -27,7 +29,8 @@ class Plan:
         round_steps: between two synchronisations.
         longest_transition: on the surrogate, in moves; 0 for none.
         unsolved: (d,) the coordinates that cheap sweeps move.
-        corrects: whether proposals get time rescaling or the threshold shift.
+        stride: the steps between two long trajectories, in whole rounds.
+        twins: the rungs at the posterior itself, from halfway through warm-up.
     """
 
     def __init__(self, target: Target, settings: Settings) -> None:
@@ -45,7 +48,11 @@ class Plan:
         self.thin = settings.thin or (1 if costly else 10)
         self.unsolved = ~target.solved & (costly and target.solved.any())
         self.cheap_sweeps = _CHEAP_SWEEPS * int(self.unsolved.any())
-        self.corrects = settings.tempered and bool(target.timing or target.thresholds)
+        self.shifts_thresholds = settings.tempered and costly and bool(target.thresholds)
+        self.has_trajectories = settings.tempered and not surrogate
+        self.stride = self.round_steps * (-(-_STRIDE // self.round_steps) if self.has_trajectories else 1)
+        solves = target.cells * (1 + int(target.solved.sum())) * settings.chains
+        self.twins = int(np.clip(-(-_SOLVES_IN_A_BATCH // solves), *_TWINS)) if self.has_trajectories else 1
         self.first_rungs = (settings.temperatures or (8 if costly else 16)) if settings.tempered else 1
         self.seeds = -(-max(settings.archive_seeds or 10 * dimension, 20) // settings.chains) * settings.chains
         self.warmup = Warmup.plan(settings.warmup, dimension, self.round_steps, max(1, int(moves / 5)))

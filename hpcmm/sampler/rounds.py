@@ -4,10 +4,13 @@ import numpy as np
 
 from hpcmm.sampler.adaptation.ladder import cooled
 from hpcmm.sampler.adaptation.proposals import move_odds
-from hpcmm.sampler.plan import Plan
+from hpcmm.sampler.dynamics import Metric
+from hpcmm.sampler.plan import STEPS_A_STRIDE, Plan
 from hpcmm.sampler.state import State
 from hpcmm.sampler.tallies import SHIFTED
 from hpcmm.sampler.tuning import earned_shares
+
+_MOST_IN_A_STRIDE = 5
 
 
 class Round:
@@ -32,4 +35,12 @@ class Round:
         # An independent proposal's log factor is mostly there to cancel the likelihood, so it is tested with that.
         self.screened = np.array([plan.settings.tempered and not move.independent for move in plan.moves])
         self.translates = np.array([move.translates for move in plan.moves])
-        self.shift_shares = earned_shares(tuning.memory.corrections[:, : SHIFTED + 1], True, 6)[:, SHIFTED].copy()
+        self.mixture, terrain = state.archive.mixture, tuning.trajectories.terrain
+        self.metric = Metric.between(terrain.covariances, terrain.curvatures)
+        self.shift_shares = earned_shares(tuning.memory.shifts, True, 6)[:, SHIFTED].copy()
+
+    def has_trajectory(self, step: int) -> bool:
+        """Short ones come more often. A jump takes the place of one."""
+        tuning, stride = self.tuning.trajectories, self.plan.stride
+        count = min(max(STEPS_A_STRIDE // max(tuning.length, 1), 1), _MOST_IN_A_STRIDE)
+        return bool(tuning.length) and (step == tuning.next_jump or step * count % stride < count)

@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcmm.errors import InputError
-from hpcmm.sampler.archive import Archive
+from hpcmm.sampler.archive import Archive, capacity
+from hpcmm.sampler.mixture import Mixture
 from hpcmm.sampler.plan import Plan
 from hpcmm.sampler.state import Chains, State, blank_tallies
 from hpcmm.sampler.tallies import Counts
 from hpcmm.sampler.target import Target, evaluate
 from hpcmm.sampler.tuning import Tuning, first_ladder
+from hpcmm.sampler.unbounded import walls_of
 
 _TRIES = 200
 
@@ -63,7 +65,10 @@ def first_state(
     tuning = tuning._replace(transition=plan.longest_transition / 2)
     counts = Counts(np.zeros((count, len(target.causes)), np.int64), np.zeros(count, np.int64), np.zeros(count))
     tallies = blank_tallies(count, tuning, step < warmup.end)
-    return State(step, chains, tallies, counts, Archive.seeded(seeds, count), tuning, warmup)
+    archive = Archive.seeded(
+        seeds, count, capacity(plan.seeds, count), walls_of(target.priors), Mixture.empty(dimension)
+    )
+    return State(step, chains, tallies, counts, archive, tuning, warmup)
 
 
 def rescored(target: Target, chains: Chains) -> Chains:

@@ -58,11 +58,13 @@ def blank_tallies(chains: int, tuning: Tuning, warming: bool) -> Tallies:
     return Tallies(
         moves=np.zeros((chains, *memory.moves.shape)),
         levels=np.zeros((chains, *memory.levels.shape)),
-        corrections=np.zeros((chains, *memory.corrections.shape)),
+        shifts=np.zeros((chains, *memory.shifts.shape)),
         directions=np.zeros((chains, len(tuning.directions.scales) * warming, 3)),
         travel=np.zeros((chains, rungs, dimension * warming, dimension)),
         swaps=np.zeros((chains, rungs - 1, 2)),
         transitions=np.zeros((chains, rungs, 2)),
+        trajectories=np.zeros((chains, 2)),
+        jumps=np.zeros((chains, 2)),
         round_trips=np.zeros(chains, np.int64),
     )
 

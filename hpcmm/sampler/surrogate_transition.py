@@ -38,10 +38,8 @@ def transition(
     candidates = ends.points.reshape(here.shape)
     rows = np.flatnonzero((candidates != here).any(axis=1))
     log_factors = shared.betas * (before - ends.log_likelihood) + (chains.log_prior - ends.log_prior)
-    ratio = Ratio(ends.log_prior.ravel(), log_factors.ravel(), *np.zeros((3, len(here))))
-    log_likelihood, readings, status = walker.score(candidates, rows, *walker.solve(candidates, rows))
-    accepted = walker.decide(ratio, rows, log_likelihood, status, uniforms)
-    walker.accept(accepted, candidates, ratio, rows, log_likelihood, readings)
+    ratio = Ratio(ends.log_prior.ravel(), log_factors.ravel(), *np.zeros((2, len(here))))
+    accepted = walker.test(candidates, ratio, rows, uniforms)
     tallies.transitions[..., TRIED] += 1
     tallies.transitions[..., ACCEPTED] += accepted.reshape(before.shape)
     return accepted

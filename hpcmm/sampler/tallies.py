@@ -8,10 +8,10 @@ from hpcmm.jit import brief, inlined
 
 # A tally's last axis: moves tried, moves accepted, and the summed worth of their jumps.
 TRIED, ACCEPTED, REWARD = range(3)
-# What a proposal chose, as indices into the tallies, or -1 for none. The last two are of the corrections.
-MOVE, LEVEL, DIRECTION, SHIFT, RESCALING = range(5)
-# Proposals whose thresholds stayed or shifted; and those just under or over the delay that is rescaled.
-UNSHIFTED, SHIFTED, JUST_UNDER, JUST_OVER = range(4)
+# What a proposal chose, as indices into the tallies, or -1 for none.
+MOVE, LEVEL, DIRECTION, SHIFT = range(4)
+# Proposals whose thresholds stayed or shifted.
+UNSHIFTED, SHIFTED = range(2)
 
 
 class Tallies(NamedTuple):
@@ -19,11 +19,13 @@ class Tallies(NamedTuple):
 
     moves: np.ndarray  # (chain, rung, move, 3)
     levels: np.ndarray  # (chain, rung, gamma level, 3)
-    corrections: np.ndarray  # (chain, rung, 4, 3)
+    shifts: np.ndarray  # (chain, rung, 2, 3)
     directions: np.ndarray  # (chain, direction, 3); empty after warm-up
     travel: np.ndarray  # (chain, rung, d, d) summed outer products of jumps; empty after warm-up
     swaps: np.ndarray  # (chain, rung - 1, 2) tries, and summed acceptance probabilities
     transitions: np.ndarray  # (chain, rung, 2) surrogate transitions
+    trajectories: np.ndarray  # (chain, 2)
+    jumps: np.ndarray  # (chain, 2) annealed ones
     round_trips: np.ndarray  # (chain,) arrivals at the prior from the posterior from the prior
 
 
@@ -37,7 +39,7 @@ class Counts(NamedTuple):
 def record(
     moves: np.ndarray,
     levels: np.ndarray,
-    corrections: np.ndarray,
+    shifts: np.ndarray,
     directions: np.ndarray,
     travel: np.ndarray,
     worth: np.ndarray,
@@ -49,13 +51,12 @@ def record(
     """Add one proposal of each replica, which must not have moved yet."""
     for row in range(len(candidates)):
         chain, rung = divmod(row, points.shape[1])
-        reward, (move, level, direction, shift, rescaling) = 0.0, choices[row]
+        reward, (move, level, direction, shift) = 0.0, choices[row]
         if accepted[row] and travel.size:
             reward = _weigh(candidates[row] - points[chain, rung], worth[rung], travel[chain, rung])
         _add(moves[chain, rung], move, accepted[row], reward)
         _add(levels[chain, rung], level, accepted[row], reward)
-        _add(corrections[chain, rung], shift, accepted[row], reward)
-        _add(corrections[chain, rung], rescaling, accepted[row], reward)
+        _add(shifts[chain, rung], shift, accepted[row], reward)
         _add(directions[chain], direction, accepted[row], reward)
 
 

@@ -5,30 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-
-class PriorDensity(Protocol):
-    def draw(self, uniforms: np.ndarray) -> np.ndarray:
-        """Points from the prior, one for each row of uniform numbers."""
-
-    def log_density(self, points: np.ndarray) -> np.ndarray:
-        """(n,) -inf outside the support."""
-
-
-class Timing(Protocol):
-    """Tells how late the time courses run.
-
-    Attributes:
-        direction: (d,) a move of s along it should lower the lateness by about s.
-        solves_all: whether `solve` is the target's own. If not, it gives only what `lateness` reads.
-    """
-
-    direction: np.ndarray
-    solves_all: bool
-
-    def solve(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
-
-    def lateness(self, readings: np.ndarray) -> np.ndarray:
-        """(n,) the logarithm of a typical time; NaN if there is none."""
+from hpcmm.priors.densities import Priors
 
 
 class Thresholds(Protocol):
@@ -66,14 +43,15 @@ class Target(Protocol):
     def causes(self) -> Sequence[str]: ...
 
     @property
-    def priors(self) -> PriorDensity: ...
+    def priors(self) -> Priors: ...
 
     @property
     def surrogate(self) -> "Target | None":
         """A far cheaper target with about the same likelihood, if there is one. It is used to propose only."""
 
     @property
-    def timing(self) -> Timing | None: ...
+    def has_fisher(self) -> bool:
+        """Whether `derivatives` knows any curvature."""
 
     @property
     def thresholds(self) -> Thresholds | None: ...
@@ -84,9 +62,20 @@ class Target(Protocol):
     def score(self, points: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(n,) log-likelihoods and (n,) status."""
 
+    def derivatives(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log-likelihood's (n, d) gradients, NaN where it has none, and (n, d, d) Fisher matrices.
+
+        They only steer proposals, so they may be rough.
+        """
+
 
 def evaluate(target: Target, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Log-likelihoods, readings and status."""
     readings, status = target.solve(points)
     log_likelihood, scored = target.score(points, readings)
     return log_likelihood, readings, np.where(status, status, scored)
+
+
+def log_posterior(target: Target, points: np.ndarray) -> np.ndarray:
+    log_likelihood, _, status = evaluate(target, points)
+    return np.where(status, -np.inf, log_likelihood + target.priors.log_density(points))

@@ -6,9 +6,9 @@ import numpy as np
 
 from hpcmm.sampler.directions import Directions
 from hpcmm.sampler.tallies import REWARD, TRIED
+from hpcmm.sampler.terrain import Terrain
 
 _FIRST_HOTTEST = 1e-4
-_FIRST_TOLERANCE = 0.02
 _FLOOR = 0.1  # the share of probability that is spread evenly, so that no choice dies out
 
 
@@ -17,32 +17,41 @@ class Memory(NamedTuple):
 
     moves: np.ndarray  # (rung, move, 3)
     levels: np.ndarray  # (rung, gamma level, 3)
-    corrections: np.ndarray  # (rung, 4, 3)
+    shifts: np.ndarray  # (rung, 2, 3)
     swaps: np.ndarray  # (rung, 2), between each rung and the next
     travel: np.ndarray  # (rung, d, d)
+
+
+class Trajectories(NamedTuple):
+    terrain: Terrain
+    length: int = 0  # in steps, on average; 0 for neither trajectories nor jumps
+    power: float = 1.0  # of the even steps between a jump's temperatures
+    rungs: int = 12  # of a jump
+    next_jump: int = -1  # its step
+    accepted_jumps: int = 0
 
 
 class Tuning(NamedTuple):
     betas: np.ndarray  # inverse temperatures, from 1 down to 0
     scales: np.ndarray  # (rung, move)
     worth: np.ndarray  # (rung, d, d) a jump j earns the reward j' worth j
-    tolerances: np.ndarray  # the change in lateness up to which time is not rescaled
     memory: Memory
     directions: Directions  # for all rungs
     guide: np.ndarray  # for the target's thresholds, at all rungs
+    trajectories: Trajectories
     transition: float = 0.0  # how many moves a surrogate transition makes; 0 for none
 
     @classmethod
     def untuned(cls, betas: np.ndarray, moves: int, levels: int, dimension: int, rng: np.random.Generator) -> Self:
-        rungs, shapes = len(betas), ((moves, 3), (levels, 3), (4, 3), (2,), (dimension, dimension))
+        rungs, shapes = len(betas), ((moves, 3), (levels, 3), (2, 3), (2,), (dimension, dimension))
         return cls(
             betas=betas,
             scales=np.ones((rungs, moves)),
             worth=np.zeros((rungs, dimension, dimension)),
-            tolerances=np.full(rungs, _FIRST_TOLERANCE),
             memory=Memory(*(np.zeros((rungs, *shape)) for shape in shapes)),
             directions=Directions.untried(dimension, rng),
             guide=np.empty(0),
+            trajectories=Trajectories(Terrain(*np.tile(np.eye(dimension), (3, 1, 1, 1)), np.ones(1))),
         )
 
 

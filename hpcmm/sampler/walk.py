@@ -19,10 +19,14 @@ def walk(
     uniforms: Iterator[np.ndarray],
     prior_draws: np.ndarray,
     for_transition: Callable[[int], Iterator[np.ndarray]],
+    far_move: Callable[[int], None],
     tallies: Tallies,
     counts: Counts,
 ) -> Draws:
-    """`uniforms` gives each sweep's numbers, and `for_transition` those of a step's surrogate transition."""
+    """`uniforms` gives each sweep's numbers, and `for_transition` those of a step's surrogate transition.
+
+    `far_move` makes a step's trajectory or jump, if it has one.
+    """
     shared, chains, thin = walker.shared, walker.chains, walker.shared.plan.thin
     stored = np.array([step + 1 for step in steps if (step + 1) % thin == 0], dtype=np.int64)
     count, rungs, dimension = chains.points.shape
@@ -30,6 +34,7 @@ def walk(
     points, log_prior, log_likelihood, acceptance = (np.empty((count, len(stored), *s)) for s in shapes)
     draw, recent = 0, counts.recent
     for step, prior_draw in zip(steps, prior_draws, strict=True):
+        far_move(step)
         for index, odds in enumerate(shared.sweeps):
             numbers = next(uniforms)
             if index == 0 and shared.transition and step % DIRECT_EVERY:
@@ -69,7 +74,8 @@ def swap(
             probability = np.exp(min(0.0, (betas[cold] - betas[hot]) * gain))
             swaps[chain, cold, TRIED] += 1
             swaps[chain, cold, ACCEPTED] += probability
-            if uniforms[chain * rungs + cold, SWAP] < probability:
+            # Twins that always swapped would take turns, and draws that recur in turn pass for independent ones.
+            if uniforms[chain * rungs + cold, SWAP] < (0.5 if betas[hot] == 1 else probability):
                 for i in range(dimension):
                     _exchange(points[chain, :, i], cold)
                 _exchange(log_prior[chain], cold)

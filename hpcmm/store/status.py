@@ -15,12 +15,14 @@ class RunStatus:
         evaluations: of the likelihood, at every temperature; not those that reuse a solve, unless all do.
         seconds: wall time of all the commands that wrote the store.
         failures: rejected evaluations by cause.
-        first_draw: the posterior counts from this draw on; earlier ones had too loose a solver.
+        first_draw: the posterior counts from this draw on; earlier ones had too loose a solver, or missed a mode.
         rtol: the solver's tolerance for the draws that count.
         patience, fineness, horizon: their factors on the budget of steps, the grid's points and its length.
         check: which of their cells were solved again; see the solver.
         previewed: whether warm-up has had its look at all those.
         audits: the record of each solver audit, the latest last.
+        mode_audits: the same of each mode audit.
+        evidence: the two estimates of the log evidence, once the draws have met the rule.
         sampler: the sampler's own counters, such as acceptance and swap rates.
     """
 
@@ -41,6 +43,8 @@ class RunStatus:
     horizon: int = 1
     check: str = "none"
     previewed: bool = False
+    mode_audits: list[dict[str, Any]] = field(default_factory=list)
+    evidence: dict[str, Any] | None = None
 
     @property
     def precision(self) -> dict[str, Any]:

@@ -8,7 +8,6 @@ from hpcmm.sampler.tuning import Memory, Tuning, first_ladder
 
 _MOST_RUNGS = 40
 _RUNGS_PER_BARRIER = 1.7
-_MORE_IF_CHEAP = 2.5  # Where solves are cheap, further rungs cost less than they bring: they fill the solver's lanes.
 _SELF_MIXING = 0.1  # the acceptance of independent proposals at the posterior's rung
 
 
@@ -29,32 +28,32 @@ def spaced(betas: np.ndarray, swaps: np.ndarray, boldness: float) -> np.ndarray:
     """Nearer to equal rejection rates, which gives the most round trips."""
     if not len(swaps) or not swaps[:, TRIED].all():
         return betas
-    rates = swaps[:, ACCEPTED] / swaps[:, TRIED]
+    twins = (betas == 1).sum() - 1
+    rates = swaps[twins:, ACCEPTED] / swaps[twins:, TRIED]
     gain = boldness * min(0.5, swaps[:, TRIED].mean() / 60)
-    gaps = -np.diff(np.log(betas[:-1])) * np.exp(gain * (rates[:-1] - rates.mean()))
-    return np.concatenate([betas[:1], np.exp(-np.cumsum(np.clip(gaps, 1e-3, 3.0))), betas[-1:]])
+    gaps = -np.diff(np.log(betas[twins:-1])) * np.exp(gain * (rates[:-1] - rates.mean()))
+    return np.concatenate([betas[: twins + 1], np.exp(-np.cumsum(np.clip(gaps, 1e-3, 3.0))), betas[-1:]])
 
 
 def mixes_by_itself(tuning: Tuning, plan: Plan) -> bool:
     """Whether the posterior's rung crosses all the known modes without the ladder."""
-    tried, accepted, _ = tuning.memory.moves[0, [move.independent for move in plan.moves]].sum(axis=0)
+    tried, accepted, _ = tuning.memory.moves[tuning.betas == 1].sum(axis=0)[[m.independent for m in plan.moves]].sum(0)
     return bool(accepted > _SELF_MIXING * (tried + 30))
 
 
-def rungs_for(barrier: float, plan: Plan, twins: int = 0) -> int:
+def rungs_for(barrier: float, plan: Plan) -> int:
     """The `barrier` is the summed rejection rates of swaps, which hardly depends on the number of rungs."""
-    per_barrier = _RUNGS_PER_BARRIER * (_MORE_IF_CHEAP if plan.cells == 1 and not twins else 1)
-    return int(np.clip(1 + np.ceil(per_barrier * barrier), 4, _MOST_RUNGS - twins))
+    return int(np.clip(1 + np.ceil(_RUNGS_PER_BARRIER * barrier), 4, _MOST_RUNGS)) + plan.twins - 1
 
 
-def resized(tuning: Tuning, plan: Plan, twins: int = 0) -> tuple[Tuning, np.ndarray]:
+def resized(tuning: Tuning, plan: Plan) -> tuple[Tuning, np.ndarray]:
     """The same ladder with the number of rungs that its swaps call for, and the old rung nearest to each new one.
 
-    `twins` further rungs are at the posterior itself. Their replicas take turns at rung 0.
+    The replicas of the twin rungs at the posterior itself take turns at rung 0.
     """
     old, swaps = len(tuning.betas), tuning.memory.swaps[:-1]
-    rungs = rungs_for((1 - swaps[:, ACCEPTED] / np.maximum(swaps[:, TRIED], 1e-9)).sum(), plan, twins)
-    places = np.append(np.zeros(twins), np.linspace(0, old - 1, rungs)[:-1])
+    rungs = rungs_for((1 - swaps[:, ACCEPTED] / np.maximum(swaps[:, TRIED], 1e-9)).sum(), plan)
+    places = np.append(np.zeros(plan.twins - 1), np.linspace(0, old - 1, rungs - plan.twins + 1)[:-1])
     logs = np.log(tuning.betas[:-1])
     logs = np.append(logs, logs[-1] + (logs[-1] - logs[-2]))
     nearest = np.append(np.minimum(np.round(places).astype(int), old - 2), old - 1)
@@ -62,6 +61,5 @@ def resized(tuning: Tuning, plan: Plan, twins: int = 0) -> tuple[Tuning, np.ndar
         betas=np.append(np.exp(np.interp(places, np.arange(old), logs)), 0),
         scales=tuning.scales[nearest],
         worth=tuning.worth[nearest],
-        tolerances=tuning.tolerances[nearest],
         memory=Memory(*(tally[nearest] for tally in tuning.memory))._replace(swaps=np.zeros((len(nearest), 2))),
     ), nearest

@@ -1,17 +1,16 @@
-"""How often each move is chosen, how far it goes, and when it is corrected."""
+"""How often each move is chosen, and how far it goes."""
 
 import numpy as np
 
 from hpcmm.sampler.plan import SHORTEST_TRANSITION, Plan
-from hpcmm.sampler.tallies import ACCEPTED, JUST_OVER, JUST_UNDER, REWARD, TRIED, Tallies
+from hpcmm.sampler.tallies import ACCEPTED, REWARD, TRIED, Tallies
 from hpcmm.sampler.tuning import Memory, Tuning, earned_shares
 
 _ACCEPTANCE, _SLIDE_ACCEPTANCE, _TRANSITION_ACCEPTANCE = 0.2, 0.25, 0.4
 _MEMORY, _DIRECTION_MEMORY = 0.98, 0.99  # from one round to the next
 _INDEPENDENT_MEMORY = 0.9  # a further factor, since the fit keeps changing
-_SCALE_LIMITS, _TOLERANCE_LIMITS = (1e-6, 3.0), (1e-4, 0.3)
-_RESCALING_COST = 2.0  # in solves
-_LEAST_INDEPENDENT, _LEAST_RESCALED = 0.03, 0.01  # the acceptance below which each is given up
+_SCALE_LIMITS = 1e-6, 3.0
+_LEAST_INDEPENDENT = 0.03  # the acceptance below which it is given up
 
 
 def move_odds(plan: Plan, tuning: Tuning, cheap: bool) -> np.ndarray:
@@ -41,7 +40,7 @@ def learned(tuning: Tuning, tallies: Tallies, plan: Plan) -> Tuning:
     """After one round, whose tallies are summed over the chains."""
     old, scales, directions = tuning.memory, tuning.scales, tuning.directions
     fading = np.array([[_INDEPENDENT_MEMORY if move.independent and move.share is None else 1] for move in plan.moves])
-    new = tallies.moves, tallies.levels, tallies.corrections, np.pad(tallies.swaps, ((0, 1), (0, 0))), tallies.travel
+    new = tallies.moves, tallies.levels, tallies.shifts, np.pad(tallies.swaps, ((0, 1), (0, 0))), tallies.travel
     faded = old._replace(moves=fading * old.moves)
     if plan.settings.tempered:
         scales = _rescaled(scales, tallies.moves, _ACCEPTANCE)
@@ -50,7 +49,6 @@ def learned(tuning: Tuning, tallies: Tallies, plan: Plan) -> Tuning:
                 own /= own if move.scaling == "fixed" else np.exp(np.log(own[:-1]).mean())
     return tuning._replace(
         scales=scales,
-        tolerances=_tolerances(tuning.tolerances, tallies.corrections),
         memory=Memory(*(_MEMORY * before + more for before, more in zip(faded, new, strict=True))),
         directions=directions._replace(
             scales=_rescaled(directions.scales, tallies.directions, _SLIDE_ACCEPTANCE),
@@ -83,24 +81,9 @@ def appraised(tuning: Tuning, rows: np.ndarray, plan: Plan) -> Tuning:
     )
 
 
-def concluded(tuning: Tuning) -> Tuning:
-    """At the end of warm-up, stop spending solves on what brought nothing."""
-    tried, accepted, _ = tuning.memory.corrections[:, JUST_OVER].T
-    return tuning._replace(tolerances=np.where(accepted < _LEAST_RESCALED * tried, np.inf, tuning.tolerances))
-
-
 def _rescaled(scales: np.ndarray, tallies: np.ndarray, wanted: float) -> np.ndarray:
     surplus = (tallies[..., ACCEPTED] - wanted * tallies[..., TRIED]) / (tallies[..., TRIED] + 10)
     return np.clip(scales * np.exp(surplus), *_SCALE_LIMITS)
-
-
-def _tolerances(tolerances: np.ndarray, tallies: np.ndarray) -> np.ndarray:
-    """Rescale time from the delay at which that wins as many acceptances for each solve as leaving it does."""
-    tried, accepted = (tallies[:, [JUST_UNDER, JUST_OVER], column] for column in (TRIED, ACCEPTED))
-    left, rescaled = (accepted / np.maximum(tried, 1)).T
-    # Where neither is accepted, the delays that matter are shorter.
-    surplus = (_RESCALING_COST * left - rescaled - 0.05) * tried[:, 0] / (tried[:, 0] + 3)
-    return np.clip(tolerances * np.exp(surplus), *_TOLERANCE_LIMITS)
 
 
 def _transition(moves: float, tallies: np.ndarray, most: float) -> float:

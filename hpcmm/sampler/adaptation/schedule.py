@@ -1,28 +1,72 @@
-"""What a sampler learns at a synchronisation in warm-up, and in which order."""
+"""What a sampler learns at a synchronisation, and in which order."""
 
 import numpy as np
 
-from hpcmm.sampler.adaptation import ladder, proposals
+from hpcmm.sampler.adaptation import ladder, proposals, trajectories
 from hpcmm.sampler.plan import Plan
 from hpcmm.sampler.state import Chains, State, blank_tallies
-from hpcmm.sampler.tallies import Tallies
+from hpcmm.sampler.tallies import TRIED, Tallies
 from hpcmm.sampler.target import Target
 from hpcmm.sampler.tuning import Memory
+from hpcmm.sampler.warmup import is_milestone
 
-_TWINS = 2
+_REFIT_GROWTH = 1.3
 
 
 def adapted(state: State, plan: Plan, target: Target, rng: np.random.Generator) -> State:
-    """The state with new tuning and empty tallies. If the ladder's length changes, so do the chains."""
+    """The state after a round. If the ladder's length changes, so do the chains."""
+    settings, warming = plan.settings, state.step <= state.warmup.end
+    if settings.tempered:
+        state = _followed(state, plan, target, rng)
+    if warming:
+        state = _warmed(state, plan, target, rng)
+    if settings.warmup is None:
+        log_posterior = (state.chains.log_prior + state.chains.log_likelihood)[:, state.tuning.betas == 1]
+        state = state._replace(warmup=state.warmup.watched(state.step, log_posterior, plan.round_steps))
+    return with_blank_tallies(state) if warming or state.step < state.warmup.end else state
+
+
+def with_blank_tallies(state: State) -> State:
+    return state._replace(tallies=blank_tallies(len(state.chains.points), state.tuning, state.step < state.warmup.end))
+
+
+def refitted(state: State, plan: Plan, target: Target, rng: np.random.Generator) -> State:
+    """With the mixture and the trajectories fitted to the archive."""
+    state = state._replace(archive=state.archive.refitted(state.tuning.betas, plan.settings.chains))
+    if plan.has_trajectories and state.step >= state.warmup.step_at(2, plan.round_steps):
+        fitted = trajectories.refitted(state, plan, target, rng)
+        return state._replace(tuning=state.tuning._replace(trajectories=fitted))
+    return state
+
+
+def _followed(state: State, plan: Plan, target: Target, rng: np.random.Generator) -> State:
+    """What follows the chains for good, ever more rarely: a region that they reach late must not trap them."""
+    step, warmup, tallies, tuning = state.step, state.warmup, state.tallies, state.tuning.trajectories
+    halfway, warming = warmup.step_at(2, plan.round_steps), step <= warmup.end
+    strides, rest = divmod(step - (halfway if step > halfway else warmup.begin), plan.stride)
+    is_due = step == warmup.end or (
+        not rest and (step > halfway or strides > 3) and is_milestone(strides, _REFIT_GROWTH)
+    )
+    if warming or is_due:
+        tuning = trajectories.with_step(tuning, tallies.trajectories.sum(axis=0))
+        tallies = tallies._replace(trajectories=0 * tallies.trajectories)
+    if tallies.jumps[:, TRIED].any():
+        tuning = trajectories.with_next_jump(tuning, tallies.jumps.sum(axis=0), step, plan, warming)
+        tallies = tallies._replace(jumps=0 * tallies.jumps)
+    state = state._replace(tuning=state.tuning._replace(trajectories=tuning), tallies=tallies)
+    return refitted(state, plan, target, rng) if is_due and step != halfway else state
+
+
+def _warmed(state: State, plan: Plan, target: Target, rng: np.random.Generator) -> State:
     step, chains, archive, warmup, settings = state.step, state.chains, state.archive, state.warmup, plan.settings
     tallies = Tallies(*(tally.sum(axis=0) for tally in state.tallies))
     tuning, quarters = proposals.learned(state.tuning, tallies, plan), warmup.quarters(step)
     if step == warmup.begin + plan.round_steps and not warmup.keeps_ladder:
         tuning = tuning._replace(betas=ladder.spanned(tuning.betas, chains.log_likelihood))
     if step // plan.round_steps % 4 == 1 or step == warmup.end:  # these change slowly and cost the most
-        archive = (archive.refitted(tuning.betas) if settings.tempered else archive).measured()
+        archive = archive.measured()
         tuning = proposals.appraised(tuning, archive.sample(), plan)
-        if plan.corrects and target.thresholds:
+        if plan.shifts_thresholds and target.thresholds:
             best = chains.points[chains.log_likelihood[:, 0].argmax(), 0]
             tuning = tuning._replace(guide=target.thresholds.guide(best))
     if settings.tempered and quarters > 1:
@@ -34,17 +78,9 @@ def adapted(state: State, plan: Plan, target: Target, rng: np.random.Generator) 
         tuning = tuning._replace(
             memory=Memory(*map(np.zeros_like, tuning.memory))._replace(travel=tuning.memory.travel)
         )
-    if settings.warmup is None:
-        warmup = warmup.watched(step, chains.log_prior[:, 0] + chains.log_likelihood[:, 0])
-
-    is_halfway, is_last = step == warmup.step_at(2, plan.round_steps), step == warmup.end
-    # If the posterior's rung mixes by itself, solves are worth most right there.
-    wants_twins = is_last and plan.cells == 1 and ladder.mixes_by_itself(tuning, plan)
-    if (is_halfway or wants_twins) and not (settings.temperatures or warmup.keeps_ladder) and tuning.memory.swaps.any():
-        tuning, nearest = ladder.resized(tuning, plan, 0 if is_halfway else _TWINS)
+    is_halfway = step == warmup.step_at(2, plan.round_steps)
+    if is_halfway and not (settings.temperatures or warmup.keeps_ladder) and tuning.memory.swaps.any():
+        tuning, nearest = ladder.resized(tuning, plan)
         archive = archive._replace(rows=archive.rows[nearest], spread=archive.spread[nearest])
         chains = Chains(*(array.take(nearest, axis=1) for array in chains._replace(heading=0 * chains.heading)))
-    tuning = proposals.concluded(tuning) if is_last else tuning
-    return State(
-        step, chains, blank_tallies(settings.chains, tuning, not is_last), state.counts, archive, tuning, warmup
-    )
+    return state._replace(chains=chains, archive=archive, tuning=tuning)

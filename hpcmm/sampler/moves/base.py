@@ -8,17 +8,17 @@ import numpy as np
 
 from hpcmm.jit import inlined
 from hpcmm.sampler.archive import Archive
+from hpcmm.sampler.mixture import DEGREES
 from hpcmm.sampler.settings import Settings
 from hpcmm.sampler.tuning import Tuning
 
 # Where each use finds its number in a replica's row of uniforms. A move has VARIANT, SPARE and those from OWN on.
-CHOICE, VARIANT, SPARE, ACCEPT, SWAP, FOR_RESCALING, FOR_SHIFT, OWN = range(8)
-LEAST_OWN = 5
+CHOICE, VARIANT, SPARE, ACCEPT, SWAP, FOR_SHIFT, OWN = range(7)
 
 
 def uniforms_needed(dimension: int, pairs: int) -> int:
     """A row ends in three numbers for each coordinate."""
-    return OWN + max(2 * pairs, LEAST_OWN) + 3 * dimension
+    return OWN + max(2 * pairs, DEGREES // 2) + 3 * dimension
 
 
 class Proposal(NamedTuple):
@@ -44,7 +44,7 @@ class Move:
         share: of the proposals that the moves before it leave; None for one that adaptation chooses.
         cheap: whether it moves only coordinates that need no solve, in a sweep of such moves.
         translates: it adds a step that does not depend on the point and is as likely as its opposite, so it may be
-            corrected by time rescaling and the threshold shift.
+            corrected by the threshold shift.
         independent: its candidate does not depend on the point.
         scaling: whether its scale at each rung is tuned, stays 1, or is tuned relative to the other rungs'.
     """

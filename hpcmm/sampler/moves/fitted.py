@@ -1,14 +1,14 @@
-"""An independence proposal (Tierney 1994): Student's t about each component of the archive's mixture."""
+"""An independence proposal (Tierney 1994) from the archive's mixture."""
 
 import numpy as np
 
-from hpcmm.jit import brief, inlined
+from hpcmm.jit import brief
 from hpcmm.sampler.archive import FITTED_BETA, Archive
-from hpcmm.sampler.moves.base import LEAST_OWN, OWN, VARIANT, Move, Proposer, pick
+from hpcmm.sampler.mixture import DEGREES, look_at
+from hpcmm.sampler.moves.base import OWN, VARIANT, Move, Proposer, pick
 from hpcmm.sampler.settings import Settings
 from hpcmm.sampler.tuning import Tuning
-
-DEGREES = 2 * LEAST_OWN  # so that a replica's own uniform numbers give its chi-squared
+from hpcmm.sampler.unbounded import bind_one, free_one
 
 
 class MixtureDraw(Move):
@@ -16,7 +16,8 @@ class MixtureDraw(Move):
     scaling = "fixed"
 
     def prepare(self, scales: np.ndarray, tuning: Tuning, archive: Archive, settings: Settings) -> Proposer:
-        return lambda rows, p: _propose(rows, p.uniforms, p.candidates, p.log_factors, *archive.mixture)
+        given = archive.walls, *archive.mixture
+        return lambda rows, p: _propose(rows, p.uniforms, p.candidates, p.log_factors, *given)
 
     def reserve(self, betas: np.ndarray) -> np.ndarray:
         return 0.05 * (betas >= FITTED_BETA)  # The fit may become good only late in warm-up.
@@ -28,37 +29,27 @@ def _propose(
     uniforms: np.ndarray,
     candidates: np.ndarray,
     log_factors: np.ndarray,
+    walls: np.ndarray,
     weights: np.ndarray,
     centres: np.ndarray,
     factors: np.ndarray,
+    whiteners: np.ndarray,
+    heights: np.ndarray,
 ) -> None:
-    scores, odds, mixture = np.empty(candidates.shape[1]), weights.cumsum(), (weights, centres, factors)
+    (free, normals), odds = np.empty((2, candidates.shape[1])), weights.cumsum()
+    scores, shares = np.empty(centres.shape), np.empty((2, len(centres)))
     for row in rows:
         u, x = uniforms[row], candidates[row]
-        component, pairs = pick(odds, u[VARIANT]), u[len(u) - 3 * len(x) :].reshape(3, -1)
-        old = _log_density(x, mixture, scores)
-        stretch = np.sqrt(DEGREES / (-2 * np.log1p(-u[OWN : OWN + DEGREES // 2]).sum()))
-        for i in range(len(x)):
-            scores[i] = stretch * np.sqrt(-2 * np.log1p(-pairs[0, i])) * np.cos(2 * np.pi * pairs[1, i])
-            x[i] = centres[component, i]
-            for j in range(i + 1):
-                x[i] += factors[component, i, j] * scores[j]
-        log_factors[row] = old - _log_density(x, mixture, scores)
-
-
-@inlined
-def _log_density(point: np.ndarray, mixture: tuple[np.ndarray, np.ndarray, np.ndarray], scores: np.ndarray) -> float:
-    """Up to a constant. `scores` is room to work in."""
-    weights, centres, factors = mixture
-    total = -np.inf
-    for component in range(len(weights)):
-        factor, squares, log_volume = factors[component], 0.0, 0.0
-        for i in range(len(point)):
-            rest = point[i] - centres[component, i]
-            for j in range(i):
-                rest -= factor[i, j] * scores[j]
-            scores[i] = rest / factor[i, i]
-            squares, log_volume = squares + scores[i] ** 2, log_volume + np.log(factor[i, i])
-        tail = (DEGREES + len(point)) / 2 * np.log(DEGREES + squares)
-        total = np.logaddexp(total, np.log(weights[component]) - log_volume - tail)
-    return total
+        for sign in (1, -1):
+            log_jacobian = free_one(x, walls, free)
+            log_factors[row] += sign * (look_at(free, centres, whiteners, heights, scores, shares) - log_jacobian)
+            if sign < 0:
+                break
+            component, pairs = pick(odds, u[VARIANT]), u[len(u) - 3 * len(x) :].reshape(3, -1)
+            stretch = np.sqrt(DEGREES / (-2 * np.log1p(-u[OWN : OWN + DEGREES // 2]).sum()))
+            for i in range(len(x)):
+                normals[i] = stretch * np.sqrt(-2 * np.log1p(-pairs[0, i])) * np.cos(2 * np.pi * pairs[1, i])
+                free[i] = centres[component, i]
+                for j in range(i + 1):
+                    free[i] += factors[component, i, j] * normals[j]
+            bind_one(free, walls, x)

@@ -1,0 +1,166 @@
+"""The log evidence, twice: from each half of the chains, with a mixture that is fitted to the other half.
+
+Draws of the mixture are annealed to the posterior, and draws of the posterior back to the mixture. With their log
+weights w, Bennett's acceptance ratio gives the log evidence as the Z for which
+
+    mean over the mixture's of logistic(w - Z) = mean over the posterior's of logistic(Z - w).
+
+Neither set need be good alone. They must only overlap, and the annealing is made longer until they do. The path does
+not go by way of the prior, on which a narrow mode takes over at once and no draws get across.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from hpcmm.cluster.crew import Crew
+from hpcmm.diagnostics.convergence import ess_mean
+from hpcmm.sampler.adaptation.trajectories import ACCEPTANCE, STEP_LIMITS
+from hpcmm.sampler.clustering import fit
+from hpcmm.sampler.dynamics import Landscape, Metric
+from hpcmm.sampler.mixture import Mixture
+from hpcmm.sampler.particles import ANNEALING_LENGTH, Particles, annealing_power
+from hpcmm.sampler.target import Target, log_posterior
+from hpcmm.sampler.terrain import Terrain, measured
+from hpcmm.sampler.unbounded import unbounded, walls_of
+
+DRAWS = 4000
+_DIRECT_LIMITS = 32, 1000  # pairs for each half, without annealing
+_BLOCKS, _PAIRS = 4, 8  # for each half, and in each block, with it
+_FIRST_RUNGS, _GROWTH, _MOST_RUNGS = 6, 3, 2000
+_GOAL, _LARGEST_ERROR = 0.25, 1.0  # nats
+_AGREEMENT = 3.0  # standard errors
+_LEAST_OVERLAP = 1.0  # in draws
+_MARGIN = 50.0
+_PILOTS = 6
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """In nats. Both are NaN unless the two `estimates` agree within their `errors`, and are precise to about 1.
+
+    `error` is a standard error. It cannot know of a mode that was never found.
+    """
+
+    log_evidence: float
+    error: float
+    estimates: tuple[float, ...]
+    errors: tuple[float, ...]
+    rungs: int
+
+    @classmethod
+    def of(cls, estimates: tuple[float, ...], errors: tuple[float, ...], rungs: int) -> "Evidence":
+        gap, expected = abs(estimates[0] - estimates[1]), float(np.hypot(*errors))
+        if not (max(errors) <= _LARGEST_ERROR and gap <= _AGREEMENT * expected + 0.01):
+            return cls(np.nan, np.nan, estimates, errors, rungs)
+        return cls(float(np.mean(estimates)), max(expected, gap) / 2, estimates, errors, rungs)
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Evidence":
+        """A store keeps a number that is not finite as None."""
+        estimates, errors = (np.array(record[name], float) for name in ("estimates", "errors"))
+        return cls.of(tuple(estimates.tolist()), tuple(np.nan_to_num(errors, nan=np.inf).tolist()), record["rungs"])
+
+    @property
+    def doubt(self) -> str:
+        """Why there is no number."""
+        if max(self.errors) > _LARGEST_ERROR:
+            return "its estimates are too uncertain"
+        first, second = (f"{x:.1f} ± {error:.1f}" for x, error in zip(self.estimates, self.errors, strict=True))
+        return f"its two estimates disagree ({first} and {second})"
+
+
+class Half:
+    """Some (chain, draw, d) `draws`, and a mixture that has not seen them."""
+
+    def __init__(self, target: Target, draws: np.ndarray, others: np.ndarray, seed: list[int]) -> None:
+        self.draws, self._target, self._seed = draws, target, seed
+        self._rows = unbounded(others.reshape(-1, size := others.shape[2]), walls_of(target.priors))[0]
+        is_late = np.tile(np.arange(others.shape[1]) >= 0.75 * others.shape[1], len(others))
+        self.landscape = Landscape(target.surrogate or target, fit(self._rows, is_late, Mixture.empty(size)))
+
+    def log_weights(self, pairs: int, rungs: int, blocks: range) -> np.ndarray:
+        """(block, 2, pair) of draws that fall to the mixture, and of fresh ones that rise from it."""
+        landscape, draws = self.landscape, self.draws.reshape(-1, self.draws.shape[2])
+        chosen = draws[np.linspace(0, len(draws) - 1, _BLOCKS * pairs).astype(int)].reshape(_BLOCKS, pairs, -1)
+        streams = [np.random.default_rng([*self._seed, rungs, block]) for block in blocks]
+        starts = np.vstack([[*chosen[b], *landscape.draw(pairs, s)] for b, s in zip(blocks, streams, strict=True)])
+        particles, rising = Particles(landscape, starts, streams), np.tile(np.repeat([False, True], pairs), len(blocks))
+        approximate = particles.log_posterior.copy()
+        weights = approximate - particles.log_mixture
+        if rungs:
+            weights = particles.anneal(rising, self.tuning[0], 0 * rising, self.tuning[1], rungs)
+        if self._target.surrogate:
+            exact = log_posterior(self._target, np.where(rising[:, None], particles.points, starts))
+            with np.errstate(invalid="ignore"):
+                weights = weights + exact - np.where(rising, particles.log_posterior, approximate)
+        return np.where(np.isnan(weights), -np.inf, weights).reshape(len(blocks), 2, pairs)
+
+    @cached_property
+    def tuning(self) -> tuple[Terrain, float]:
+        """The terrain, with a step that some trials have tuned, and the annealing's power."""
+        landscape, rng = self.landscape, np.random.default_rng([*self._seed, 0, _BLOCKS])
+        terrain, draws = measured(landscape, self._rows, rng), self.draws.reshape(-1, self.draws.shape[2])
+        pilots, steps = Particles(landscape, rng.choice(draws, 2 * _PAIRS), [rng]), terrain.steps
+        metric, groups = Metric.between(terrain.covariances, terrain.curvatures), np.zeros(2 * _PAIRS, np.intp)
+        for _ in range(_PILOTS):
+            chances = pilots.move(groups + 1.0, metric, groups, steps[groups], ANNEALING_LENGTH)
+            steps = np.clip(steps * np.exp(1.5 * (chances.mean() - ACCEPTANCE - 0.1)), *STEP_LIMITS)
+        return terrain._replace(steps=steps), annealing_power(landscape, landscape.draw(32, rng))
+
+
+def halves_of(target: Target, draws: np.ndarray, seed: int) -> list[Half]:
+    """Of (chain, draw, d) points. A single chain is cut in time."""
+    first, second = np.array_split(draws, 2, axis=int(len(draws) == 1))
+    return [Half(target, first, second, [seed, 0]), Half(target, second, first, [seed, 1])]
+
+
+def estimate(target: Target, halves: list[Half], solves: float, crew: Crew) -> Evidence:
+    """With about so many solves at most."""
+    each = 4 * _BLOCKS * _PAIRS * ANNEALING_LENGTH * (1 + target.solved.sum()) * halves[0].landscape.target.cells
+    affordable = min(solves * target.cells / each, _MOST_RUNGS)
+    pairs, rungs = int(np.clip(solves / 8, *_DIRECT_LIMITS)) // _BLOCKS, 0
+    jobs = [(half, range(_BLOCKS)[part]) for half in halves for part in crew.parts(_BLOCKS, 2)]
+    while True:
+        weights = np.concatenate(crew.map(partial(_run, pairs, rungs), jobs))
+        by_half = weights.reshape(2, _BLOCKS, 2, pairs).swapaxes(1, 2).reshape(2, 2, -1)
+        estimates, errors = zip(*(bridge(*half) for half in by_half), strict=True)
+        found, affordable = Evidence.of(estimates, errors, rungs), affordable - rungs
+        # The last try takes all that is left.
+        more = max(_GROWTH * rungs, _FIRST_RUNGS)
+        more = more if affordable > 2.5 * more else int(affordable)
+        if found.error <= _GOAL or more < max(1.5 * rungs, _FIRST_RUNGS):
+            return found
+        pairs, rungs = _PAIRS, more
+
+
+def bridge(falling: np.ndarray, rising: np.ndarray) -> tuple[float, float]:
+    """The log evidence and its standard error, from as many log weights of each kind. `falling` is in time's order."""
+    from scipy.optimize import brentq
+
+    if (
+        not (finite := np.concatenate([falling, rising])[np.isfinite([*falling, *rising])]).size
+        or np.isneginf(rising).all()
+    ):
+        return np.nan, np.inf
+
+    def imbalance(value: float) -> float:
+        return expit(rising - value).mean() - expit(value - falling).mean()
+
+    low, high = np.quantile(finite, 0.25) - _MARGIN, finite.max() + _MARGIN
+    if not imbalance(low := low if imbalance(low) > 0 else finite.min() - _MARGIN) > 0:
+        return np.nan, np.inf
+    value = brentq(imbalance, low, high, maxiter=2000)
+    up, down = expit(rising - value), expit(value - falling)
+    if (overlap := np.mean(up * (1 - up) + down * (1 - down))) * len(up) < _LEAST_OVERLAP:
+        return value, np.inf
+    effective = np.fmin(ess_mean(down[None]), len(down))
+    return value, float(np.sqrt(up.var(ddof=1) / len(up) + down.var(ddof=1) / effective) / overlap)
+
+
+def _run(pairs: int, rungs: int, job: tuple[Half, range]) -> np.ndarray:
+    return job[0].log_weights(pairs, rungs, job[1])

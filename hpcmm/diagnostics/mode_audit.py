@@ -1,0 +1,28 @@
+"""The mode audit: has an independent search found mass that the chains have not seen?
+
+Where the chains have been, a mixture that is fitted to their draws is nearly as dense as the posterior. So a point is
+unseen if the posterior outweighs the mixture there by more than at any draw.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logsumexp
+
+from hpcmm.diagnostics.evidence import Evidence, Half
+from hpcmm.optimization.modes import Survey
+
+_LARGEST_SHARE = 0.05  # The default rule's 100 effective draws give a probability to about this.
+_BEYOND = 2.0  # nats
+
+
+def judge(found: Survey, halves: list[Half], heights: np.ndarray, evidence: Evidence) -> dict[str, Any]:
+    """The audit's record. `heights` is the log posterior at the halves' draws."""
+    points, log_weights = found.points.reshape(-1, found.points.shape[2]), found.log_weights.ravel()
+    is_unseen, ends = np.isfinite(log_weights), np.cumsum([half.draws[..., 0].size for half in halves])
+    for half, own in zip(halves, np.split(heights.ravel(), ends[:-1]), strict=True):
+        most = (own - half.landscape.log_mixture(half.draws.reshape(len(own), -1))).max()
+        is_unseen &= found.log_posterior.ravel() - half.landscape.log_mixture(points) > most + _BEYOND
+    unseen, seen = (logsumexp(np.where(chosen, log_weights, -np.inf)) for chosen in (is_unseen, ~is_unseen))
+    share = float(expit(unseen - np.fmax(seen, np.mean(evidence.estimates)))) if is_unseen.any() else 0.0
+    return {"searches": found.searches, "basins": len(found.points), "unseen": share, "passed": share < _LARGEST_SHARE}

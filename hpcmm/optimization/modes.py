@@ -1,0 +1,142 @@
+"""Finds a posterior's modes and weighs them. The highest need not hold the mass, so none is picked by its height."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from hpcmm.cluster.crew import Crew
+from hpcmm.optimization import basins
+from hpcmm.optimization.basins import Basins
+from hpcmm.optimization.climber import Climber
+from hpcmm.optimization.search import GlobalSearch
+from hpcmm.pool import Interruption, Pool
+from hpcmm.posterior.protocol import Posterior, SmoothTarget
+from hpcmm.sampler.adaptation.arrival import Modes
+from hpcmm.sampler.dynamics import Landscape
+from hpcmm.sampler.mixture import Mixture
+from hpcmm.sampler.particles import Particles, annealing_power
+from hpcmm.sampler.state import join
+from hpcmm.sampler.target import log_posterior
+from hpcmm.sampler.terrain import Terrain
+from hpcmm.sampler.unbounded import unbounded
+
+MOST_BASINS, INCUMBENTS = 16, 4
+_LEVELS_APART, _AT_A_LEVEL = 0.3, 4  # nats; and optima, since a ridge's are equally high
+_MOST_LOOKED_AT, _MOST_WITHOUT_FISHER = 128, 24
+_ROUGH_MARGIN, _MARGIN = 30.0, 10.0  # nats below the heaviest, before and after the weighing
+_PARTICLES = 8  # for each basin
+_RUNGS_A_POWER = 6
+
+
+class Survey(NamedTuple):
+    """Points in each basin, whose weights add up to the mass that was found, on average."""
+
+    mixture: Mixture  # a component for each basin
+    points: np.ndarray  # (basin, particle, d)
+    log_posterior: np.ndarray  # (basin, particle)
+    log_weights: np.ndarray
+    searches: int
+    solves: int
+
+    def modes(self) -> Modes:
+        """The weights are rough, so the lighter modes get more than their share, for the sampler to correct."""
+        masses, weights = logsumexp(self.log_weights, axis=1), self.log_weights.ravel() - self.log_weights.max()
+        mixture = self.mixture.weighted(np.exp((masses - masses.max()) / 2) * (masses > masses.max() - _MARGIN))
+        kept = weights > -_MARGIN
+        return Modes(mixture, self.points.reshape(len(weights), -1)[kept], np.exp(weights[kept] / 4))
+
+
+def survey(
+    posterior: Posterior, pool: Pool, crew: Crew, seed: int, incumbents: np.ndarray, solves: float, trajectories: int
+) -> Survey:
+    """Search with about so many solves at most. Then settle, by so many trajectories, and weigh the best optima,
+    along with the `incumbents`, which are points that the chains have found.
+    """
+    target, quick = posterior.target(pool), _Quick(posterior)
+    search = GlobalSearch(Climber(quick, pool, crew.exchange, crew.wish), quick(pool), seed)
+    while not (search.is_done or search.solves > solves):
+        search.advance()
+        if search.climber.stopped_by:
+            raise Interruption
+    search.add(search.leader, np.array([search.best]))
+    landscape = basins.bare_landscape(quick(pool))
+    starts, curvatures = _promising(landscape, search, incumbents)
+    streams = [np.random.default_rng([seed, 0, index]) for index in range(len(starts))]
+    parts = crew.parts(len(starts))
+    found = join(
+        crew.map(lambda p: basins.settled(landscape, starts[p], curvatures[p], streams[p], trajectories), parts)
+    )
+
+    landscape = Landscape(landscape.target, Mixture.of(np.ones(len(starts)), found.centres, found.scales))
+    power = annealing_power(landscape, landscape.draw(32, np.random.default_rng([seed, 1, 0])))
+    weighed = crew.map(lambda part: _weighed(landscape, found, part, power, seed), parts)
+    points, approximate, log_weights, spent = map(np.concatenate, zip(*weighed, strict=True))
+    exact = log_posterior(target, points) if target.surrogate else approximate
+    with np.errstate(invalid="ignore"):
+        log_weights = np.nan_to_num(log_weights + exact - approximate, nan=-np.inf, neginf=-np.inf) - np.log(
+            len(points)
+        )
+    if np.isneginf(log_weights).all():  # Every draw failed, so only the settled points are known to have a likelihood.
+        points = found.points.repeat(_PARTICLES, axis=0)
+        log_weights = exact = log_posterior(target, points)
+    spent = (search.solves + found.solves.sum() + spent.sum()) * landscape.target.cells / target.cells
+    arrays = (array.reshape(len(starts), _PARTICLES, *array.shape[1:]) for array in (points, exact, log_weights))
+    return Survey(landscape.mixture, *arrays, len(search.ends.values), int(spent))  # type: ignore[call-arg, arg-type]
+
+
+class _Quick:
+    """Makes the posterior's target; or gives its surrogate, which takes many solves to make and so is kept."""
+
+    def __init__(self, posterior: Posterior) -> None:
+        self._posterior = posterior
+
+    @cached_property
+    def _surrogate(self) -> SmoothTarget | None:
+        return self._posterior.target().surrogate
+
+    def __call__(self, pool: Pool | None) -> SmoothTarget:
+        return self._surrogate or self._posterior.target(pool)
+
+    def __reduce__(self) -> tuple:
+        return _Quick, (self._posterior,)
+
+
+def _promising(landscape: Landscape, search: GlobalSearch, incumbents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The incumbents, and the distinct optima with the most mass by Laplace's approximation; and their curvatures."""
+    values, looked_at = search.ends.values, list[int]()
+    for best in search.levels(_LEVELS_APART, len(values)):
+        looked_at += np.flatnonzero((values <= values[best]) & (values > values[best] - _LEVELS_APART))[
+            :_AT_A_LEVEL
+        ].tolist()
+    most = _MOST_LOOKED_AT if landscape.target.has_fisher else _MOST_WITHOUT_FISHER
+    if len(looked_at) > most:  # The highest, and some of all the rest, since a low optimum may be a wide one.
+        rest = np.linspace(most // 2, len(looked_at) - 1, most // 2).astype(int)
+        looked_at = looked_at[: most // 2] + [looked_at[index] for index in rest]
+    points = basins.off_the_walls(landscape, search.ends.points[looked_at]) if looked_at else incumbents[:0]
+    curvatures = basins.curvatures_at(landscape, points := np.vstack([incumbents, points]))
+    masses, free = basins.rough_log_masses(landscape, points, curvatures), unbounded(points, landscape.walls)[0]
+    chosen, masses[: len(incumbents)] = list(range(len(incumbents))), -np.inf
+    for index in np.argsort(-masses, kind="stable").tolist():
+        if len(chosen) == MOST_BASINS or not masses[index] > masses.max() - _ROUGH_MARGIN:
+            break
+        offsets = free[chosen[len(incumbents) :]] - free[index]
+        if ((offsets @ curvatures[index]) * offsets).sum(axis=1).min(initial=np.inf) > 1:
+            chosen.append(index)
+    return points[chosen], curvatures[chosen]
+
+
+def _weighed(landscape: Landscape, found: Basins, part: slice, power: float, seed: int) -> tuple[np.ndarray, ...]:
+    """Annealed importance sampling from some of the components: the ends, their densities, weights and solves."""
+    mixture, numbers = landscape.mixture, np.arange(len(found.steps))
+    streams = [np.random.default_rng([seed, 2, number]) for number in numbers[part]]
+    starts = [
+        Landscape(landscape.target, mixture.weighted(numbers == number)).draw(_PARTICLES, stream)
+        for number, stream in zip(numbers[part], streams, strict=True)
+    ]
+    particles, groups = Particles(landscape, np.concatenate(starts), streams), numbers[part].repeat(_PARTICLES)
+    terrain = Terrain(found.extents + found.scales, found.curvatures, mixture.precisions, found.steps)
+    rungs = 1 + round(_RUNGS_A_POWER * (power - 1))
+    log_weights = particles.anneal(np.ones(len(groups), bool), terrain, groups, power, rungs)
+    return particles.points, particles.log_posterior, log_weights, particles.solves

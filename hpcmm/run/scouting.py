@@ -1,0 +1,60 @@
+"""A run's searches for modes: one in warm-up, and another, with the evidence, before it is called converged.
+
+Their effort is a share of the run's own, counted in solves, so that it is the same on every machine.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hpcmm.cluster.crew import Crew
+from hpcmm.diagnostics import evidence, mode_audit
+from hpcmm.optimization import basins
+from hpcmm.optimization.modes import INCUMBENTS, MOST_BASINS, Survey, survey
+from hpcmm.pool import Pool
+from hpcmm.posterior.protocol import Posterior
+from hpcmm.sampler import Sampler
+
+_SEARCH_A_PARAMETER = 8000  # solves
+_SEARCH_SHARE, _SETTLING_SHARE, _EVIDENCE_SHARE = 0.03, 0.05, 0.3  # of the run's solves, if that is more
+_LEAST_EVIDENCE_CELLS = 300_000
+_LEAST_TRAJECTORIES = 4
+
+
+@dataclass(frozen=True)
+class Scout:
+    posterior: Posterior
+    pool: Pool
+    crew: Crew
+    sampler: Sampler
+
+    def first_survey(self) -> Survey:
+        points = self.sampler.state.chains.points[:INCUMBENTS, 0]
+        return self._survey(points, max(_LEAST_TRAJECTORIES, points.shape[1] // 2))
+
+    def audit(
+        self, draws: np.ndarray, heights: np.ndarray, searching: bool
+    ) -> tuple[evidence.Evidence, dict[str, Any] | None, Survey | None]:
+        """From (chain, draw, d) points and their log posterior: the evidence; and the audit's record and survey."""
+        target, solves = self.sampler.target, self._solves
+        halves = evidence.halves_of(target, draws, self._seed)
+        affordable = max(_EVIDENCE_SHARE * solves, min(_LEAST_EVIDENCE_CELLS / target.cells, 3 * solves))
+        weighed = evidence.estimate(target, halves, affordable, self.crew)
+        if not searching:
+            return weighed, None, None
+        each = MOST_BASINS * basins.LENGTH * (1 + target.solved.sum())
+        found = self._survey(draws[:INCUMBENTS, -1], max(_LEAST_TRAJECTORIES, int(_SETTLING_SHARE * solves / each)))
+        return weighed, {"step": self.sampler.step} | mode_audit.judge(found, halves, heights, weighed), found
+
+    @property
+    def _solves(self) -> int:
+        return int(self.sampler.state.counts.outcomes.sum())
+
+    @property
+    def _seed(self) -> int:
+        return int(np.random.SeedSequence([self.sampler.seed, self.sampler.step]).generate_state(1)[0])
+
+    def _survey(self, incumbents: np.ndarray, trajectories: int) -> Survey:
+        solves = max(_SEARCH_A_PARAMETER * incumbents.shape[1], _SEARCH_SHARE * self._solves)
+        return survey(self.posterior, self.pool, self.crew, self._seed, incumbents, solves, trajectories)

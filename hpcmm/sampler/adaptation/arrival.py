@@ -1,0 +1,51 @@
+"""Moves the chains to the modes that a search has found, from where warm-up goes on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hpcmm.sampler.adaptation.schedule import refitted, with_blank_tallies
+from hpcmm.sampler.archive import Archive
+from hpcmm.sampler.mixture import Mixture
+from hpcmm.sampler.plan import Plan
+from hpcmm.sampler.starting import rescored
+from hpcmm.sampler.state import State
+from hpcmm.sampler.target import Target
+
+# Colder replicas move too. Left in a poor mode, they would draw the ladder's rungs together and rise to the posterior.
+_MOVED_BETA = 0.25
+_SEEDS = 8  # for each chain
+
+
+class Modes(NamedTuple):
+    """A component for each, in unbounded coordinates; and (n, d) points in them, each with its share."""
+
+    mixture: Mixture
+    points: np.ndarray
+    shares: np.ndarray
+
+
+def arrived(state: State, modes: Modes, plan: Plan, target: Target, rng: np.random.Generator) -> State:
+    """Each replica gets a point of its own, as far as they go round, so that the chains start apart."""
+    chains, archive, count = state.chains, state.archive, plan.settings.chains
+    moved, points = state.tuning.betas >= _MOVED_BETA, chains.points.copy()
+
+    def picked(*shape: int) -> np.ndarray:
+        places = (rng.random() + rng.permutation(np.prod(shape))) / np.prod(shape) * modes.shares.sum()
+        return modes.points[modes.shares.cumsum()[:-1].searchsorted(places)].reshape(*shape, -1)
+
+    points[:, moved] = picked(count, moved.sum())
+    points[:, state.tuning.betas == 1] = picked(count, (state.tuning.betas == 1).sum())
+    log_prior = target.priors.log_density(points.reshape(-1, points.shape[2])).reshape(points.shape[:2])
+    chains = rescored(target, chains._replace(points=points, log_prior=log_prior))
+    seeds = archive.rows[:, max(archive.size - _SEEDS * count, 0) : archive.size].copy()
+    seeds[moved] = picked(moved.sum(), seeds.shape[1])
+    # What the independent move earned elsewhere says nothing of its worth here.
+    moves = state.tuning.memory.moves * [[not move.independent] for move in plan.moves]
+    state = state._replace(
+        chains=chains,
+        archive=Archive.seeded(seeds, count, archive.rows.shape[1], archive.walls, modes.mixture),
+        tuning=state.tuning._replace(memory=state.tuning.memory._replace(moves=moves)),
+        warmup=state.warmup.halfway_at(state.step, plan.round_steps)._replace(has_modes=True),
+    )
+    return with_blank_tallies(refitted(state, plan, target, rng))

@@ -1,0 +1,54 @@
+"""The moves that use derivatives, which only the replicas at the posterior make.
+
+A trajectory follows a ridge. An annealed jump is a tempered transition (Neal 1996) by way of the archive's mixture: a
+replica is heated until it is a draw of the mixture, while a fresh draw is cooled to take its place. So it crosses
+between modes, with their true weights, even where the mixture fits them far too badly for a direct jump.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hpcmm.sampler.acceptance import Ratio
+from hpcmm.sampler.dynamics import Landscape
+from hpcmm.sampler.metropolis import Metropolis
+from hpcmm.sampler.moves.base import ACCEPT
+from hpcmm.sampler.particles import Particles
+from hpcmm.sampler.tallies import Tallies
+
+
+def travel(
+    walker: Metropolis, streams: Sequence[np.random.Generator], length: int, jumps: bool, tallies: Tallies
+) -> None:
+    """A trajectory of this `length`, or a jump, for each chain's replicas at the posterior. A chain has a stream."""
+    shared, chains, tuning = walker.shared, walker.chains, walker.shared.tuning.trajectories
+    rows = np.flatnonzero(np.tile(shared.betas == 1, len(streams)))
+    candidates = chains.points.reshape(-1, chains.points.shape[2]).copy()
+    landscape, groups = Landscape(walker.target, shared.mixture), np.zeros(len(rows), np.intp)
+    if jumps:
+        here = candidates[rows].reshape(len(streams), -1, candidates.shape[1])
+        fresh = np.array([landscape.draw(here.shape[1], stream) for stream in streams])
+        particles = Particles(landscape, np.stack([here, fresh], axis=2).reshape(2 * len(rows), -1), streams)
+        before, rising = particles.log_posterior[::2].copy(), np.tile([False, True], len(rows))
+        weights = particles.anneal(rising, tuning.terrain, groups.repeat(2), tuning.power, tuning.rungs)
+        with np.errstate(invalid="ignore"):  # The test adds the change in the posterior again.
+            log_factors = weights[1::2] - weights[::2] - (particles.log_posterior[1::2] - before)
+        candidates[rows], solves = particles.points[1::2], particles.solves
+    else:
+        normals = np.concatenate(
+            [s.standard_normal((len(rows) // len(streams), candidates.shape[1] + 1)) for s in streams]
+        )
+        given = np.ones(len(rows)), shared.metric, groups, normals, tuning.terrain.steps[groups], length
+        candidates[rows], log_factors, solves = landscape.follow(candidates[rows], *given)
+    walker.outcomes[:, 0] += solves.reshape(len(streams), -1).sum(axis=1)
+
+    ratio = Ratio(walker.target.priors.log_density(candidates), *np.zeros((3, len(candidates))))
+    ratio.log_factors[rows], uniforms = (
+        log_factors,
+        np.concatenate([s.random((len(shared.betas), ACCEPT + 1)) for s in streams]),
+    )
+    accepted = walker.test(candidates, ratio, rows[np.isfinite(log_factors)], uniforms)
+    tally = tallies.jumps if jumps else tallies.trajectories
+    tally += np.column_stack(
+        [np.full(len(streams), len(rows) // len(streams)), accepted.reshape(len(streams), -1).sum(axis=1)]
+    )
