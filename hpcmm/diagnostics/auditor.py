@@ -41,10 +41,8 @@ class Auditor:
 
     def _find_cut(self, points: np.ndarray, log_likelihood: np.ndarray, probes: int, step: int) -> cuts.Cut | None:
         posterior, score = self._posterior, partial(self._score, self._posterior.precision)
-        rng = np.random.default_rng(step)
-        return cuts.find_cut(
-            score, posterior.priors.log_density, posterior.unknown_causes, points, log_likelihood, probes, rng
-        )
+        given = posterior.priors, posterior.target().solved, posterior.unknown_causes, points, log_likelihood
+        return cuts.find_cut(score, *given, probes, np.random.default_rng(step))
 
     def _score(self, precision: Precision | None, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Log-likelihoods, which are -inf where the status is not 0; and the status."""

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hpcmm.priors.densities import Priors
+
 PROBES = 2048
 _MOST_TRACED, _HALVINGS = 128, 10
 _LARGEST_SHARE, _LEAST_MOVES = 0.01, 2.0
@@ -29,18 +31,21 @@ class Cut(NamedTuple):
 
 def find_cut(
     score: Scorer,
-    log_prior: Callable[[np.ndarray], np.ndarray],
+    priors: Priors,
+    solved: np.ndarray,
     unknown: np.ndarray,
     draws: np.ndarray,
     log_likelihood: np.ndarray,
     probes: int,
     rng: np.random.Generator,
 ) -> Cut | None:
-    """`unknown` lists the statuses that say nothing of the likelihood."""
+    """`unknown` lists the statuses that say nothing of the likelihood. Only the `solved` coordinates move."""
     origin, first, second = rng.integers(len(draws), size=(3, probes))
-    lengths = 2.38 / np.sqrt(draws.shape[1]) * 2 ** rng.uniform(-3, 1, probes)  # in standard deviations
-    moved = draws[origin] + (draws[first] - draws[second]) * lengths[:, None] / np.sqrt(2)
-    gains = log_prior(moved) - log_prior(draws)[origin] - log_likelihood[origin]
+    solved = solved | ~solved.any()
+    lengths = 2.38 / np.sqrt(solved.sum()) * 2 ** rng.uniform(-3, 1, probes)  # in standard deviations
+    moved = draws[origin] + solved * (draws[first] - draws[second]) * lengths[:, None] / np.sqrt(2)
+    moved = priors.reflected(moved)  # or in a box of many dimensions only the shortest moves would count
+    gains = priors.log_density(moved) - priors.log_density(draws)[origin] - log_likelihood[origin]
     moved, origin, lengths, gains = (some[np.isfinite(gains)] for some in (moved, origin, lengths, gains))
     scores, status = score(moved)
     if not len(failed := np.flatnonzero(np.isin(status, unknown))):

@@ -87,6 +87,8 @@ class SolverAuditor(Auditor):
         if result.passed and has_failures and (cut := self._find_cut(points, stored, cuts.PROBES, step)):
             record |= self._cut_record(cut)
             precision = self._mended(precision, cut.points, cut.status)
+            # An amount that no tolerance can follow has exploded. The model then predicts nothing, and so not the data.
+            record["passed"] = cut.status == Status.STEP_UNDERFLOW and precision == self._precision
         return record | {"tightened": precision != self._precision}, precision
 
     def _finer(self, precision: Precision, factor: int = 4) -> Precision:

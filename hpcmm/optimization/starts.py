@@ -33,10 +33,7 @@ def choose_starts(target: SmoothTarget, optima: np.ndarray, numbers: range, seed
             trial[:] = np.where(priors.is_amount, lowered, trial)
         if rank >= 0:
             trial[:] = _hop(kind, optima[rank], trial, optima[_rank(rng, optima)], fishers.get(rank), target, rng)
-    low, high = priors.bounds
-    with np.errstate(invalid="ignore"):
-        trials = np.where(trials < low, 2 * low - trials, np.where(trials > high, 2 * high - trials, trials))
-    trials = trials.clip(low, high)
+    trials = priors.reflected(trials)
     values = log_posterior(target, trials.reshape(-1, size)).reshape(-1, _TRIALS)
     best = np.arange(len(values)), values.argmax(axis=1)
     return Searches.starting(trials[best])._replace(values=values[best]), ranks

@@ -123,6 +123,13 @@ class Priors:
         """(d,) which coordinates are plain values that cannot be negative, and may come near zero."""
         return (self._coordinate == LINEAR) & (self.bounds[0] >= 0) & (self.bounds[0] < self.spread)
 
+    def reflected(self, points: np.ndarray) -> np.ndarray:
+        """With whatever lies beyond a bound mirrored at it."""
+        low, high = self.bounds
+        with np.errstate(invalid="ignore"):
+            mirrored = np.where(points < low, 2 * low - points, np.where(points > high, 2 * high - points, points))
+        return mirrored.clip(low, high)
+
     def log_density_of_values(self, values: np.ndarray) -> np.ndarray:
         """(n,) the density in natural units."""
         points = self.from_natural(values)

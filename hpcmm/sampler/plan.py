@@ -17,7 +17,7 @@ MAX_DIMENSION = 300
 COSTLY_CELLS = 20  # from here on, a solve dwarfs a synchronisation or a score
 DIRECT_EVERY = 4  # steps; where the surrogate is wrong, direct moves still reach everywhere
 SHORTEST_TRANSITION, _LONGEST_TRANSITION = 6.0, 120
-STEPS_A_STRIDE, _STRIDE = 100, 50  # so many steps of trajectories go with so many of other moves
+_STRIDE = 50  # steps
 _TWINS, _SOLVES_IN_A_BATCH = (2, 4), 2400  # Fewer solves would be mostly Python.
 _CHEAP_SWEEPS = 3  # in each step, where solves are costly
 
@@ -29,7 +29,7 @@ class Plan:
         round_steps: between two synchronisations.
         longest_transition: on the surrogate, in moves; 0 for none.
         unsolved: (d,) the coordinates that cheap sweeps move.
-        stride: the steps between two long trajectories, in whole rounds.
+        stride: the least steps between two fits of the mixture, in whole rounds.
         twins: the rungs at the posterior itself, from halfway through warm-up.
     """
 
@@ -51,7 +51,8 @@ class Plan:
         self.shifts_thresholds = settings.tempered and costly and bool(target.thresholds)
         self.has_trajectories = settings.tempered and not surrogate
         self.stride = self.round_steps * (-(-_STRIDE // self.round_steps) if self.has_trajectories else 1)
-        solves = target.cells * (1 + int(target.solved.sum())) * settings.chains
+        self.solves_a_gradient = 1 + int(target.solved.sum())
+        solves = target.cells * self.solves_a_gradient * settings.chains
         self.twins = int(np.clip(-(-_SOLVES_IN_A_BATCH // solves), *_TWINS)) if self.has_trajectories else 1
         self.first_rungs = (settings.temperatures or (8 if costly else 16)) if settings.tempered else 1
         self.seeds = -(-max(settings.archive_seeds or 10 * dimension, 20) // settings.chains) * settings.chains

@@ -5,12 +5,10 @@ import numpy as np
 from hpcmm.sampler.adaptation.ladder import cooled
 from hpcmm.sampler.adaptation.proposals import move_odds
 from hpcmm.sampler.dynamics import Metric
-from hpcmm.sampler.plan import STEPS_A_STRIDE, Plan
+from hpcmm.sampler.plan import Plan
 from hpcmm.sampler.state import State
 from hpcmm.sampler.tallies import SHIFTED
 from hpcmm.sampler.tuning import earned_shares
-
-_MOST_IN_A_STRIDE = 5
 
 
 class Round:
@@ -40,7 +38,6 @@ class Round:
         self.shift_shares = earned_shares(tuning.memory.shifts, True, 6)[:, SHIFTED].copy()
 
     def has_trajectory(self, step: int) -> bool:
-        """Short ones come more often. A jump takes the place of one."""
-        tuning, stride = self.tuning.trajectories, self.plan.stride
-        count = min(max(STEPS_A_STRIDE // max(tuning.length, 1), 1), _MOST_IN_A_STRIDE)
-        return bool(tuning.length) and (step == tuning.next_jump or step * count % stride < count)
+        """Or a jump."""
+        tuning = self.tuning.trajectories
+        return bool(tuning.length) and (step == tuning.next_jump or step % tuning.spacing == 0)

@@ -23,12 +23,22 @@ class Memory(NamedTuple):
 
 
 class Trajectories(NamedTuple):
+    """How they and the annealed jumps are made, at all the posterior's rungs."""
+
     terrain: Terrain
+    progress: np.ndarray  # (2, d, d) fading sums of the jumps' outer products: of trajectories, and of other moves
+    costs: np.ndarray  # (2,) the same of their solves
     length: int = 0  # in steps, on average; 0 for neither trajectories nor jumps
+    spacing: int = 0  # the sampler's steps from one to the next
     power: float = 1.0  # of the even steps between a jump's temperatures
     rungs: int = 12  # of a jump
     next_jump: int = -1  # its step
     accepted_jumps: int = 0
+
+    @classmethod
+    def untried(cls, dimension: int) -> Self:
+        unit = np.eye(dimension)[None]
+        return cls(Terrain(unit, unit, unit, np.ones(1)), np.zeros((2, dimension, dimension)), np.zeros(2))
 
 
 class Tuning(NamedTuple):
@@ -51,7 +61,7 @@ class Tuning(NamedTuple):
             memory=Memory(*(np.zeros((rungs, *shape)) for shape in shapes)),
             directions=Directions.untried(dimension, rng),
             guide=np.empty(0),
-            trajectories=Trajectories(Terrain(*np.tile(np.eye(dimension), (3, 1, 1, 1)), np.ones(1))),
+            trajectories=Trajectories.untried(dimension),
         )
 
 

@@ -11,6 +11,7 @@ from hpcmm.sampler.plan import Plan
 from hpcmm.sampler.starting import rescored
 from hpcmm.sampler.state import State
 from hpcmm.sampler.target import Target
+from hpcmm.sampler.tuning import Trajectories
 
 # Colder replicas move too. Left in a poor mode, they would draw the ladder's rungs together and rise to the posterior.
 _MOVED_BETA = 0.25
@@ -42,10 +43,11 @@ def arrived(state: State, modes: Modes, plan: Plan, target: Target, rng: np.rand
     seeds[moved] = picked(moved.sum(), seeds.shape[1])
     # What the independent move earned elsewhere says nothing of its worth here.
     moves = state.tuning.memory.moves * [[not move.independent] for move in plan.moves]
+    untried = Trajectories.untried(points.shape[2])
     state = state._replace(
         chains=chains,
         archive=Archive.seeded(seeds, count, archive.rows.shape[1], archive.walls, modes.mixture),
-        tuning=state.tuning._replace(memory=state.tuning.memory._replace(moves=moves)),
+        tuning=state.tuning._replace(memory=state.tuning.memory._replace(moves=moves), trajectories=untried),
         warmup=state.warmup.halfway_at(state.step, plan.round_steps)._replace(has_modes=True),
     )
     return with_blank_tallies(refitted(state, plan, target, rng))

@@ -6,7 +6,8 @@ from hpcmm.sampler.plan import Plan
 from hpcmm.sampler.tallies import ACCEPTED, TRIED
 from hpcmm.sampler.tuning import Memory, Tuning, first_ladder
 
-_MOST_RUNGS = 40
+# Beside trajectories and jumps, a long ladder would mostly keep replicas waiting for their turn at the posterior.
+_MOST_RUNGS, _MOST_WITH_TRAJECTORIES = 40, 10
 _RUNGS_PER_BARRIER = 1.7
 _SELF_MIXING = 0.1  # the acceptance of independent proposals at the posterior's rung
 
@@ -31,7 +32,7 @@ def spaced(betas: np.ndarray, swaps: np.ndarray, boldness: float) -> np.ndarray:
     twins = (betas == 1).sum() - 1
     rates = swaps[twins:, ACCEPTED] / swaps[twins:, TRIED]
     gain = boldness * min(0.5, swaps[:, TRIED].mean() / 60)
-    gaps = -np.diff(np.log(betas[twins:-1])) * np.exp(gain * (rates[:-1] - rates.mean()))
+    gaps = -np.diff(np.log(betas[twins:-1])) * np.exp(gain * (rates[:-1] - (rates.mean() + rates[-1]) / 2))
     return np.concatenate([betas[: twins + 1], np.exp(-np.cumsum(np.clip(gaps, 1e-3, 3.0))), betas[-1:]])
 
 
@@ -43,7 +44,8 @@ def mixes_by_itself(tuning: Tuning, plan: Plan) -> bool:
 
 def rungs_for(barrier: float, plan: Plan) -> int:
     """The `barrier` is the summed rejection rates of swaps, which hardly depends on the number of rungs."""
-    return int(np.clip(1 + np.ceil(_RUNGS_PER_BARRIER * barrier), 4, _MOST_RUNGS)) + plan.twins - 1
+    most = _MOST_WITH_TRAJECTORIES if plan.has_trajectories else _MOST_RUNGS
+    return int(np.clip(1 + np.ceil(_RUNGS_PER_BARRIER * barrier), 4, most)) + plan.twins - 1
 
 
 def resized(tuning: Tuning, plan: Plan) -> tuple[Tuning, np.ndarray]:

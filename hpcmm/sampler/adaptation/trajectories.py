@@ -5,9 +5,9 @@ import numpy as np
 from hpcmm.sampler.adaptation.ladder import mixes_by_itself
 from hpcmm.sampler.dynamics import Landscape
 from hpcmm.sampler.particles import ANNEALING_LENGTH, annealing_power
-from hpcmm.sampler.plan import STEPS_A_STRIDE, Plan
+from hpcmm.sampler.plan import Plan
 from hpcmm.sampler.state import State
-from hpcmm.sampler.tallies import ACCEPTED, TRIED
+from hpcmm.sampler.tallies import ACCEPTED, TRIED, Tallies
 from hpcmm.sampler.target import Target
 from hpcmm.sampler.terrain import Terrain, measured
 from hpcmm.sampler.tuning import Trajectories
@@ -17,6 +17,11 @@ ACCEPTANCE = 0.65
 STEP_LIMITS = 1e-3, 4.0
 _USELESS_STEP = 0.01  # The likelihood is not smooth.
 _LENGTH_LIMITS = 3, 150
+_SHARES = np.array([0.2, 0.35, 0.5, 0.65, 0.8, 0.9])  # of the cost, that trajectories may get
+_WARMUP_SHARE = 0.65  # at most, since the other moves need many steps to be tuned
+_OVERHEAD = 25  # solves of a cheap model that cost as much as a chain's share of one step's Python
+_SOLVED_SHARE = 0.7  # of the other moves' proposals
+_LEAST_SPACING, _MEMORY = 5, 0.95
 _JUMP_SHARE = 0.2  # of the derivatives
 _JUMP_ACCEPTANCE, _MOST_RUNGS = (0.02, 0.15, 0.5), 400
 
@@ -26,6 +31,16 @@ def with_step(tuning: Trajectories, tally: np.ndarray) -> Trajectories:
     surplus = (tally[ACCEPTED] - ACCEPTANCE * tally[TRIED]) / (tally[TRIED] + 10)
     steps = np.clip(tuning.terrain.steps * np.exp(surplus), *STEP_LIMITS)
     return tuning._replace(terrain=tuning.terrain._replace(steps=steps))
+
+
+def with_progress(tuning: Trajectories, tallies: Tallies, at_posterior: np.ndarray, plan: Plan) -> Trajectories:
+    """After a round of warm-up."""
+    if not tuning.length:
+        return tuning
+    progress = tallies.courses.sum(axis=0), tallies.travel[:, at_posterior].sum(axis=(0, 1))
+    counts = tallies.trajectories[0, TRIED] / at_posterior.sum(), plan.round_steps
+    costs, fading = _costs(tuning, at_posterior, plan) * counts, _MEMORY ** (plan.round_steps / plan.stride)
+    return tuning._replace(progress=fading * tuning.progress + progress, costs=fading * tuning.costs + costs)
 
 
 def with_next_jump(tuning: Trajectories, tally: np.ndarray, step: int, plan: Plan, warming: bool) -> Trajectories:
@@ -38,23 +53,50 @@ def with_next_jump(tuning: Trajectories, tally: np.ndarray, step: int, plan: Pla
 def refitted(state: State, plan: Plan, target: Target, rng: np.random.Generator) -> Trajectories:
     """For the archive as it is now. There are none if simpler moves do, or if the derivatives are of no use."""
     tuning, archive, is_open = state.tuning.trajectories, state.archive, state.step <= state.warmup.end
+    at_posterior = state.tuning.betas == 1
     if mixes_by_itself(state.tuning, plan) or tuning.terrain.steps[0] < _USELESS_STEP if is_open else not tuning.length:
         return tuning._replace(length=0)
     landscape = Landscape(target, archive.mixture)
-    rows = unbounded(archive.rows_at(state.tuning.betas == 1), landscape.walls)[0]
+    rows = unbounded(archive.rows_at(at_posterior), landscape.walls)[0]
     terrain = measured(landscape, rows, rng)._replace(steps=tuning.terrain.steps)
     tuning = tuning._replace(
         terrain=terrain, length=length_on(terrain), power=annealing_power(landscape, landscape.draw(32, rng))
     )
+    share, (one, step) = _best_share(tuning, archive.rows_at(at_posterior)), _costs(tuning, at_posterior, plan)
+    share = min(share, _WARMUP_SHARE) if state.step < state.warmup.end else share
+    tuning = tuning._replace(spacing=max(round(one / step * (1 - share) / share), _LEAST_SPACING))
     return tuning if tuning.next_jump >= state.step else _scheduled(tuning, state.step, plan)
 
 
 def length_on(terrain: Terrain) -> int:
     """Between the steps that cross a straight ridge's length, and those that a curved one needs."""
     stiffest = np.abs(np.linalg.eigvals(terrain.covariances[0] @ terrain.curvatures[0])).max()
-    return int(np.clip(1.5 * stiffest**0.375 / terrain.steps[0], *_LENGTH_LIMITS))
+    return int(np.clip(2.5 * stiffest**0.375 / max(terrain.steps[0], 1), *_LENGTH_LIMITS))
+
+
+def _costs(tuning: Trajectories, at_posterior: np.ndarray, plan: Plan) -> np.ndarray:
+    """Of one chain's trajectories at a step, and of its other moves, in solves."""
+    overhead = 0 if plan.costly else _OVERHEAD
+    one = tuning.length * (at_posterior.sum() * plan.solves_a_gradient + overhead)
+    return np.array([one, _SOLVED_SHARE * len(at_posterior) + overhead])
+
+
+def _best_share(tuning: Trajectories, rows: np.ndarray) -> float:
+    """That with which diffusion would cross the posterior soonest, summed over all directions.
+
+    No kind gets all, since the jumps that a replica made do not show where another is stuck.
+    """
+    if not tuning.costs.all():
+        return _SHARES[-2]
+    spread = np.maximum(rows.std(axis=0), 1e-150)
+    scores, rates = (rows - rows.mean(axis=0)) / spread, tuning.progress / tuning.costs[:, None, None]
+    mixed = np.tensordot(np.column_stack([_SHARES, 1 - _SHARES]), rates / np.outer(spread, spread), 1)
+    mixed += (1e-9 * np.trace(mixed, axis1=1, axis2=2)[:, None, None] + 1e-100) * np.eye(len(spread))
+    return _SHARES[np.trace(np.linalg.solve(mixed, scores.T @ scores), axis1=1, axis2=2).argmin()]
 
 
 def _scheduled(tuning: Trajectories, step: int, plan: Plan) -> Trajectories:
-    strides = 2 * tuning.rungs * ANNEALING_LENGTH * (1 - _JUMP_SHARE) / _JUMP_SHARE / STEPS_A_STRIDE
-    return tuning._replace(next_jump=step + plan.stride * max(1, round(strides)))
+    """A jump is a round's first step."""
+    trajectories = 2 * tuning.rungs * ANNEALING_LENGTH / max(tuning.length, 1) * (1 - _JUMP_SHARE) / _JUMP_SHARE
+    rounds = max(1, round(trajectories * tuning.spacing / plan.round_steps))
+    return tuning._replace(next_jump=step + rounds * plan.round_steps)

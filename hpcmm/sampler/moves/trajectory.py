@@ -14,7 +14,7 @@ from hpcmm.sampler.dynamics import Landscape
 from hpcmm.sampler.metropolis import Metropolis
 from hpcmm.sampler.moves.base import ACCEPT
 from hpcmm.sampler.particles import Particles
-from hpcmm.sampler.tallies import Tallies
+from hpcmm.sampler.tallies import ACCEPTED, TRIED, Tallies
 
 
 def travel(
@@ -47,8 +47,11 @@ def travel(
         log_factors,
         np.concatenate([s.random((len(shared.betas), ACCEPT + 1)) for s in streams]),
     )
-    accepted = walker.test(candidates, ratio, rows[np.isfinite(log_factors)], uniforms)
+    steps = candidates.reshape(chains.points.shape) - chains.points
+    accepted = walker.test(candidates, ratio, rows[np.isfinite(log_factors)], uniforms).reshape(len(streams), -1)
     tally = tallies.jumps if jumps else tallies.trajectories
-    tally += np.column_stack(
-        [np.full(len(streams), len(rows) // len(streams)), accepted.reshape(len(streams), -1).sum(axis=1)]
-    )
+    tally[:, TRIED] += len(rows) // len(streams)
+    tally[:, ACCEPTED] += accepted.sum(axis=1)
+    if tallies.courses.size and not jumps:
+        steps[~accepted] = 0
+        tallies.courses[:] += steps.swapaxes(1, 2) @ steps
