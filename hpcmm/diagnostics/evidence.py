@@ -11,7 +11,7 @@ not go by way of the prior, on which a narrow mode takes over at once and no dra
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,13 +30,16 @@ from hpcmm.sampler.unbounded import unbounded, walls_of
 
 DRAWS = 4000
 _DIRECT_LIMITS = 32, 1000  # pairs for each half, without annealing
-_BLOCKS, _PAIRS = 4, 8  # for each half, and in each block, with it
-_FIRST_RUNGS, _GROWTH, _MOST_RUNGS = 6, 3, 2000
+_BLOCKS, _PAIRS = 4, 2  # in each half's batch, and in each block, with it
+_LEAST_PAIRS = 24  # for each half, before an error is believed
+_FIRST_RUNGS, _MOST_GROWTH, _MOST_RUNGS = 8, 4, 4000
+# Between the two kinds' median weights, in nats. It falls as one over the rungs, and solves buy most at about the first.
+_BEST_GAP, _WIDEST_GAP = 3.5, 6.0
 _GOAL, _LARGEST_ERROR = 0.25, 1.0  # nats
 _AGREEMENT = 3.0  # standard errors
 _LEAST_OVERLAP = 1.0  # in draws
 _MARGIN = 50.0
-_PILOTS = 6
+_PILOTS, _PILOT_ROUNDS = 16, 6
 
 
 @dataclass(frozen=True)
@@ -83,11 +86,13 @@ class Half:
         is_late = np.tile(np.arange(others.shape[1]) >= 0.75 * others.shape[1], len(others))
         self.landscape = Landscape(target.surrogate or target, fit(self._rows, is_late, Mixture.empty(size)))
 
-    def log_weights(self, pairs: int, rungs: int, blocks: range) -> np.ndarray:
+    def log_weights(self, pairs: int, rungs: int, batch: int, blocks: range) -> np.ndarray:
         """(block, 2, pair) of draws that fall to the mixture, and of fresh ones that rise from it."""
         landscape, draws = self.landscape, self.draws.reshape(-1, self.draws.shape[2])
-        chosen = draws[np.linspace(0, len(draws) - 1, _BLOCKS * pairs).astype(int)].reshape(_BLOCKS, pairs, -1)
-        streams = [np.random.default_rng([*self._seed, rungs, block]) for block in blocks]
+        # By the golden ratio, so that any number of batches cover the draws evenly.
+        places = (np.arange(_BLOCKS * pairs) + batch * 0.618034 % 1) / (_BLOCKS * pairs)
+        chosen = draws[(places * len(draws)).astype(int)].reshape(_BLOCKS, pairs, -1)
+        streams = [np.random.default_rng([*self._seed, rungs, batch, block]) for block in blocks]
         starts = np.vstack([[*chosen[b], *landscape.draw(pairs, s)] for b, s in zip(blocks, streams, strict=True)])
         particles, rising = Particles(landscape, starts, streams), np.tile(np.repeat([False, True], pairs), len(blocks))
         approximate = particles.log_posterior.copy()
@@ -103,13 +108,13 @@ class Half:
     @cached_property
     def tuning(self) -> tuple[Terrain, float]:
         """The terrain, with a step that some trials have tuned, and the annealing's power."""
-        landscape, rng = self.landscape, np.random.default_rng([*self._seed, 0, _BLOCKS])
+        landscape, rng = self.landscape, np.random.default_rng([*self._seed, 0, 0, _BLOCKS])
         terrain, draws = measured(landscape, self._rows, rng), self.draws.reshape(-1, self.draws.shape[2])
-        pilots, steps = Particles(landscape, rng.choice(draws, 2 * _PAIRS), [rng]), terrain.steps
-        metric, groups = Metric.between(terrain.covariances, terrain.curvatures), np.zeros(2 * _PAIRS, np.intp)
-        for _ in range(_PILOTS):
+        pilots, steps = Particles(landscape, rng.choice(draws, _PILOTS), [rng]), terrain.steps
+        metric, groups = Metric.between(terrain.covariances, terrain.curvatures), np.zeros(_PILOTS, np.intp)
+        for _ in range(_PILOT_ROUNDS):
             chances = pilots.move(groups + 1.0, metric, groups, steps[groups], ANNEALING_LENGTH)
-            steps = np.clip(steps * np.exp(1.5 * (chances.mean() - ACCEPTANCE - 0.1)), *STEP_LIMITS)
+            steps = np.clip(steps * np.exp(1.5 * (chances.mean() - ACCEPTANCE)), *STEP_LIMITS)
         return terrain._replace(steps=steps), annealing_power(landscape, landscape.draw(32, rng))
 
 
@@ -121,21 +126,33 @@ def halves_of(target: Target, draws: np.ndarray, seed: int) -> list[Half]:
 
 def estimate(target: Target, halves: list[Half], solves: float, crew: Crew) -> Evidence:
     """With about so many solves at most."""
-    each = 4 * _BLOCKS * _PAIRS * ANNEALING_LENGTH * (1 + target.solved.sum()) * halves[0].landscape.target.cells
-    affordable = min(solves * target.cells / each, _MOST_RUNGS)
-    pairs, rungs = int(np.clip(solves / 8, *_DIRECT_LIMITS)) // _BLOCKS, 0
     jobs = [(half, range(_BLOCKS)[part]) for half in halves for part in crew.parts(_BLOCKS, 2)]
-    while True:
-        weights = np.concatenate(crew.map(partial(_run, pairs, rungs), jobs))
-        by_half = weights.reshape(2, _BLOCKS, 2, pairs).swapaxes(1, 2).reshape(2, 2, -1)
-        estimates, errors = zip(*(bridge(*half) for half in by_half), strict=True)
-        found, affordable = Evidence.of(estimates, errors, rungs), affordable - rungs
-        # The last try takes all that is left.
-        more = max(_GROWTH * rungs, _FIRST_RUNGS)
-        more = more if affordable > 2.5 * more else int(affordable)
-        if found.error <= _GOAL or more < max(1.5 * rungs, _FIRST_RUNGS):
-            return found
-        pairs, rungs = _PAIRS, more
+
+    def batch(pairs: int, rungs: int, number: int) -> np.ndarray:
+        """(half, falling or rising, pair)"""
+        weights = np.concatenate(crew.map(lambda job: job[0].log_weights(pairs, rungs, number, job[1]), jobs))
+        return weights.reshape(2, _BLOCKS, 2, pairs).swapaxes(1, 2).reshape(2, 2, -1)
+
+    found = _judged([batch(int(np.clip(solves / 8, *_DIRECT_LIMITS)) // _BLOCKS, 0, 0)], 0)
+    a_rung = 4 * _BLOCKS * _PAIRS * ANNEALING_LENGTH * (1 + target.solved.sum()) * halves[0].landscape.target.cells
+    left, rungs, batches = solves * target.cells / a_rung, _FIRST_RUNGS, list[np.ndarray]()
+    while left >= rungs and not found.error <= _GOAL:
+        batches, left = [*batches, batch(_PAIRS, rungs, len(batches))], left - rungs
+        falling, rising = np.median(np.concatenate(batches, axis=2), axis=(0, 2))
+        wanted = rungs * min((falling - rising) / _BEST_GAP, _MOST_GROWTH)
+        more = int(min(wanted, left * _BLOCKS * _PAIRS / _LEAST_PAIRS, _MOST_RUNGS))
+        if falling - rising > _WIDEST_GAP and more > 1.5 * rungs:
+            rungs, batches = more, []
+        elif len(batches) * _BLOCKS * _PAIRS >= _LEAST_PAIRS:
+            annealed = _judged(batches, rungs)
+            found = annealed if found.rungs or not found.error < np.nan_to_num(annealed.error, nan=np.inf) else found
+    return found
+
+
+def _judged(batches: list[np.ndarray], rungs: int) -> Evidence:
+    in_order = np.stack(batches, axis=3).reshape(2, 2, -1)
+    estimates, errors = zip(*(bridge(*half) for half in in_order), strict=True)
+    return Evidence.of(estimates, errors, rungs)
 
 
 def bridge(falling: np.ndarray, rising: np.ndarray) -> tuple[float, float]:
@@ -160,7 +177,3 @@ def bridge(falling: np.ndarray, rising: np.ndarray) -> tuple[float, float]:
         return value, np.inf
     effective = np.fmin(ess_mean(down[None]), len(down))
     return value, float(np.sqrt(up.var(ddof=1) / len(up) + down.var(ddof=1) / effective) / overlap)
-
-
-def _run(pairs: int, rungs: int, job: tuple[Half, range]) -> np.ndarray:
-    return job[0].log_weights(pairs, rungs, job[1])

@@ -26,6 +26,7 @@ MOST_BASINS, INCUMBENTS = 16, 4
 _LEVELS_APART, _AT_A_LEVEL = 0.3, 4  # nats; and optima, since a ridge's are equally high
 _MOST_LOOKED_AT, _MOST_WITHOUT_FISHER = 128, 24
 _ROUGH_MARGIN, _MARGIN = 30.0, 10.0  # nats below the heaviest, before and after the weighing
+_HEAVY, _LONGEST_SEARCH = 15.0, 4  # nats below the heaviest, roughly; and times the solves
 _PARTICLES = 8  # for each basin
 _RUNGS_A_POWER = 6
 
@@ -56,13 +57,16 @@ def survey(
     """
     target, quick = posterior.target(pool), _Quick(posterior)
     search = GlobalSearch(Climber(quick, pool, crew.exchange, crew.wish), quick(pool), seed)
-    while not (search.is_done or search.solves > solves):
-        search.advance()
-        if search.climber.stopped_by:
-            raise Interruption
-    search.add(search.leader, np.array([search.best]))
     landscape = basins.bare_landscape(quick(pool))
-    starts, curvatures = _promising(landscape, search, incumbents)
+    for budget in (solves, _LONGEST_SEARCH * solves):
+        while not (search.is_done or search.solves > budget):
+            search.advance()
+            if search.climber.stopped_by:
+                raise Interruption
+        starts, curvatures, is_highest_heavy = _promising(landscape, search, incumbents)
+        # Higher optima take long to find in a rugged landscape, which is worth it only while they hold mass.
+        if search.is_done or not is_highest_heavy:
+            break
     streams = [np.random.default_rng([seed, 0, index]) for index in range(len(starts))]
     parts = crew.parts(len(starts))
     found = join(
@@ -103,8 +107,14 @@ class _Quick:
         return _Quick, (self._posterior,)
 
 
-def _promising(landscape: Landscape, search: GlobalSearch, incumbents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The incumbents, and the distinct optima with the most mass by Laplace's approximation; and their curvatures."""
+def _promising(
+    landscape: Landscape, search: GlobalSearch, incumbents: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The incumbents, and the distinct optima with the most mass by Laplace's approximation; their curvatures; and
+    whether the highest optimum is among the heavy ones.
+    """
+    if search.searches.values.max(initial=-np.inf) > search.best:
+        search.add(search.leader, np.array([search.best]))
     values, looked_at = search.ends.values, list[int]()
     for best in search.levels(_LEVELS_APART, len(values)):
         looked_at += np.flatnonzero((values <= values[best]) & (values > values[best] - _LEVELS_APART))[
@@ -117,6 +127,7 @@ def _promising(landscape: Landscape, search: GlobalSearch, incumbents: np.ndarra
     points = basins.off_the_walls(landscape, search.ends.points[looked_at]) if looked_at else incumbents[:0]
     curvatures = basins.curvatures_at(landscape, points := np.vstack([incumbents, points]))
     masses, free = basins.rough_log_masses(landscape, points, curvatures), unbounded(points, landscape.walls)[0]
+    is_highest_heavy = not looked_at or masses[len(incumbents) :][:_AT_A_LEVEL].max() > np.nanmax(masses) - _HEAVY
     chosen, masses[: len(incumbents)] = list(range(len(incumbents))), -np.inf
     for index in np.argsort(-masses, kind="stable").tolist():
         if len(chosen) == MOST_BASINS or not masses[index] > masses.max() - _ROUGH_MARGIN:
@@ -124,7 +135,7 @@ def _promising(landscape: Landscape, search: GlobalSearch, incumbents: np.ndarra
         offsets = free[chosen[len(incumbents) :]] - free[index]
         if ((offsets @ curvatures[index]) * offsets).sum(axis=1).min(initial=np.inf) > 1:
             chosen.append(index)
-    return points[chosen], curvatures[chosen]
+    return points[chosen], curvatures[chosen], bool(is_highest_heavy)
 
 
 def _weighed(landscape: Landscape, found: Basins, part: slice, power: float, seed: int) -> tuple[np.ndarray, ...]:

@@ -17,7 +17,7 @@ from hpcmm.posterior.protocol import Posterior
 from hpcmm.sampler import Sampler
 
 _SEARCH_A_PARAMETER = 8000  # solves
-_SEARCH_SHARE, _SETTLING_SHARE, _EVIDENCE_SHARE = 0.03, 0.05, 0.3  # of the run's solves, if that is more
+_SEARCH_SHARE, _SETTLING_SHARE, _EVIDENCE_SHARE = 0.03, 0.04, 0.4  # of the run's solves, if that is more
 _LEAST_EVIDENCE_CELLS = 300_000
 _LEAST_TRAJECTORIES = 4
 

@@ -7,7 +7,7 @@ import numpy as np
 from hpcmm.sampler.dynamics import Landscape, Metric
 from hpcmm.sampler.terrain import Terrain
 
-ANNEALING_LENGTH = 5  # steps at each temperature: about a quarter of a swing across a ridge
+ANNEALING_LENGTH = 4  # steps at each temperature: about a quarter of a swing across a ridge
 
 
 class Particles:
@@ -56,8 +56,8 @@ class Particles:
                 rung = np.where(goes_up, index + 1, rungs - index)
                 beta = betas[rung, None, None]
                 curvatures = beta * terrain.curvatures[own] + (1 - beta) * terrain.precisions[own]
-                # Far off the ridges the likelihood is steeper than its curvature on them says.
-                steps = terrain.steps[own] * np.clip(2 * places[rung], 0.3, 1)
+                # Short, since a particle that is refused falls behind. Far off the ridges the likelihood is steeper.
+                steps = terrain.steps[own] * np.clip(1.5 * places[rung], 0.25, 0.75)
                 metric, rows = Metric.between(terrain.covariances[own], curvatures), metrics.ravel()
                 self.move(betas[rung][rows], metric, rows, steps[rows], ANNEALING_LENGTH)
         return log_weights

@@ -64,7 +64,6 @@ def blank_tallies(chains: int, tuning: Tuning, warming: bool) -> Tallies:
         swaps=np.zeros((chains, rungs - 1, 2)),
         transitions=np.zeros((chains, rungs, 2)),
         trajectories=np.zeros((chains, 2)),
-        courses=np.zeros((chains, dimension * warming, dimension)),
         jumps=np.zeros((chains, 2)),
         round_trips=np.zeros(chains, np.int64),
     )

@@ -25,7 +25,6 @@ class Tallies(NamedTuple):
     swaps: np.ndarray  # (chain, rung - 1, 2) tries, and summed acceptance probabilities
     transitions: np.ndarray  # (chain, rung, 2) surrogate transitions
     trajectories: np.ndarray  # (chain, 2)
-    courses: np.ndarray  # (chain, d, d) as `travel`, of trajectories
     jumps: np.ndarray  # (chain, 2) annealed ones
     round_trips: np.ndarray  # (chain,) arrivals at the prior from the posterior from the prior
 

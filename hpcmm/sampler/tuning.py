@@ -26,8 +26,6 @@ class Trajectories(NamedTuple):
     """How they and the annealed jumps are made, at all the posterior's rungs."""
 
     terrain: Terrain
-    progress: np.ndarray  # (2, d, d) fading sums of the jumps' outer products: of trajectories, and of other moves
-    costs: np.ndarray  # (2,) the same of their solves
     length: int = 0  # in steps, on average; 0 for neither trajectories nor jumps
     spacing: int = 0  # the sampler's steps from one to the next
     power: float = 1.0  # of the even steps between a jump's temperatures
@@ -38,7 +36,7 @@ class Trajectories(NamedTuple):
     @classmethod
     def untried(cls, dimension: int) -> Self:
         unit = np.eye(dimension)[None]
-        return cls(Terrain(unit, unit, unit, np.ones(1)), np.zeros((2, dimension, dimension)), np.zeros(2))
+        return cls(Terrain(unit, unit, unit, np.ones(1)))
 
 
 class Tuning(NamedTuple):

@@ -47,8 +47,6 @@ def _followed(state: State, plan: Plan, target: Target, rng: np.random.Generator
     is_due = step == warmup.end or (
         not rest and (step > halfway or strides > 3) and is_milestone(strides, _REFIT_GROWTH)
     )
-    if warming:
-        tuning = trajectories.with_progress(tuning, tallies, state.tuning.betas == 1, plan)
     if warming or is_due:
         tuning = trajectories.with_step(tuning, tallies.trajectories.sum(axis=0))
         tallies = tallies._replace(trajectories=0 * tallies.trajectories)

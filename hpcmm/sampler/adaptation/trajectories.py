@@ -7,7 +7,7 @@ from hpcmm.sampler.dynamics import Landscape
 from hpcmm.sampler.particles import ANNEALING_LENGTH, annealing_power
 from hpcmm.sampler.plan import Plan
 from hpcmm.sampler.state import State
-from hpcmm.sampler.tallies import ACCEPTED, TRIED, Tallies
+from hpcmm.sampler.tallies import ACCEPTED, TRIED
 from hpcmm.sampler.target import Target
 from hpcmm.sampler.terrain import Terrain, measured
 from hpcmm.sampler.tuning import Trajectories
@@ -15,14 +15,15 @@ from hpcmm.sampler.unbounded import unbounded
 
 ACCEPTANCE = 0.65
 STEP_LIMITS = 1e-3, 4.0
-_USELESS_STEP = 0.01  # The likelihood is not smooth.
+_POOR_STEP, _USELESS_STEP = 0.2, 0.01
 _LENGTH_LIMITS = 3, 150
-_SHARES = np.array([0.2, 0.35, 0.5, 0.65, 0.8, 0.9])  # of the cost, that trajectories may get
-_WARMUP_SHARE = 0.65  # at most, since the other moves need many steps to be tuned
+# Of the cost. How far each kind of move jumps is no guide: the others cross plateaus at once, but not between them.
+# The low share is for warm-up, where those need many steps to be tuned, and for a likelihood that is rough.
+_SHARE, _LOW_SHARE = 0.87, 0.6
 _OVERHEAD = 25  # solves of a cheap model that cost as much as a chain's share of one step's Python
 _SOLVED_SHARE = 0.7  # of the other moves' proposals
-_LEAST_SPACING, _MEMORY = 5, 0.95
-_JUMP_SHARE = 0.2  # of the derivatives
+_LEAST_SPACING = 5
+_JUMP_SHARE = 0.1  # of the derivatives
 _JUMP_ACCEPTANCE, _MOST_RUNGS = (0.02, 0.15, 0.5), 400
 
 
@@ -31,16 +32,6 @@ def with_step(tuning: Trajectories, tally: np.ndarray) -> Trajectories:
     surplus = (tally[ACCEPTED] - ACCEPTANCE * tally[TRIED]) / (tally[TRIED] + 10)
     steps = np.clip(tuning.terrain.steps * np.exp(surplus), *STEP_LIMITS)
     return tuning._replace(terrain=tuning.terrain._replace(steps=steps))
-
-
-def with_progress(tuning: Trajectories, tallies: Tallies, at_posterior: np.ndarray, plan: Plan) -> Trajectories:
-    """After a round of warm-up."""
-    if not tuning.length:
-        return tuning
-    progress = tallies.courses.sum(axis=0), tallies.travel[:, at_posterior].sum(axis=(0, 1))
-    counts = tallies.trajectories[0, TRIED] / at_posterior.sum(), plan.round_steps
-    costs, fading = _costs(tuning, at_posterior, plan) * counts, _MEMORY ** (plan.round_steps / plan.stride)
-    return tuning._replace(progress=fading * tuning.progress + progress, costs=fading * tuning.costs + costs)
 
 
 def with_next_jump(tuning: Trajectories, tally: np.ndarray, step: int, plan: Plan, warming: bool) -> Trajectories:
@@ -62,9 +53,8 @@ def refitted(state: State, plan: Plan, target: Target, rng: np.random.Generator)
     tuning = tuning._replace(
         terrain=terrain, length=length_on(terrain), power=annealing_power(landscape, landscape.draw(32, rng))
     )
-    share, (one, step) = _best_share(tuning, archive.rows_at(at_posterior)), _costs(tuning, at_posterior, plan)
-    share = min(share, _WARMUP_SHARE) if state.step < state.warmup.end else share
-    tuning = tuning._replace(spacing=max(round(one / step * (1 - share) / share), _LEAST_SPACING))
+    share = _SHARE if state.step >= state.warmup.end and terrain.steps[0] > _POOR_STEP else _LOW_SHARE
+    tuning = tuning._replace(spacing=_spacing(tuning.length, at_posterior, plan, share))
     return tuning if tuning.next_jump >= state.step else _scheduled(tuning, state.step, plan)
 
 
@@ -74,25 +64,11 @@ def length_on(terrain: Terrain) -> int:
     return int(np.clip(2.5 * stiffest**0.375 / max(terrain.steps[0], 1), *_LENGTH_LIMITS))
 
 
-def _costs(tuning: Trajectories, at_posterior: np.ndarray, plan: Plan) -> np.ndarray:
-    """Of one chain's trajectories at a step, and of its other moves, in solves."""
+def _spacing(length: int, at_posterior: np.ndarray, plan: Plan, share: float) -> int:
+    """The steps between two trajectories that give them this share of the cost."""
     overhead = 0 if plan.costly else _OVERHEAD
-    one = tuning.length * (at_posterior.sum() * plan.solves_a_gradient + overhead)
-    return np.array([one, _SOLVED_SHARE * len(at_posterior) + overhead])
-
-
-def _best_share(tuning: Trajectories, rows: np.ndarray) -> float:
-    """That with which diffusion would cross the posterior soonest, summed over all directions.
-
-    No kind gets all, since the jumps that a replica made do not show where another is stuck.
-    """
-    if not tuning.costs.all():
-        return _SHARES[-2]
-    spread = np.maximum(rows.std(axis=0), 1e-150)
-    scores, rates = (rows - rows.mean(axis=0)) / spread, tuning.progress / tuning.costs[:, None, None]
-    mixed = np.tensordot(np.column_stack([_SHARES, 1 - _SHARES]), rates / np.outer(spread, spread), 1)
-    mixed += (1e-9 * np.trace(mixed, axis1=1, axis2=2)[:, None, None] + 1e-100) * np.eye(len(spread))
-    return _SHARES[np.trace(np.linalg.solve(mixed, scores.T @ scores), axis1=1, axis2=2).argmin()]
+    cost = length * (at_posterior.sum() * plan.solves_a_gradient + overhead)
+    return max(round(cost / (_SOLVED_SHARE * len(at_posterior) + overhead) * (1 - share) / share), _LEAST_SPACING)
 
 
 def _scheduled(tuning: Trajectories, step: int, plan: Plan) -> Trajectories:

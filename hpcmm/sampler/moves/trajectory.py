@@ -47,11 +47,7 @@ def travel(
         log_factors,
         np.concatenate([s.random((len(shared.betas), ACCEPT + 1)) for s in streams]),
     )
-    steps = candidates.reshape(chains.points.shape) - chains.points
     accepted = walker.test(candidates, ratio, rows[np.isfinite(log_factors)], uniforms).reshape(len(streams), -1)
     tally = tallies.jumps if jumps else tallies.trajectories
     tally[:, TRIED] += len(rows) // len(streams)
     tally[:, ACCEPTED] += accepted.sum(axis=1)
-    if tallies.courses.size and not jumps:
-        steps[~accepted] = 0
-        tallies.courses[:] += steps.swapaxes(1, 2) @ steps
