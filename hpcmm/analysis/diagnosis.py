@@ -6,9 +6,12 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from hpcmm.analysis.estimates import derived_draws, estimate, estimate_parameters
+from hpcmm.analysis.evidence import stored_evidence
 from hpcmm.analysis.predictive import judge_censored
 from hpcmm.analysis.stored import RunLike, open_run
+from hpcmm.diagnostics.convergence import LEAST_DRAWS, RULES
 from hpcmm.diagnostics.findings import Estimate, Findings
+from hpcmm.diagnostics.obstacles import obstacle
 from hpcmm.diagnostics.verdict import Verdict, judge
 from hpcmm.errors import InputError
 from hpcmm.posterior.trimming import row_counts
@@ -20,6 +23,7 @@ from hpcmm.text import aligned, number, plain
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+_OBSTACLE_DRAWS = 2000
 _COLUMNS = {
     "median": ("median", ".4g"),
     "lower": ("2.5%", ".4g"),
@@ -48,8 +52,8 @@ class Summary(Findings):
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON; an undefined number is None."""
         fields: dict[str, Any] = asdict(self) | {"path": str(self.path), "verdict": asdict(self.verdict)}
-        worst = {name: getattr(self, name) for name in ("max_gelman_rubin", "max_rhat", "min_ess")}
-        return plain(fields.pop("status") | worst | fields)
+        names = "max_gelman_rubin", "max_rhat", "min_ess", "log_evidence", "log_evidence_error"
+        return plain(fields.pop("status") | {name: getattr(self, name) for name in names} | fields)
 
     def facts(self) -> list[tuple[str, str]]:
         """Labelled lines on the run as a whole."""
@@ -74,11 +78,16 @@ class Summary(Findings):
         if self.parameters:
             worst = f"R-hat {number(self.max_rhat, '.3f')}, Gelman-Rubin {number(self.max_gelman_rubin, '.3f')}"
             facts.append(("Worst", f"{worst}, ESS {number(self.min_ess, ',.0f')}"))
+        if self.evidence and self.evidence.error >= 0:
+            halves = " and ".join(f"{value:.2f}" for value in self.evidence.estimates)
+            facts.append(("Log evidence", f"{self.log_evidence:.2f} ± {self.log_evidence_error:.2f}, from {halves}"))
         if acceptance := sampler.get("acceptance"):
             facts.append(("Acceptance", f"{acceptance[0]:.0%}"))
         if swaps := sampler.get("swap_rates"):
             rates = f"swap rates {min(swaps):.0%} to {max(swaps):.0%}"
             facts.append(("Ladder", f"{len(swaps) + 1} rungs, {rates}, {sampler['round_trips']:,} round trips"))
+        if status.mode_audits:
+            facts.append(("Mode audit", _mode_audit_line(status)))
         if self.function:
             facts.append(("Function", f"{self.function}, undefined in {sum(status.failures.values()):,} evaluations"))
         elif not self.imported:
@@ -118,6 +127,7 @@ def summary(
         max_steps=store.settings.get("max_steps"),
         function=run.function,
         best=run.best_draw(),
+        evidence=stored_evidence(run),
         imported=store.attributes.get("imported"),
         job_state=job_state(store.status.slurm_job) if job_state else None,
     )
@@ -125,6 +135,9 @@ def summary(
         result.tables = stored_counts(run.bundle) or {}
     if run.length:
         result.parameters, result.apart = estimate_parameters(run)
+        if run.length >= LEAST_DRAWS and (short := result.short_of(RULES[store.status.rule])):
+            points = run.priors.from_natural(run.sample(_OBSTACLE_DRAWS))
+            result.obstacle = obstacle(points, run.names, run.names.index(short[0]))
     if run.length and not run.function:
         result.untrusted_code = bool(json.loads(run.bundle["index.json"])["code"]) and not run.trust_code
         if not result.untrusted_code:
@@ -145,6 +158,13 @@ def table(estimates: Mapping[str, Estimate], heading: str) -> list[list[str]]:
         for name, found in estimates.items()
     ]
     return [[heading, *(title for title, _ in _COLUMNS.values())], *rows]
+
+
+def _mode_audit_line(status: RunStatus) -> str:
+    *earlier, last = status.mode_audits
+    line = f"{last['searches']:,} new searches found {last['unseen']:.1%} of the mass unseen"
+    line = f"passed: {line}" if last["passed"] else f"{line}, and the run went on with it"
+    return line + "; an earlier one found a missed mode" * any(not past["passed"] for past in earlier)
 
 
 def _audit_line(status: RunStatus) -> str:

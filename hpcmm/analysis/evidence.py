@@ -17,7 +17,7 @@ def evidence(path: RunLike) -> Evidence:
         if run.function or run.length < LEAST_DRAWS:
             raise InputError(f"{run.path} has no evidence yet. Resume it until it converges.")
         run.warn_if_unconverged()
-        problem = run.problem.with_precision(**run.store.status.precision | {"check": run.store.status.check})
+        problem = run.problem.with_precision(**run.store.status.precision)
         draws = problem.priors.from_natural(run.store.points(run.thinned(DRAWS), problem.names))
         found = estimate(target := problem.target(), halves_of(target, draws, 0), _CELLS / target.cells, Crew())
     if not found.error >= 0:

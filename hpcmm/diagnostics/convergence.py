@@ -7,6 +7,7 @@ from scipy.fft import irfft, next_fast_len, rfft
 from scipy.special import ndtri
 
 LEAST_DRAWS = 50  # in each chain; fewer can meet a rule by chance
+RESOLVED_SHARE = 0.05  # The default rule's 100 effective draws give a probability to about this.
 
 
 def gelman_rubin(draws: np.ndarray) -> float:
@@ -34,11 +35,11 @@ def rhat(draws: np.ndarray) -> float:
         return np.nan
     halves = _split(draws)
     folded = np.abs(halves - np.median(halves))
-    return float(np.maximum(gelman_rubin(_normal_scores(halves)), gelman_rubin(_normal_scores(folded))))
+    return float(np.maximum(gelman_rubin(normal_scores(halves)), gelman_rubin(normal_scores(folded))))
 
 
 def ess_bulk(draws: np.ndarray) -> float:
-    return _ess(_normal_scores(_split(draws))) if draws.shape[1] >= 4 else np.nan
+    return _ess(normal_scores(_split(draws))) if draws.shape[1] >= 4 else np.nan
 
 
 def ess_tail(draws: np.ndarray) -> float:
@@ -69,6 +70,14 @@ class Rule:
             and (self.min_ess is None or (ess_bulk(draws) >= self.min_ess and ess_tail(draws) >= self.min_ess))
         )
 
+    def shortfall(self, draws: np.ndarray) -> float:
+        """Roughly how many times as many draws would meet the rule. R-hat's excess falls as one over their number."""
+        factors = [LEAST_DRAWS / draws.shape[1]]
+        for limit, statistic in ((self.max_gelman_rubin, worst_gelman_rubin), (self.max_rhat, rhat)):
+            factors += [(statistic(draws) ** 2 - 1) / (limit**2 - 1)] if limit else []
+        factors += [self.min_ess / min(ess_bulk(draws), ess_tail(draws))] if self.min_ess else []
+        return float(np.max(factors))
+
 
 RULES = {
     "paper": Rule(max_gelman_rubin=1.2),
@@ -82,7 +91,7 @@ def _split(draws: np.ndarray) -> np.ndarray:
     return np.concatenate([draws[:, :half], draws[:, -half:]])
 
 
-def _normal_scores(draws: np.ndarray) -> np.ndarray:
+def normal_scores(draws: np.ndarray) -> np.ndarray:
     """Blom's scores of the ranks, with ties averaged."""
     _, places, counts = np.unique(draws, return_inverse=True, return_counts=True)
     ranks = counts.cumsum() - (counts - 1) / 2
@@ -144,9 +153,10 @@ class Monitor:
                 return False
         return True
 
-    def worst_rhat(self) -> float:
-        """For a progress line: the largest R-hat among the three parameters whose chains' means differ most."""
+    def outlook(self, rule: Rule) -> tuple[float, float]:
+        """For a progress line: the largest R-hat and `shortfall` among a few parameters whose chains differ most."""
         if not self._pieces or (draws := self.latter_half()).shape[1] < 4:
-            return np.nan
+            return np.nan, np.nan
         apart = [gelman_rubin(draws[:, :, index]) for index in range(draws.shape[2])]
-        return float(np.max([rhat(draws[:, :, index]) for index in {*np.argsort(apart)[-3:], self._suspect}]))
+        worst = [draws[:, :, index] for index in {*np.argsort(apart)[-3:], self._suspect}]
+        return float(np.max(list(map(rhat, worst)))), float(np.max(list(map(rule.shortfall, worst))))

@@ -33,7 +33,7 @@ _DIRECT_LIMITS = 32, 1000  # pairs for each half, without annealing
 _BLOCKS, _PAIRS = 4, 2  # in each half's batch, and in each block, with it
 _LEAST_PAIRS = 24  # for each half, before an error is believed
 _FIRST_RUNGS, _MOST_GROWTH, _MOST_RUNGS = 8, 4, 4000
-# Between the two kinds' median weights, in nats. It falls as one over the rungs, and solves buy most at about the first.
+# Between the two kinds' median weights, in nats. It falls as one over the rungs, and solves buy most near the first.
 _BEST_GAP, _WIDEST_GAP = 3.5, 6.0
 _GOAL, _LARGEST_ERROR = 0.25, 1.0  # nats
 _AGREEMENT = 3.0  # standard errors
@@ -57,7 +57,7 @@ class Evidence:
 
     @classmethod
     def of(cls, estimates: tuple[float, ...], errors: tuple[float, ...], rungs: int) -> "Evidence":
-        gap, expected = abs(estimates[0] - estimates[1]), float(np.hypot(*errors))
+        gap, expected = abs(estimates[0] - estimates[1]), float(np.hypot(errors[0], errors[1]))
         if not (max(errors) <= _LARGEST_ERROR and gap <= _AGREEMENT * expected + 0.01):
             return cls(np.nan, np.nan, estimates, errors, rungs)
         return cls(float(np.mean(estimates)), max(expected, gap) / 2, estimates, errors, rungs)
@@ -84,7 +84,8 @@ class Half:
         self.draws, self._target, self._seed = draws, target, seed
         self._rows = unbounded(others.reshape(-1, size := others.shape[2]), walls_of(target.priors))[0]
         is_late = np.tile(np.arange(others.shape[1]) >= 0.75 * others.shape[1], len(others))
-        self.landscape = Landscape(target.surrogate or target, fit(self._rows, is_late, Mixture.empty(size)))
+        landscape = Landscape(target.surrogate or target, fit(self._rows, is_late, Mixture.empty(size)))
+        self.landscape = landscape.hurried_for(draws[:, :: 1 + draws[..., 0].size // _PILOTS].reshape(-1, size))
 
     def log_weights(self, pairs: int, rungs: int, batch: int, blocks: range) -> np.ndarray:
         """(block, 2, pair) of draws that fall to the mixture, and of fresh ones that rise from it."""

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from hpcmm.diagnostics.convergence import Rule
+from hpcmm.diagnostics.evidence import Evidence
+from hpcmm.diagnostics.obstacles import Obstacle
 from hpcmm.scenario.sources import RowCounts
 from hpcmm.store import RunStatus
 
@@ -64,6 +67,8 @@ class Findings:
     Attributes:
         function: the name of the Python function that was sampled, if the run has no model.
         tables: the rows and the reader's notes, by `data.NAME` or `populations.NAME`.
+        obstacle: what keeps the slowest parameter short of the rule, if any is.
+        evidence: of a converged run.
         discrepancy: a sentence, if the stored scenario no longer gives the stored log-likelihoods.
         load_error: why the stored scenario cannot be loaded here, if it cannot.
     """
@@ -83,6 +88,8 @@ class Findings:
     censored: dict[str, int] = field(default_factory=dict)
     misfits: list[str] = field(default_factory=list)
     apart: list[Apart] = field(default_factory=list)
+    obstacle: Obstacle | None = None
+    evidence: Evidence | None = None
     untrusted_code: bool = False
     tables: dict[str, RowCounts] = field(default_factory=dict)
     discrepancy: str | None = None
@@ -104,6 +111,25 @@ class Findings:
     def min_ess(self) -> float:
         """The least bulk or tail effective sample size."""
         return self._worst(np.min, "ess_bulk", "ess_tail")
+
+    @property
+    def log_evidence(self) -> float:
+        return self.evidence.log_evidence if self.evidence else np.nan
+
+    @property
+    def log_evidence_error(self) -> float:
+        return self.evidence.error if self.evidence else np.nan
+
+    def short_of(self, rule: Rule) -> list[str]:
+        """The parameters that miss a rule, the worst first."""
+        short = [
+            name
+            for name, found in self.parameters.items()
+            if (rule.max_gelman_rubin and not found.gelman_rubin <= rule.max_gelman_rubin)
+            or (rule.max_rhat and not found.rhat <= rule.max_rhat)
+            or (rule.min_ess and not min(found.ess_bulk, found.ess_tail) >= rule.min_ess)
+        ]
+        return sorted(short, key=lambda name: -self.parameters[name].rhat)
 
     def _worst(self, pick: Callable, *names: str) -> float:
         values = [getattr(found, name) for found in self.parameters.values() for name in names]

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logsumexp
 
+from hpcmm.diagnostics.convergence import RESOLVED_SHARE
 from hpcmm.diagnostics.evidence import Evidence, Half
 from hpcmm.optimization.modes import Survey
 
-_LARGEST_SHARE = 0.05  # The default rule's 100 effective draws give a probability to about this.
 _BEYOND = 2.0  # nats
 
 
@@ -25,4 +25,4 @@ def judge(found: Survey, halves: list[Half], heights: np.ndarray, evidence: Evid
         is_unseen &= found.log_posterior.ravel() - half.landscape.log_mixture(points) > most + _BEYOND
     unseen, seen = (logsumexp(np.where(chosen, log_weights, -np.inf)) for chosen in (is_unseen, ~is_unseen))
     share = float(expit(unseen - np.fmax(seen, np.mean(evidence.estimates)))) if is_unseen.any() else 0.0
-    return {"searches": found.searches, "basins": len(found.points), "unseen": share, "passed": share < _LARGEST_SHARE}
+    return {"searches": found.searches, "basins": len(found.points), "unseen": share, "passed": share < RESOLVED_SHARE}

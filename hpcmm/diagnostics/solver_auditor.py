@@ -9,6 +9,7 @@ import numpy as np
 
 from hpcmm.diagnostics import audit, cuts
 from hpcmm.diagnostics.auditor import BATCH, Auditor
+from hpcmm.diagnostics.convergence import RESOLVED_SHARE
 from hpcmm.experiment.precision import TIGHTEST_RTOL, Precision
 from hpcmm.ode import Status
 from hpcmm.posterior.problem import Problem
@@ -88,7 +89,8 @@ class SolverAuditor(Auditor):
             record |= self._cut_record(cut)
             precision = self._mended(precision, cut.points, cut.status)
             # An amount that no tolerance can follow has exploded. The model then predicts nothing, and so not the data.
-            record["passed"] = cut.status == Status.STEP_UNDERFLOW and precision == self._precision
+            is_bearable = cut.status == Status.STEP_UNDERFLOW or cut.share < RESOLVED_SHARE
+            record["passed"] = is_bearable and precision == self._precision
         return record | {"tightened": precision != self._precision}, precision
 
     def _finer(self, precision: Precision, factor: int = 4) -> Precision:

@@ -17,6 +17,14 @@ _MANY_FAILURES = 0.05
 _RARE_SWAPS = 0.05
 _REMEDIES = {cause.name.lower(): cause.remedy for cause in Status}
 _REMEDIES[UNDEFINED] = "Have the function return -inf, not NaN, where the data are impossible."
+_OBSTACLES = {
+    "modes": "The draws fall into separate modes in {}, which the chains seldom cross. Run longer; or rule the "
+    "implausible mode out by the priors.",
+    "ridge": "The chains move slowly along a ridge, on which {} trade off. Run longer; or fix one of them, or narrow "
+    "its prior.",
+    "slow": "The chains seldom enter or leave a part of the range of {}. Run longer; or narrow its prior to what is "
+    "plausible.",
+}
 _QUEUED = ("PENDING", "RUNNING", "REQUEUED", "CONFIGURING", "COMPLETING", "SUSPENDED")
 
 
@@ -64,18 +72,6 @@ def _limits(rule: Rule) -> str:
     return ", ".join(form.format(limit) for form, limit in zip(forms, limits, strict=True) if limit)
 
 
-def _short_of(run: Findings, rule: Rule) -> list[str]:
-    """The parameters that miss a rule, the worst first."""
-    short = [
-        name
-        for name, found in run.parameters.items()
-        if (rule.max_gelman_rubin and not found.gelman_rubin <= rule.max_gelman_rubin)
-        or (rule.max_rhat and not found.rhat <= rule.max_rhat)
-        or (rule.min_ess and not min(found.ess_bulk, found.ess_tail) >= rule.min_ess)
-    ]
-    return sorted(short, key=lambda name: -run.parameters[name].rhat)
-
-
 def _sampling(run: Findings) -> Iterator[str]:
     status, rule = run.status, RULES[run.status.rule]
     if run.discrepancy:
@@ -86,9 +82,11 @@ def _sampling(run: Findings) -> Iterator[str]:
         yield "The run was tempered, so only its coldest chain is kept. Import a second run with it, as a check."
     if 0 < run.draws < LEAST_DRAWS * run.chains:
         yield f"Each chain has fewer than {LEAST_DRAWS} judged draws, too few to judge."
-    elif short := _short_of(run, rule):
+    elif short := run.short_of(rule):
         yield f"Short of the rule ({_limits(rule)}): {listed(short)}."
-    elif status.converged and _short_of(run, RULES["default"]):
+        if run.obstacle:
+            yield _OBSTACLES[run.obstacle.kind].format(listed(run.obstacle.parameters))
+    elif status.converged and run.short_of(RULES["default"]):
         yield (
             f"That rule is lax: R-hat reaches {number(run.max_rhat, '.2f')} and the least ESS is "
             f"{number(run.min_ess, '.0f')}, so the intervals are rough."
@@ -98,7 +96,8 @@ def _sampling(run: Findings) -> Iterator[str]:
             f"Chain {apart.chain} is stuck apart from the best chain, {apart.deficit:.1f} nats lower, "
             f"in {listed(apart.variables)}."
         )
-    if run.draws and (swaps := status.sampler.get("swap_rates")):
+    # Where modes are searched for and jumped between, the ladder need not carry the chains.
+    if run.draws and "accepted_jumps" not in status.sampler and (swaps := status.sampler.get("swap_rates")):
         if min(swaps) < _RARE_SWAPS:
             yield f"Two rungs swap only {min(swaps):.1%} of the time. Raise `temperatures` or `warmup`."
         elif not status.sampler["round_trips"]:
@@ -109,6 +108,13 @@ def _sampling(run: Findings) -> Iterator[str]:
                 f"{share:.0%} of evaluations, over all temperatures, failed ({cause.replace('_', ' ')}) "
                 f"and were rejected. {_REMEDIES.get(cause, 'Check that the priors keep to plausible values.')}"
             )
+    if status.converged and status.audit and "cut" in status.audit:
+        yield (
+            f"The posterior borders on parameters that cannot be solved ({status.audit['cut_by'].replace('_', ' ')}). "
+            f"They count as impossible, though they might add {status.audit['cut']:.0%} to it."
+        )
+    if run.evidence and not run.evidence.error >= 0:
+        yield f"There is no log evidence, since {run.evidence.doubt}. A run to --stop strict spends more on it."
     if status.converged and not (status.audit or run.imported or run.function):
         yield "The solver audit was not run, so the effect of solver error is unknown."
     if run.untrusted_code:
@@ -133,7 +139,7 @@ def _next_step(run: Findings, in_report: bool) -> str:
     if status.converged:
         advice = "." if run.function else "; `hpcmm advise` ranks what to measure next."
         step = f"confirm with a second --seed and `hpcmm compare`{advice}"
-        if _short_of(run, RULES["default"]) and not run.imported:
+        if run.short_of(RULES["default"]) and not run.imported:
             step = "for firmer intervals, resume with --stop default."
         return step if in_report else f"see the fit with `hpcmm report {path} --out report.html`. Then {step}"
     if run.live or run.job_state in _QUEUED:

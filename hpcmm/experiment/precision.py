@@ -17,7 +17,7 @@ class Precision(NamedTuple):
     """
 
     rtol: float
-    patience: int = 1
+    patience: float = 1
     fineness: int = 1
     horizon: int = 1
     check: Check = "none"

@@ -68,12 +68,14 @@ def survey(
         if search.is_done or not is_highest_heavy:
             break
     streams = [np.random.default_rng([seed, 0, index]) for index in range(len(starts))]
-    parts = crew.parts(len(starts))
+    landscape, parts = landscape.hurried_for(starts), crew.parts(len(starts))
     found = join(
         crew.map(lambda p: basins.settled(landscape, starts[p], curvatures[p], streams[p], trajectories), parts)
     )
 
-    landscape = Landscape(landscape.target, Mixture.of(np.ones(len(starts)), found.centres, found.scales))
+    landscape = Landscape(
+        landscape.target, Mixture.of(np.ones(len(starts)), found.centres, found.scales), landscape.hurried
+    )
     power = annealing_power(landscape, landscape.draw(32, np.random.default_rng([seed, 1, 0])))
     weighed = crew.map(lambda part: _weighed(landscape, found, part, power, seed), parts)
     points, approximate, log_weights, spent = map(np.concatenate, zip(*weighed, strict=True))

@@ -127,7 +127,7 @@ class FunctionTarget:
     def information(self, points: np.ndarray, readings: np.ndarray, weighed: int) -> tuple[np.ndarray, np.ndarray]:
         return readings[:, :0], readings[:weighed, :0]
 
-    def derivatives(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def derivatives(self, points: np.ndarray, hurried: bool = False) -> tuple[np.ndarray, np.ndarray]:
         return quick_derivatives(self, points)
 
     def score(self, points: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """A problem as the sampler sees it: arrays of points, in the priors' coordinates."""
 
+from copy import copy
 from functools import cached_property, partial
 
 import numpy as np
@@ -13,6 +14,8 @@ from hpcmm.posterior.derivatives import quick_derivatives
 from hpcmm.posterior.likelihood import Likelihood
 from hpcmm.posterior.thresholds import TiedThresholds
 from hpcmm.priors.densities import Priors
+
+_HURRIED = 0.1  # of the budget of steps
 
 
 class ModelTarget:
@@ -74,8 +77,14 @@ class ModelTarget:
         weights = [part[:weighed].reshape(weighed, part[0].size) for _, part in pairs]
         return np.hstack(terms), np.hstack([np.empty((weighed, 0)), *weights])
 
-    def derivatives(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return quick_derivatives(self, points)
+    def derivatives(self, points: np.ndarray, hurried: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        return quick_derivatives(self._hurried if hurried else self, points)
+
+    @cached_property
+    def _hurried(self) -> "ModelTarget":
+        other = copy(self)
+        other._problem = self._problem.with_precision(patience=_HURRIED * self._problem.precision.patience)
+        return other
 
     def _read(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return side_by_side(*solve_all(self._problem.experiments, values, self._pool))

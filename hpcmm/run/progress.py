@@ -1,5 +1,6 @@
 """Shows how work is going: one live line on a terminal, and plain lines elsewhere."""
 
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -43,7 +44,12 @@ class StatusLine(ExitStack):
 
 @dataclass(frozen=True)
 class Progress:
-    """Of a calibration. Counts are for the whole run. `phase` is "warm-up", "sampling", "audit" or "stopped"."""
+    """Of a calibration. Counts are for the whole run.
+
+    Attributes:
+        phase: "warm-up", "search", "sampling", "audit" or "stopped".
+        seconds_left: a rough guess, for warm-up while in it and then for the run; NaN if there is none.
+    """
 
     phase: str
     step: int
@@ -51,6 +57,7 @@ class Progress:
     acceptance: float
     rhat: float
     failures: int
+    seconds_left: float = math.nan
 
 
 Listener = Callable[[Progress], None]
@@ -70,8 +77,15 @@ def display() -> Iterator[Listener]:
             f"step {progress.step:,}  {number(rate, ',.0f')} evaluations/s  acceptance {progress.acceptance:.0%}  "
             f"R-hat {number(progress.rhat, '.3f')}  failed solves {progress.failures:,}"
         )
+        if math.isfinite(progress.seconds_left):
+            text += f"  about {_roughly(progress.seconds_left)} {'of warm-up ' * (progress.phase == 'warm-up')}left"
         if line.show(progress.phase, text):
             shown, shown_at = progress, time.monotonic()
 
     with StatusLine() as line:
         yield write
+
+
+def _roughly(seconds: float) -> str:
+    size, unit = (1, "s") if seconds < 95 else (60, "min") if seconds < 5700 else (3600, "h")
+    return f"{max(float(f'{seconds / size:.1g}'), 1):,.0f} {unit}"

@@ -14,6 +14,7 @@ from hpcmm.diagnostics.convergence import RULES, Monitor
 from hpcmm.errors import InputError
 from hpcmm.posterior.protocol import Posterior
 from hpcmm.run.earlier import earlier_chains
+from hpcmm.run.forecast import Forecast
 from hpcmm.run.progress import Progress
 from hpcmm.sampler import Draws, Sampler, Settings
 from hpcmm.sampler.checkpoint import is_current
@@ -50,7 +51,7 @@ class Recorder:
         self._rounds: list[tuple[Draws, bool]] = []
         # With very many chains, a commit must still bring enough draws to be worth writing its chunks.
         self._most_pending = max(_MOST_PENDING_BYTES, 8 * settings.chains * len(posterior.priors.names) * _LEAST_DRAWS)
-        self._monitor = Monitor()
+        self._monitor, self._forecast = Monitor(), Forecast()
         self._rtol = posterior.precision and posterior.precision.rtol
         self.status = RunStatus(rtol=self._rtol)
         self._began = self._clock = time.monotonic()
@@ -126,14 +127,16 @@ class Recorder:
 
     def progress(self, sampler: Sampler, phase: str) -> Progress:
         self._flush(sampler)
-        counts = sampler.statistics()
+        counts, (rhat, shortfall) = sampler.statistics(), self._monitor.outlook(RULES[self._settings.stop])
+        left = self._forecast.seconds_left(sampler, self._monitor.count * sampler.plan.thin, shortfall)
         return Progress(
             phase=phase,
             step=sampler.step,
             evaluations=counts["evaluations"],
             acceptance=counts["acceptance"][0],
-            rhat=self._monitor.worst_rhat(),
+            rhat=rhat,
             failures=sum(counts["failures"].values()),
+            seconds_left=left if phase in ("warm-up", "sampling") else math.nan,
         )
 
     def close(self) -> None:

@@ -16,7 +16,6 @@ from hpcmm.sampler.adaptation.arrival import Modes, arrived
 from hpcmm.sampler.adaptation.schedule import adapted
 from hpcmm.sampler.metropolis import Metropolis
 from hpcmm.sampler.moves.base import uniforms_needed
-from hpcmm.sampler.moves.trajectory import travel
 from hpcmm.sampler.plan import Plan
 from hpcmm.sampler.rounds import Round
 from hpcmm.sampler.settings import Settings
@@ -24,6 +23,7 @@ from hpcmm.sampler.starting import Earlier, first_state, rescored, start
 from hpcmm.sampler.state import Draws, Record, Report, join
 from hpcmm.sampler.tallies import ACCEPTED, TRIED
 from hpcmm.sampler.target import Target
+from hpcmm.sampler.travel import travel
 from hpcmm.sampler.walk import walk
 
 _ARCHIVE, _START, _ROUND, _ADAPTATION, _TRANSITION, _TRAJECTORY, _LENGTH, _ARRIVAL = range(8)

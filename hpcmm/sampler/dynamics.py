@@ -17,6 +17,7 @@ from hpcmm.sampler.target import Target, log_posterior
 from hpcmm.sampler.unbounded import bend, bounded, unbounded, walls_of
 
 _NEGLIGIBLE_SHARE = 1e-4
+_MOST_GIVEN_UP = 0.2
 _JITTER = 0.4  # of a step's logarithm. Some places need far shorter steps than most.
 
 
@@ -42,11 +43,20 @@ class Metric(NamedTuple):
 
 
 class Landscape:
-    """The posterior to a power beta, times a mixture to the power 1 - beta, in unbounded coordinates."""
+    """The posterior to a power beta, times a mixture to the power 1 - beta, in unbounded coordinates.
 
-    def __init__(self, target: Target, mixture: Mixture) -> None:
+    If `hurried`, trajectories fail where a solve takes long. One that strays there would hold up all the others.
+    """
+
+    def __init__(self, target: Target, mixture: Mixture, hurried: bool = False) -> None:
+        self.hurried = hurried
         self.target, self.mixture, self.walls = target, mixture, walls_of(target.priors)
         self._mixture = mixture.centres, mixture.whiteners, mixture.heights, mixture.precisions
+
+    def hurried_for(self, points: np.ndarray) -> "Landscape":
+        """Hurried, if most of these points allow it."""
+        failing = np.isnan(self.target.derivatives(points, True)[0]).any(axis=1)
+        return Landscape(self.target, self.mixture, bool(failing.mean() <= _MOST_GIVEN_UP))
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """From the mixture, in the sampler's coordinates."""
@@ -60,9 +70,9 @@ class Landscape:
         free, log_jacobians = unbounded(points, self.walls)
         return self.mixture.log_density(free) - log_jacobians
 
-    def slopes(self, free: np.ndarray, betas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def slopes(self, free: np.ndarray, betas: np.ndarray, hurried: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """(n, d) gradients of the log density, which are NaN where a solve fails; and (n, d, d) curvatures."""
-        gradients, curvatures = self.target.derivatives(points := bounded(free, self.walls))
+        gradients, curvatures = self.target.derivatives(points := bounded(free, self.walls), hurried)
         _complete(free, betas, gradients, curvatures, *self.target.priors.slopes(points), self.walls, *self._mixture)
         return gradients, curvatures
 
@@ -90,7 +100,8 @@ class Landscape:
                 break
             heed_interruption()
             free[live] += steps[live, None] / 2 * velocities[live]
-            _kick(live, *self.slopes(free[live], betas[live]), metric.masses, groups, steps, free, velocities, energies)
+            slopes = self.slopes(free[live], betas[live], self.hurried)
+            _kick(live, *slopes, metric.masses, groups, steps, free, velocities, energies)
             taken[live] += 1 + self.target.solved.sum()
         ends = np.where((whole := energies < limit)[:, None], bounded(free, self.walls), points)
         return ends, np.where(whole, first - energies + unbounded(ends, self.walls)[1] - before, -np.inf), taken

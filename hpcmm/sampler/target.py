@@ -62,10 +62,10 @@ class Target(Protocol):
     def score(self, points: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(n,) log-likelihoods and (n,) status."""
 
-    def derivatives(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def derivatives(self, points: np.ndarray, hurried: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """The log-likelihood's (n, d) gradients, NaN where it has none, and (n, d, d) Fisher matrices.
 
-        They only steer proposals, so they may be rough.
+        They only steer proposals, so they may be rough. If `hurried`, a solve that takes long is given up.
         """
 
 

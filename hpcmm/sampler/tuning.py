@@ -26,6 +26,7 @@ class Trajectories(NamedTuple):
     """How they and the annealed jumps are made, at all the posterior's rungs."""
 
     terrain: Terrain
+    hurried: bool = False
     length: int = 0  # in steps, on average; 0 for neither trajectories nor jumps
     spacing: int = 0  # the sampler's steps from one to the next
     power: float = 1.0  # of the even steps between a jump's temperatures

@@ -16,13 +16,13 @@ from hpcmm.sampler.unbounded import unbounded
 ACCEPTANCE = 0.65
 STEP_LIMITS = 1e-3, 4.0
 _POOR_STEP, _USELESS_STEP = 0.2, 0.01
-_LENGTH_LIMITS = 3, 150
+_LENGTH_LIMITS, _WARMUP_LENGTH = (3, 300), 60
 # Of the cost. How far each kind of move jumps is no guide: the others cross plateaus at once, but not between them.
-# The low share is for warm-up, where those need many steps to be tuned, and for a likelihood that is rough.
-_SHARE, _LOW_SHARE = 0.87, 0.6
+_SHARE, _WARMUP_SHARE, _LOW_SHARE = 0.87, 0.6, 0.3
+_FLUENT_SWAPS = 0.3
 _OVERHEAD = 25  # solves of a cheap model that cost as much as a chain's share of one step's Python
 _SOLVED_SHARE = 0.7  # of the other moves' proposals
-_LEAST_SPACING = 5
+_LEAST_SPACING, _PROBES = 5, 16
 _JUMP_SHARE = 0.1  # of the derivatives
 _JUMP_ACCEPTANCE, _MOST_RUNGS = (0.02, 0.15, 0.5), 400
 
@@ -47,21 +47,35 @@ def refitted(state: State, plan: Plan, target: Target, rng: np.random.Generator)
     at_posterior = state.tuning.betas == 1
     if mixes_by_itself(state.tuning, plan) or tuning.terrain.steps[0] < _USELESS_STEP if is_open else not tuning.length:
         return tuning._replace(length=0)
-    landscape = Landscape(target, archive.mixture)
-    rows = unbounded(archive.rows_at(at_posterior), landscape.walls)[0]
-    terrain = measured(landscape, rows, rng)._replace(steps=tuning.terrain.steps)
+    rows = archive.rows_at(at_posterior)
+    landscape = Landscape(target, archive.mixture).hurried_for(rng.choice(rows, _PROBES))
+    terrain = measured(landscape, unbounded(rows, landscape.walls)[0], rng)._replace(steps=tuning.terrain.steps)
+    length = min(length_on(terrain), _WARMUP_LENGTH) if state.step < state.warmup.end else length_on(terrain)
     tuning = tuning._replace(
-        terrain=terrain, length=length_on(terrain), power=annealing_power(landscape, landscape.draw(32, rng))
+        terrain=terrain,
+        hurried=landscape.hurried,
+        length=length,
+        power=annealing_power(landscape, landscape.draw(32, rng)),
     )
-    share = _SHARE if state.step >= state.warmup.end and terrain.steps[0] > _POOR_STEP else _LOW_SHARE
-    tuning = tuning._replace(spacing=_spacing(tuning.length, at_posterior, plan, share))
+    tuning = tuning._replace(spacing=_spacing(tuning.length, at_posterior, plan, _share(state)))
     return tuning if tuning.next_jump >= state.step else _scheduled(tuning, state.step, plan)
 
 
 def length_on(terrain: Terrain) -> int:
-    """Between the steps that cross a straight ridge's length, and those that a curved one needs."""
+    """Between the steps that cross a straight ridge's length, and those that a curved one needs.
+
+    Where steps must be short, trajectories meet failures or rough places, and are better short too.
+    """
     stiffest = np.abs(np.linalg.eigvals(terrain.covariances[0] @ terrain.curvatures[0])).max()
-    return int(np.clip(2.5 * stiffest**0.375 / max(terrain.steps[0], 1), *_LENGTH_LIMITS))
+    return int(np.clip(2.2 * stiffest**0.45 * min(terrain.steps[0], 1 / terrain.steps[0]), *_LENGTH_LIMITS))
+
+
+def _share(state: State) -> float:
+    """Low if the likelihood is rough, or if the ladder carries replicas freely to the prior and back."""
+    tried, accepted = state.tuning.memory.swaps[:-1].T
+    if state.tuning.trajectories.terrain.steps[0] < _POOR_STEP or (accepted > _FLUENT_SWAPS * tried).all():
+        return _LOW_SHARE
+    return _WARMUP_SHARE if state.step < state.warmup.end else _SHARE  # The other moves need many steps to be tuned.
 
 
 def _spacing(length: int, at_posterior: np.ndarray, plan: Plan, share: float) -> int:

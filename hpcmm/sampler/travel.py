@@ -24,7 +24,7 @@ def travel(
     shared, chains, tuning = walker.shared, walker.chains, walker.shared.tuning.trajectories
     rows = np.flatnonzero(np.tile(shared.betas == 1, len(streams)))
     candidates = chains.points.reshape(-1, chains.points.shape[2]).copy()
-    landscape, groups = Landscape(walker.target, shared.mixture), np.zeros(len(rows), np.intp)
+    landscape, groups = Landscape(walker.target, shared.mixture, tuning.hurried), np.zeros(len(rows), np.intp)
     if jumps:
         here = candidates[rows].reshape(len(streams), -1, candidates.shape[1])
         fresh = np.array([landscape.draw(here.shape[1], stream) for stream in streams])
