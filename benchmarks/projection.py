@@ -101,7 +101,7 @@ def measure_compute(sampler: Sampler) -> Compute:
         return call
 
     sampler.advance(range(1), 1)
-    for solver in filter(None, (sampler.target, sampler.target.surrogate, sampler.target.timing)):
+    for solver in filter(None, (sampler.target, sampler.target.surrogate)):
         solver.solve = timed(solver.solve)
     whole = median_seconds(lambda: sampler.advance(range(1), sampler.plan.round_steps), 1)
     return Compute(solving, whole - sum(solving))

@@ -35,7 +35,7 @@ _LEAST_PAIRS = 24  # for each half, before an error is believed
 _FIRST_RUNGS, _MOST_GROWTH, _MOST_RUNGS = 8, 4, 4000
 # Between the two kinds' median weights, in nats. It falls as one over the rungs, and solves buy most near the first.
 _BEST_GAP, _WIDEST_GAP = 3.5, 6.0
-_GOAL, _LARGEST_ERROR = 0.25, 1.0  # nats
+_GOAL, _LATE_GOAL, _LARGEST_ERROR = 0.25, 0.35, 1.0  # nats; the second once half of the solves are spent
 _AGREEMENT = 3.0  # standard errors
 _LEAST_OVERLAP = 1.0  # in draws
 _MARGIN = 50.0
@@ -137,7 +137,8 @@ def estimate(target: Target, halves: list[Half], solves: float, crew: Crew) -> E
     found = _judged([batch(int(np.clip(solves / 8, *_DIRECT_LIMITS)) // _BLOCKS, 0, 0)], 0)
     a_rung = 4 * _BLOCKS * _PAIRS * ANNEALING_LENGTH * (1 + target.solved.sum()) * halves[0].landscape.target.cells
     left, rungs, batches = solves * target.cells / a_rung, _FIRST_RUNGS, list[np.ndarray]()
-    while left >= rungs and not found.error <= _GOAL:
+    half_spent = left / 2
+    while left >= rungs and not found.error <= (_GOAL if left > half_spent else _LATE_GOAL):
         batches, left = [*batches, batch(_PAIRS, rungs, len(batches))], left - rungs
         falling, rising = np.median(np.concatenate(batches, axis=2), axis=(0, 2))
         wanted = rungs * min((falling - rising) / _BEST_GAP, _MOST_GROWTH)

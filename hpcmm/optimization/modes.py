@@ -26,6 +26,7 @@ MOST_BASINS, INCUMBENTS = 16, 4
 _LEVELS_APART, _AT_A_LEVEL = 0.3, 4  # nats; and optima, since a ridge's are equally high
 _MOST_LOOKED_AT, _MOST_WITHOUT_FISHER = 128, 24
 _ROUGH_MARGIN, _MARGIN = 30.0, 10.0  # nats below the heaviest, before and after the weighing
+_REACHED = 4.0  # the same, for the chains' own basins; the weights are about so rough
 _HEAVY, _LONGEST_SEARCH = 15.0, 4  # nats below the heaviest, roughly; and times the solves
 _PARTICLES = 8  # for each basin
 _RUNGS_A_POWER = 6
@@ -38,6 +39,7 @@ class Survey(NamedTuple):
     points: np.ndarray  # (basin, particle, d)
     log_posterior: np.ndarray  # (basin, particle)
     log_weights: np.ndarray
+    incumbents: int  # the first basins are theirs
     searches: int
     solves: int
 
@@ -45,8 +47,10 @@ class Survey(NamedTuple):
         """The weights are rough, so the lighter modes get more than their share, for the sampler to correct."""
         masses, weights = logsumexp(self.log_weights, axis=1), self.log_weights.ravel() - self.log_weights.max()
         mixture = self.mixture.weighted(np.exp((masses - masses.max()) / 2) * (masses > masses.max() - _MARGIN))
-        kept = weights > -_MARGIN
-        return Modes(mixture, self.points.reshape(len(weights), -1)[kept], np.exp(weights[kept] / 4))
+        kept, were_reached = weights > -_MARGIN, masses[: self.incumbents].max() > masses.max() - _REACHED
+        return Modes(
+            mixture, self.points.reshape(len(weights), -1)[kept], np.exp(weights[kept] / 4), bool(were_reached)
+        )
 
 
 def survey(
@@ -58,8 +62,10 @@ def survey(
     target, quick = posterior.target(pool), _Quick(posterior)
     search = GlobalSearch(Climber(quick, pool, crew.exchange, crew.wish), quick(pool), seed)
     landscape = basins.bare_landscape(quick(pool))
+    # A false optimum that is easily found can end a search early, and here a miss would cost a whole run.
+    least = 0 if search.climber.costly else solves / _LONGEST_SEARCH
     for budget in (solves, _LONGEST_SEARCH * solves):
-        while not (search.is_done or search.solves > budget):
+        while search.solves < least or not (search.is_done or search.solves > budget):
             search.advance()
             if search.climber.stopped_by:
                 raise Interruption
@@ -89,7 +95,7 @@ def survey(
         log_weights = exact = log_posterior(target, points)
     spent = (search.solves + found.solves.sum() + spent.sum()) * landscape.target.cells / target.cells
     arrays = (array.reshape(len(starts), _PARTICLES, *array.shape[1:]) for array in (points, exact, log_weights))
-    return Survey(landscape.mixture, *arrays, len(search.ends.values), int(spent))  # type: ignore[call-arg, arg-type]
+    return Survey(landscape.mixture, *arrays, len(incumbents), len(search.ends.values), int(spent))  # type: ignore[call-arg, arg-type]
 
 
 class _Quick:

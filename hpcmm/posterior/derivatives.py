@@ -12,7 +12,7 @@ from hpcmm.jit import compiled
 from hpcmm.posterior.protocol import SmoothTarget
 
 STEP = 1e-7  # of a coordinate's size: rounding and curvature then each cost about seven digits
-_CACHED_VALUES = 100_000  # readings that are scored at once
+_CACHED_VALUES = 50_000  # readings that are scored at once
 
 
 class Linear(NamedTuple):
@@ -45,7 +45,7 @@ def quick_derivatives(target: SmoothTarget, points: np.ndarray) -> tuple[np.ndar
     """Gradients, which are NaN where there is no likelihood, and Fisher matrices, with half the scoring."""
     nearby, readings, status = _solved(target, points, None, None)
     gradients, fishers = np.empty(points.shape), np.empty((*points.shape, points.shape[1]))
-    count = 1 + _CACHED_VALUES // (len(nearby) * readings.shape[2] + 1)
+    count = max(_CACHED_VALUES // (len(nearby) * readings.shape[2] + 1), 1)
     for first in range(0, len(points), count):
         some = slice(first, first + count)
         linear = _differenced(target, nearby[:, some], readings[:, some], status[some], central=False)

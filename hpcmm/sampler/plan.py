@@ -48,7 +48,7 @@ class Plan:
         self.thin = settings.thin or (1 if costly else 10)
         self.unsolved = ~target.solved & (costly and target.solved.any())
         self.cheap_sweeps = _CHEAP_SWEEPS * int(self.unsolved.any())
-        self.shifts_thresholds = settings.tempered and costly and bool(target.thresholds)
+        self.shifts_thresholds = settings.tempered and bool(target.thresholds)
         self.has_trajectories = settings.tempered and not surrogate
         self.stride = self.round_steps * (-(-_STRIDE // self.round_steps) if self.has_trajectories else 1)
         self.solves_a_gradient = 1 + int(target.solved.sum())

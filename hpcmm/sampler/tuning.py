@@ -49,6 +49,8 @@ class Tuning(NamedTuple):
     guide: np.ndarray  # for the target's thresholds, at all rungs
     trajectories: Trajectories
     transition: float = 0.0  # how many moves a surrogate transition makes; 0 for none
+    barrier: float = 0.0  # the ladder's, halfway through warm-up
+    ladder_suffices: bool = True  # whether tempering found the mass by itself
 
     @classmethod
     def untuned(cls, betas: np.ndarray, moves: int, levels: int, dimension: int, rng: np.random.Generator) -> Self:

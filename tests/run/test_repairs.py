@@ -7,6 +7,7 @@ from scipy.stats import norm
 
 import hpcmm
 from hpcmm.diagnostics.cuts import find_cut
+from hpcmm.priors.densities import LINEAR, UNIFORM, Prior, Priors
 from tests.ode.models import network, reactions
 
 PRIOR = {"prior": "log-normal", "sd_log10": 0.3}
@@ -133,5 +134,6 @@ def test_the_share_that_is_cut_off_a_normal_distribution(dimension, missing):
         fails = points[:, 0] > edge
         return np.where(fails, -np.inf, -(points**2).sum(axis=1) / 2), fails.astype(int)
 
-    cut = find_cut(score, lambda points: np.zeros(len(points)), np.array([1]), draws, score(draws)[0], 2048, rng)
+    flat = Priors({str(i): Prior("flat", LINEAR, UNIFORM, -50, 100, lower=-50, upper=50) for i in range(dimension)})
+    cut = find_cut(score, flat, np.ones(dimension, bool), np.array([1]), draws, score(draws)[0], 2048, rng)
     assert missing / 2.5 < cut.share < 2.5 * missing if missing else cut is None

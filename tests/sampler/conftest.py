@@ -20,10 +20,10 @@ class Toy:
     solved: np.ndarray
     cells: int = 1
     surrogate: object = None
-    timing: object = None
     thresholds: object = None
     solves: int = 0
     causes = ("ok", "fell over")
+    has_fisher = False
 
     def solve(self, points):
         self.solves += len(points)
@@ -35,18 +35,12 @@ class Toy:
         log_likelihood = self.likelihood(values)
         return log_likelihood, np.isnan(log_likelihood).astype(int)
 
-
-@dataclass
-class CrookedTiming:
-    """Its direction undoes a delay only roughly, and in places it has no reading."""
-
-    solve: object
-    solves_all: bool
-    direction = np.array([-6.0, -3.0, 0.0])
-
-    def lateness(self, readings):
-        total = readings.sum(axis=1)
-        return np.where(readings[:, 0] > 1.2, np.nan, 0.1 * (total + 0.2 * np.sin(2 * total)))
+    def derivatives(self, points, hurried=False):
+        size = points.shape[1]
+        nearby = (points[:, None] + 1e-6 * np.eye(size + 1)[:, 1:]).reshape(-1, size)
+        with np.errstate(all="ignore"):
+            values = self.likelihood(self.priors.to_natural(nearby)).reshape(len(points), -1)
+            return (values[:, 1:] - values[:, :1]) / 1e-6, np.zeros((len(points), size, size))
 
 
 class StretchingThresholds:
@@ -64,9 +58,9 @@ class StretchingThresholds:
 
 @pytest.fixture
 def correctable():
-    def equip(target, solves_all=True):
+    def equip(target):
         """For a toy with two solved coordinates and a third that is not."""
-        target.timing, target.thresholds = CrookedTiming(target.solve, solves_all), StretchingThresholds()
+        target.thresholds = StretchingThresholds()
         return target
 
     return equip

@@ -5,7 +5,6 @@ from scipy import stats
 from hpcmm import InputError
 from hpcmm.diagnostics.convergence import ess_mean
 from hpcmm.pool import limit_threads
-from hpcmm.sampler.tallies import ACCEPTED, JUST_OVER
 
 WIDE = {"prior": "normal", "mean": 0, "sd": 5}
 PAPER = {"tempered": False, "nCR": 25, "gamma_levels": 8, "p_gamma_unity": 0.1, "DEpairs": 2}
@@ -131,7 +130,7 @@ def test_a_failure_is_a_counted_rejection(toy, sample, agrees):
 
 def test_a_simple_posterior_gets_nearly_independent_draws_from_a_short_ladder(toy, sample):
     draws, sampler = sample(correlated(toy, 4)[0], 600, thin=1)
-    assert list(sampler.state.tuning.betas[:4] == 1) == [True, True, True, False]
+    assert list(sampler.state.tuning.betas[:5] == 1) == [True] * 4 + [False]
     assert min(ess_mean(draws[..., index]) for index in range(4)) > 0.4 * draws[..., 0].size
 
 
@@ -144,22 +143,3 @@ def test_a_ridge_of_constant_ratio_is_learned(toy, sample):
         shares[(along[0] == along[1]) & (along[0] != 0)].sum()
         > 5 * shares[(along[0] == -along[1]) & (along[0] != 0)].sum()
     )
-
-
-def ridge(toy, correctable):
-    prior = {"prior": "normal", "mean": -1, "sd": 1}
-    return correctable(toy([prior] * 3, lambda x: -50 * (x[:, 0] + x[:, 1]) ** 2, [True, True, False]))
-
-
-def test_every_solve_of_a_rescaled_move_is_counted(toy, correctable, sample):
-    _, sampler = sample(target := ridge(toy, correctable), 500, temperatures=4, warmup=0)
-    assert sampler.state.tallies.corrections[:, :, JUST_OVER, ACCEPTED].sum() > 50
-    # The rest are the starts' readings, solved once more.
-    assert target.solves - sampler.statistics()["evaluations"] == 16
-
-
-def test_time_rescaling_that_does_not_help_is_given_up(toy, correctable, sample):
-    target = ridge(toy, correctable)
-    target.timing.direction = np.array([500.0, 500.0, 0.0])
-    _, sampler = sample(target, 50, temperatures=4)
-    assert np.isinf(sampler.state.tuning.tolerances[0])

@@ -12,18 +12,23 @@ import pytest
 
 import hpcmm
 from hpcmm.network import Network, Reaction, parse
-from hpcmm.sampler import Sampler, Settings, acceptance, metropolis, rounds, surrogate_transition, walk
-from hpcmm.sampler.moves import threshold_shift, time_rescaling
+from hpcmm.sampler import (
+    Sampler,
+    Settings,
+    acceptance,
+    dynamics,
+    metropolis,
+    particles,
+    rounds,
+    surrogate_transition,
+    walk,
+)
+from hpcmm.sampler.moves import threshold_shift
 from hpcmm.sampler.plan import repertoire
 from hpcmm.sampler.target import evaluate
 
 PRIOR = {"prior": "normal", "mean": -0.5, "sd": 1}
 MOVES = [move.name for move in repertoire(Settings(), np.array([False, False, True]))]
-CORRECTIONS = {
-    "rescaling": {"tolerance": 0.04},
-    "shift": {"guide": [1.5], "tolerance": np.inf},
-    "both": {"guide": [0.8], "tolerance": 0.1},
-}
 LIMIT = 4.5  # standard errors; the largest of 45 exact statistics passes it 3 times in 10,000
 
 
@@ -40,7 +45,7 @@ def exact_draws(target, beta, count, rng):
 
 @pytest.fixture
 def asymmetry(monkeypatch):
-    def measure(target, only=None, chains=4000, copies=8, whole=False, guide=(), tolerance=0.04):
+    def measure(target, only=None, chains=4000, copies=8, whole=False, guide=(), trajectories=None):
         """The largest statistic, in standard errors. A `whole` step, with all sweeps and swaps, is irreversible."""
         rng, size = np.random.default_rng(1), len(target.solved)
         betas = np.array([*[1.0, 0.4] * copies, 0.0])
@@ -54,8 +59,12 @@ def asymmetry(monkeypatch):
             )
         state.chains.log_prior.flat = target.priors.log_density(before := points.reshape(-1, size).copy())
         state.chains.log_likelihood.flat = evaluate(target, before)[0]
-        tuning = state.tuning._replace(betas=betas, tolerances=np.full(len(betas), tolerance), guide=np.array(guide))
-        sampler.state = state._replace(tuning=tuning, step=1)
+        tuning = state.tuning._replace(betas=betas, guide=np.array(guide))
+        sampler.state = state._replace(
+            tuning=tuning._replace(trajectories=tuning.trajectories._replace(**trajectories or {})), step=1
+        )
+        if trajectories and not whole:
+            monkeypatch.setattr(metropolis.Metropolis, "sweep", lambda walker, *_: np.zeros(len(walker.holders), bool))
         if not whole:
             monkeypatch.setattr(walk, "swap", lambda *_: None)
             # Cheap sweeps stay within a surrogate transition alone.
@@ -140,17 +149,14 @@ def test_each_move(asymmetry, bowl, monkeypatch, move, planted):
     assert (asymmetry(bowl, move) > LIMIT) == planted
 
 
-@pytest.mark.parametrize("which", CORRECTIONS)
 @pytest.mark.parametrize("move", ["slide", "differential 3/3", None])
-def test_corrected_moves(asymmetry, bowl, correctable, move, which):
-    target = correctable(bowl, solves_all=bool(move))
-    assert asymmetry(target, move, copies=40, **CORRECTIONS[which]) < LIMIT
+def test_corrected_moves(asymmetry, bowl, correctable, move):
+    assert asymmetry(correctable(bowl), move, copies=40, guide=[1.5]) < LIMIT
 
 
 PLANTED = {
     "no half-step": (threshold_shift, "shift", lambda f, a, b, c, steps, *rest: f(a, b, c, 0 * steps, *rest)),
     "no Jacobian": (threshold_shift, "_apply", lambda f, a, b, c, logs, *rest: f(a, b, c, 0 * logs, *rest)),
-    "no reverse solve": (time_rescaling, "_log_factors", lambda f, *given: np.zeros_like(f(*given))),
     "no screen of the reverse correction": (metropolis, "_replace", lambda f, *given: f(*given[:-1], given[-2])),
     "no reverse screen": (acceptance, "decide", lambda f, a, b, c, reverse, *rest: f(a, b, c, 0 * reverse, *rest)),
 }
@@ -159,14 +165,59 @@ PLANTED = {
 @pytest.mark.parametrize("error", PLANTED)
 def test_an_error_in_a_correction_is_noticed(asymmetry, bowl, correctable, monkeypatch, error):
     spoil(monkeypatch, *PLANTED[error])
-    which = "shift" if PLANTED[error][0] is threshold_shift else "rescaling"
-    assert asymmetry(correctable(bowl), "differential 3/3", copies=40, **CORRECTIONS[which]) > LIMIT
+    assert asymmetry(correctable(bowl), "differential 3/3", copies=40, guide=[1.5]) > LIMIT
 
 
 def test_corrections_of_a_real_model(asymmetry, blot):
     guide = blot.thresholds.guide(np.log([1.0, 0.01, 0.3]))
-    assert blot.timing and guide.any()
+    assert guide.any()
     assert asymmetry(blot, guide=guide, copies=3) < LIMIT
+
+
+TRAJECTORY = {"length": 3, "spacing": 1}
+JUMP = TRAJECTORY | {"next_jump": 1, "rungs": 2, "power": 2.0}
+
+
+@pytest.fixture
+def crescent(toy):
+    """Bounded on one side, on both and on none, with a part that fails, and with derivatives that are wrong."""
+    priors = [PRIOR | {"lower": -0.8}, {"prior": "uniform", "lower": -1, "upper": 1}, PRIOR]
+    target = toy(priors, lambda x: np.where(x[:, 2] > 1, np.nan, -((x[:, 1] - x[:, 0] ** 2) ** 2) + x[:, 2]))
+    true = target.derivatives
+
+    def derivatives(points, hurried=False):
+        return 0.7 * true(points)[0] + 0.3, np.einsum("ni,nj->nij", points, points)
+
+    target.derivatives = derivatives
+    return target
+
+
+PLANTED_FAR = {
+    "no Jacobian": (dynamics, "unbounded", lambda f, *given: (f(*given)[0], 0 * f(*given)[1])),
+    "a kick that knows the velocity": (dynamics, "_kick", lambda f, rows, g, *rest: f(rows, g - rest[5][rows], *rest)),
+    "weights that are too even": (particles.Particles, "anneal", lambda f, *given: f(*given) / 2),
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "error"),
+    [
+        (TRAJECTORY, None),
+        (JUMP, None),
+        (TRAJECTORY, "no Jacobian"),
+        (TRAJECTORY, "a kick that knows the velocity"),
+        (JUMP, "no Jacobian"),
+        (JUMP, "weights that are too even"),
+    ],
+)
+def test_trajectories_and_jumps(asymmetry, crescent, monkeypatch, kind, error):
+    if error:
+        spoil(monkeypatch, *PLANTED_FAR[error])
+    assert (asymmetry(crescent, chains=1000, copies=20, trajectories=kind) > LIMIT) == bool(error)
+
+
+def test_trajectories_on_a_real_model(asymmetry, blot):
+    assert asymmetry(blot, chains=1000, copies=6, trajectories=TRAJECTORY) < LIMIT
 
 
 @pytest.mark.parametrize("planted", [False, True])

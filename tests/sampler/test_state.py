@@ -54,17 +54,21 @@ def test_chains_and_seeds_have_their_own_streams(toy):
     assert len({chain.tobytes() for chain in (*first, *second)}) == 8
 
 
-def test_adaptation_ends_with_warm_up_and_memory_is_bounded(toy, sample):
+def test_only_the_mixture_and_the_trajectories_adapt_after_warm_up_and_memory_is_bounded(toy, sample):
     _, sampler = sample(toy([WIDE] * 3, bowl), 10, warmup=100, history_thin=1, temperatures=3)
     before, capacity = sampler.checkpoint(), sampler.state.archive.rows.shape
     for _ in range(2500):
         sampler.run_round()
     after = sampler.checkpoint()
-    assert all(np.array_equal(before[name], after[name]) for name in before if name.startswith("tuning"))
+    assert all(
+        np.array_equal(before[name], after[name])
+        for name in before
+        if name.startswith("tuning") and "trajectories" not in name
+    )
     assert sampler.state.archive.stride > 1
     assert sampler.state.archive.rows.shape == capacity
     assert {name for name in before if before[name].shape != after[name].shape} <= {
-        f"archive.{name}" for name in ("rows", "mixture.weights", "mixture.centres", "mixture.factors")
+        name for name in before if name.startswith(("archive.rows", "archive.mixture"))
     }
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from hpcmm.jit import compiled, inlined
 
 _LARGEST_EXPONENT = 300.0
-_SMALLEST = 1e-280
+_SMALLEST, _LOST = 1e-280, 1e-6
 _TAYLOR = tuple(1 / math.factorial(order) for order in range(13, -1, -1))
 # log 2 in two parts, of which the first multiplies by a small integer exactly.
 _LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10
@@ -63,6 +63,30 @@ def cumulative_log_likelihood(
                     total += _far_tail(levels[row], slope, thresholds[code : code + 4], weights)
         totals[member] = total + np.log(product)
     return totals
+
+
+@compiled
+def root_probabilities(x: np.ndarray, slopes: np.ndarray, gaps: np.ndarray, confusion: np.ndarray) -> np.ndarray:
+    """(batch, category, row) the square roots of the probabilities, by plain differences, which lose the far tails."""
+    size, rows = len(confusion), x.shape[1]
+    roots, above = np.empty((len(x), size, rows)), np.empty(rows)
+    for member in range(len(x)):
+        own, levels, slope, threshold = roots[member], x[member].ravel(), slopes[member, 0], 0.0
+        for code in range(size):
+            own[code] = confusion[code, 0] + _LOST
+        for j in range(size - 1):
+            threshold += gaps[member, j]
+            for row in range(rows):
+                exponent = max(-_LARGEST_EXPONENT, min(slope * (threshold - levels[row]), _LARGEST_EXPONENT))
+                above[row] = 1 / (1 + _exp(exponent))
+            for code in range(max(j - 1, 0), min(j + 3, size)):
+                change, probabilities = confusion[code, j + 1] - confusion[code, j], own[code]
+                for row in range(rows):
+                    probabilities[row] += change * above[row]
+        flat = own.ravel()
+        for place in range(len(flat)):
+            flat[place] = np.sqrt(flat[place])
+    return roots
 
 
 @compiled

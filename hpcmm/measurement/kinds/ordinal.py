@@ -13,17 +13,15 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
-from scipy.special import expit, log_expit, log_softmax, ndtri, softmax
+from scipy.special import log_expit, log_softmax, ndtri, softmax
 
 from hpcmm.errors import InputError
 from hpcmm.measurement import base
 from hpcmm.measurement.base import Parameter, Terms, Values
 from hpcmm.measurement.kinds.categorical import Categorical
-from hpcmm.measurement.kinds.cumulative import cumulative_log_likelihood
+from hpcmm.measurement.kinds.cumulative import cumulative_log_likelihood, root_probabilities
 
 _NEGLIGIBLE = 1e-3
-
-_NEGLIGIBLE = 1e-6  # a probability
 
 
 class Ordinal(Categorical):
@@ -93,9 +91,7 @@ class Ordinal(Categorical):
     def information(self, x: np.ndarray, p: Values) -> Terms:
         if self.options.link != "cumulative":
             return super().information(x, p)
-        # Here the far tails do not matter, so plain differences do, at a tenth of the cost.
-        above = expit(p["slope"][:, None] * (x - p["gaps"].cumsum(axis=1)[:, None]))
-        return [(np.sqrt(above @ np.diff(self.confusion).T + (self.confusion[:, 0] + _NEGLIGIBLE)), 4.0)]
+        return [(root_probabilities(x, p["slope"], p["gaps"], self.confusion), 4.0)]
 
     @cached_property
     def _by_category(self) -> tuple[np.ndarray, np.ndarray]:

@@ -3,12 +3,13 @@
 import numpy as np
 
 from hpcmm.sampler.plan import Plan
+from hpcmm.sampler.state import Chains, State
 from hpcmm.sampler.tallies import ACCEPTED, TRIED
 from hpcmm.sampler.tuning import Memory, Tuning, first_ladder
 
-# Beside trajectories and jumps, a long ladder would mostly keep replicas waiting for their turn at the posterior.
-_MOST_RUNGS, _MOST_WITH_TRAJECTORIES = 40, 10
+_MOST_RUNGS, _SHORT = 40, 10
 _RUNGS_PER_BARRIER = 1.7
+_MORE_IF_CHEAP = 2.5  # Where solves are cheap, further rungs cost less than they bring: they fill the solver's lanes.
 _SELF_MIXING = 0.1  # the acceptance of independent proposals at the posterior's rung
 
 
@@ -42,26 +43,47 @@ def mixes_by_itself(tuning: Tuning, plan: Plan) -> bool:
     return bool(accepted > _SELF_MIXING * (tried + 30))
 
 
-def rungs_for(barrier: float, plan: Plan) -> int:
-    """The `barrier` is the summed rejection rates of swaps, which hardly depends on the number of rungs."""
-    most = _MOST_WITH_TRAJECTORIES if plan.has_trajectories else _MOST_RUNGS
-    return int(np.clip(1 + np.ceil(_RUNGS_PER_BARRIER * barrier), 4, most)) + plan.twins - 1
+def barrier_of(tuning: Tuning) -> float:
+    """The summed rejection rates of swaps, which hardly depends on the number of rungs."""
+    swaps = tuning.memory.swaps[:-1]
+    return float((1 - swaps[:, ACCEPTED] / np.maximum(swaps[:, TRIED], 1e-9)).sum())
 
 
-def resized(tuning: Tuning, plan: Plan) -> tuple[Tuning, np.ndarray]:
-    """The same ladder with the number of rungs that its swaps call for, and the old rung nearest to each new one.
+def rungs_for(barrier: float, plan: Plan, short: bool = False) -> int:
+    """With the twins. A `short` ladder is for a run in which other moves do the work."""
+    per_barrier = _RUNGS_PER_BARRIER * (_MORE_IF_CHEAP if plan.cells == 1 and not short else 1)
+    return int(
+        np.clip(
+            np.ceil(per_barrier * barrier) + plan.twins,
+            3 + plan.twins,
+            _SHORT + plan.twins - 1 if short else _MOST_RUNGS,
+        )
+    )
+
+
+def resized(state: State, plan: Plan, short: bool) -> State:
+    """With the number of rungs that the barrier calls for, unless that is settled. Each is like the nearest old one.
 
     The replicas of the twin rungs at the posterior itself take turns at rung 0.
     """
-    old, swaps = len(tuning.betas), tuning.memory.swaps[:-1]
-    rungs = rungs_for((1 - swaps[:, ACCEPTED] / np.maximum(swaps[:, TRIED], 1e-9)).sum(), plan)
-    places = np.append(np.zeros(plan.twins - 1), np.linspace(0, old - 1, rungs - plan.twins + 1)[:-1])
+    tuning, archive, chains = state.tuning, state.archive, state.chains
+    if plan.settings.temperatures or state.warmup.keeps_ladder or not tuning.barrier:
+        return state
+    old, first, rungs = len(tuning.betas), (tuning.betas == 1).sum() - 1, rungs_for(tuning.barrier, plan, short)
+    places = np.append(
+        np.arange(plan.twins - 1).clip(max=first), np.linspace(first, old - 1, rungs - plan.twins + 1)[:-1]
+    )
     logs = np.log(tuning.betas[:-1])
     logs = np.append(logs, logs[-1] + (logs[-1] - logs[-2]))
     nearest = np.append(np.minimum(np.round(places).astype(int), old - 2), old - 1)
-    return tuning._replace(
+    tuning = tuning._replace(
         betas=np.append(np.exp(np.interp(places, np.arange(old), logs)), 0),
         scales=tuning.scales[nearest],
         worth=tuning.worth[nearest],
         memory=Memory(*(tally[nearest] for tally in tuning.memory))._replace(swaps=np.zeros((len(nearest), 2))),
-    ), nearest
+    )
+    return state._replace(
+        tuning=tuning,
+        archive=archive._replace(rows=archive.rows[nearest], spread=archive.spread[nearest]),
+        chains=Chains(*(array.take(nearest, axis=1) for array in chains._replace(heading=0 * chains.heading))),
+    )

@@ -4,7 +4,7 @@ import numpy as np
 
 from hpcmm.sampler.adaptation import ladder, proposals, trajectories
 from hpcmm.sampler.plan import Plan
-from hpcmm.sampler.state import Chains, State, blank_tallies
+from hpcmm.sampler.state import State, blank_tallies
 from hpcmm.sampler.tallies import TRIED, Tallies
 from hpcmm.sampler.target import Target
 from hpcmm.sampler.tuning import Memory
@@ -78,9 +78,9 @@ def _warmed(state: State, plan: Plan, target: Target, rng: np.random.Generator) 
         tuning = tuning._replace(
             memory=Memory(*map(np.zeros_like, tuning.memory))._replace(travel=tuning.memory.travel)
         )
-    is_halfway = step == warmup.step_at(2, plan.round_steps)
-    if is_halfway and not (settings.temperatures or warmup.keeps_ladder) and tuning.memory.swaps.any():
-        tuning, nearest = ladder.resized(tuning, plan)
-        archive = archive._replace(rows=archive.rows[nearest], spread=archive.spread[nearest])
-        chains = Chains(*(array.take(nearest, axis=1) for array in chains._replace(heading=0 * chains.heading)))
-    return state._replace(chains=chains, archive=archive, tuning=tuning)
+    state = state._replace(archive=archive, tuning=tuning)
+    if step == warmup.step_at(2, plan.round_steps) and tuning.memory.swaps.any():
+        return ladder.resized(state._replace(tuning=tuning._replace(barrier=ladder.barrier_of(tuning))), plan, False)
+    # If the posterior's rungs mix by themselves, solves are worth most right there.
+    is_simple = step == warmup.end and plan.has_trajectories and ladder.mixes_by_itself(tuning, plan)
+    return ladder.resized(state, plan, True) if is_simple else state

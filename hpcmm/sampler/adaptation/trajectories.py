@@ -18,8 +18,7 @@ STEP_LIMITS = 1e-3, 4.0
 _POOR_STEP, _USELESS_STEP = 0.2, 0.01
 _LENGTH_LIMITS, _WARMUP_LENGTH = (3, 300), 60
 # Of the cost. How far each kind of move jumps is no guide: the others cross plateaus at once, but not between them.
-_SHARE, _WARMUP_SHARE, _LOW_SHARE = 0.87, 0.6, 0.3
-_FLUENT_SWAPS = 0.3
+_SHARE, _WARMUP_SHARE, _LOW_SHARE = 0.87, 0.6, 0.2
 _OVERHEAD = 25  # solves of a cheap model that cost as much as a chain's share of one step's Python
 _SOLVED_SHARE = 0.7  # of the other moves' proposals
 _LEAST_SPACING, _PROBES = 5, 16
@@ -71,9 +70,8 @@ def length_on(terrain: Terrain) -> int:
 
 
 def _share(state: State) -> float:
-    """Low if the likelihood is rough, or if the ladder carries replicas freely to the prior and back."""
-    tried, accepted = state.tuning.memory.swaps[:-1].T
-    if state.tuning.trajectories.terrain.steps[0] < _POOR_STEP or (accepted > _FLUENT_SWAPS * tried).all():
+    """Low if the likelihood is rough, or if tempering gets across it."""
+    if state.tuning.trajectories.terrain.steps[0] < _POOR_STEP or state.tuning.ladder_suffices:
         return _LOW_SHARE
     return _WARMUP_SHARE if state.step < state.warmup.end else _SHARE  # The other moves need many steps to be tuned.
 

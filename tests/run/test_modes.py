@@ -1,0 +1,115 @@
+"""Modes are found and weighed, a missed one is caught, and the evidence is right or is not given."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import hpcmm
+from hpcmm.analysis import evidence
+from hpcmm.diagnostics.convergence import ess_mean
+from hpcmm.diagnostics.evidence import Evidence, bridge
+from hpcmm.diagnostics.obstacles import obstacle
+from hpcmm.network import Network, Reaction, parse
+from hpcmm.run import scouting
+
+NAMES = list("abcd")
+BOX = {" ".join(NAMES): {"prior": "uniform", "lower": -10, "upper": 10}}
+
+
+def mixture(narrow_share):
+    """Its integral is 1. The narrow mode's peak is 1e8 times as high for its mass."""
+
+    def log_likelihood(values):
+        x = np.array([values[name] for name in NAMES])
+        narrow = stats.norm.logpdf(x, 4, 0.01).sum(axis=0)
+        # Its skirt gives a search a slope to follow.
+        narrow = np.logaddexp(narrow + np.log1p(-1e-6), stats.norm.logpdf(x, 4, 1).sum(axis=0) + np.log(1e-6))
+        return np.logaddexp(np.log(narrow_share) + narrow, np.log1p(-narrow_share) + stats.norm.logpdf(x, -4).sum(0))
+
+    return log_likelihood
+
+
+def narrow_draws(run):
+    return (hpcmm.open_run(run.path).read("a") > 0).astype(float)
+
+
+@pytest.mark.parametrize("share", [0.01, 0.5, 0.99])
+def test_a_narrow_mode_gets_its_weight(tmp_path, share):
+    run = hpcmm.sample(mixture(share), BOX, tmp_path / "run.zarr", batched=True, stop="strict", progress=False)
+    inside, found = narrow_draws(run), run.summary()
+    assert run.converged and 0 < inside.mean() < 1
+    assert inside.mean() == pytest.approx(share, abs=4 * np.sqrt(share * (1 - share) / ess_mean(inside)))
+    assert found.log_evidence == pytest.approx(-4 * np.log(20), abs=4 * found.log_evidence_error)
+    assert found.to_dict()["log_evidence_error"] < 0.1
+
+
+def test_the_audit_catches_a_mode_that_warm_up_missed(tmp_path, monkeypatch):
+    def needle(values):
+        x = np.array([values[name] for name in NAMES])
+        return np.logaddexp(
+            stats.norm.logpdf(x, -4).sum(axis=0), np.where(is_shown[0], mixture(1 - 1e-9)(values) + 3, -np.inf)
+        )
+
+    def blind_survey(scout, survey=scouting.Scout.first_survey):
+        found, is_shown[0] = survey(scout), True
+        return found
+
+    is_shown = [False]
+    monkeypatch.setattr(scouting.Scout, "first_survey", blind_survey)
+    with pytest.warns(UserWarning, match="mass that the chains had not seen"):
+        run = hpcmm.sample(needle, BOX, tmp_path / "run.zarr", batched=True, progress=False)
+    assert run.converged and run.status.first_draw > 0
+    assert [audit["passed"] for audit in run.status.mode_audits] == [False, True]
+    assert narrow_draws(run).mean() == pytest.approx(1 / (1 + np.exp(-3)), abs=0.05)
+    assert evidence(run).log_evidence == pytest.approx(np.logaddexp(0, 3) - 4 * np.log(20), abs=0.2)
+    assert "an earlier one found a missed mode" in str(run.summary())
+
+
+def test_a_narrow_curved_ridge_and_its_evidence(tmp_path):
+    """The data fix the sum of two rates to 0.1%, and nothing else."""
+    model = Network({"A": 1.0}, {"k1": 1.0, "k2": 1.0}, (Reaction(parse("(k1 + k2) * A", "test"), {"A": -1.0}),))
+    data = {"file": pd.DataFrame({"t": [1.0], "value": [np.exp(-1)]}), "time": "t", "observable": "A", "sd": 4e-4}
+    prior = {"prior": "log-uniform", "lower": 1e-4, "upper": 100}
+    problem = hpcmm.build(model=model, parameters={"k1 k2": prior}, data={"d": data}, simulation={"rtol": 1e-6})
+    run = hpcmm.calibrate(problem, tmp_path / "run.zarr", stop="strict", progress=False)
+    # On k1 + k2 = 1 the prior 1 / (k1 k2) makes the log ratio uniform.
+    span, draws = np.log((1 - 1e-4) / 1e-4), hpcmm.open_run(run.path).read
+    assert np.quantile(np.log(draws("k1") / draws("k2")), [0.1, 0.5, 0.9]) == pytest.approx(
+        span * np.array([-0.8, 0, 0.8]), abs=1.5
+    )
+    assert evidence(run).log_evidence == pytest.approx(1 + np.log(2 * span / np.log(1e6) ** 2), abs=0.3)
+
+
+@pytest.mark.parametrize("gap", [0.5, 4.0])
+def test_the_bridges_error_is_its_spread(gap):
+    """Normal log weights with Crooks's relation between the two kinds, for a log evidence of 7."""
+    rng = np.random.default_rng(0)
+    values, errors = np.transpose(
+        [bridge(*rng.normal([[7 + gap / 2], [7 - gap / 2]], np.sqrt(gap), (2, 32))) for _ in range(300)]
+    )
+    assert values.mean() == pytest.approx(7, abs=0.05)
+    assert np.sqrt(np.mean(errors**2)) == pytest.approx(values.std(), rel=0.25)
+
+
+def test_no_number_without_overlap_or_agreement():
+    rng = np.random.default_rng(0)
+    assert bridge(rng.normal(30, 3, 64), rng.normal(-30, 3, 64))[1] == np.inf
+    assert bridge(rng.normal(0, 1, 64), np.full(64, -np.inf))[1] == np.inf
+    apart, vague = Evidence.of((-10.0, -13.0), (0.3, 0.3), 0), Evidence.of((-10.0, -10.0), (0.3, np.inf), 0)
+    assert np.isnan([apart.log_evidence, vague.log_evidence]).all()
+    assert "disagree" in apart.doubt and "uncertain" in vague.doubt
+    assert Evidence.of((-10.0, -11.0), (0.3, 0.3), 0).error == 0.5
+
+
+def test_obstacles_are_told_apart():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(2000, 5))
+    points[:, 1] = np.exp(points[:, 0]) + 0.01 * points[:, 1]
+    points[:200, 2:4] += 20
+    found = [obstacle(points, list("vwxyz"), index) for index in (0, 2, 4)]
+    assert [(one.kind, one.parameters) for one in found] == [
+        ("ridge", ["v", "w"]),
+        ("modes", ["x", "y"]),
+        ("slow", ["z"]),
+    ]
