@@ -9,8 +9,8 @@ from hpcmm.analysis.comparison import Comparison, compare
 from hpcmm.analysis.densities import Densities
 from hpcmm.analysis.diagnosis import Summary, summary
 from hpcmm.analysis.doses import predict_doses
-from hpcmm.analysis.evidence import evidence
 from hpcmm.analysis.leave_one_out import Loo, loo
+from hpcmm.analysis.marginal_likelihood import evidence
 from hpcmm.analysis.predictive import predict_data
 from hpcmm.analysis.pydream import import_pydream
 from hpcmm.analysis.saving import save_prediction

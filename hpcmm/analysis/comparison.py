@@ -11,8 +11,8 @@ from hpcmm.analysis import courses
 from hpcmm.analysis.bands import predict
 from hpcmm.analysis.blocks import affordable_draws
 from hpcmm.analysis.diagnosis import summary
-from hpcmm.analysis.evidence import evidence
 from hpcmm.analysis.leave_one_out import Loo, loo, sum_error
+from hpcmm.analysis.marginal_likelihood import evidence
 from hpcmm.analysis.observations import same_observations
 from hpcmm.analysis.saving import count_failed
 from hpcmm.analysis.stored import MAX_DRAWS, RunLike, StoredRun, open_run

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from hpcmm.analysis.estimates import derived_draws, estimate, estimate_parameters
-from hpcmm.analysis.evidence import stored_evidence
+from hpcmm.analysis.marginal_likelihood import stored_evidence
 from hpcmm.analysis.predictive import judge_censored
 from hpcmm.analysis.stored import RunLike, open_run
 from hpcmm.diagnostics.convergence import LEAST_DRAWS, RULES

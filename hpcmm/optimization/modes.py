@@ -17,6 +17,7 @@ from hpcmm.sampler.adaptation.arrival import Modes
 from hpcmm.sampler.dynamics import Landscape
 from hpcmm.sampler.mixture import Mixture
 from hpcmm.sampler.particles import Particles, annealing_power
+from hpcmm.sampler.plan import COSTLY_CELLS
 from hpcmm.sampler.state import join
 from hpcmm.sampler.target import log_posterior
 from hpcmm.sampler.terrain import Terrain
@@ -28,7 +29,7 @@ _MOST_LOOKED_AT, _MOST_WITHOUT_FISHER = 128, 24
 _ROUGH_MARGIN, _MARGIN = 30.0, 10.0  # nats below the heaviest, before and after the weighing
 _REACHED = 4.0  # the same, for the chains' own basins; the weights are about so rough
 _HEAVY, _LONGEST_SEARCH = 15.0, 4  # nats below the heaviest, roughly; and times the solves
-_PARTICLES = 8  # for each basin
+_PARTICLES = 8  # for each basin. A costly posterior gets half as many of both.
 _RUNGS_A_POWER = 6
 
 
@@ -63,13 +64,13 @@ def survey(
     search = GlobalSearch(Climber(quick, pool, crew.exchange, crew.wish), quick(pool), seed)
     landscape = basins.bare_landscape(quick(pool))
     # A false optimum that is easily found can end a search early, and here a miss would cost a whole run.
-    least = 0 if search.climber.costly else solves / _LONGEST_SEARCH
+    least, thrift = (0, 2) if target.cells >= COSTLY_CELLS else (solves / _LONGEST_SEARCH, 1)
     for budget in (solves, _LONGEST_SEARCH * solves):
         while search.solves < least or not (search.is_done or search.solves > budget):
             search.advance()
             if search.climber.stopped_by:
                 raise Interruption
-        starts, curvatures, is_highest_heavy = _promising(landscape, search, incumbents)
+        starts, curvatures, is_highest_heavy = _promising(landscape, search, incumbents, MOST_BASINS // thrift)
         # Higher optima take long to find in a rugged landscape, which is worth it only while they hold mass.
         if search.is_done or not is_highest_heavy:
             break
@@ -83,7 +84,7 @@ def survey(
         landscape.target, Mixture.of(np.ones(len(starts)), found.centres, found.scales), landscape.hurried
     )
     power = annealing_power(landscape, landscape.draw(32, np.random.default_rng([seed, 1, 0])))
-    weighed = crew.map(lambda part: _weighed(landscape, found, part, power, seed), parts)
+    weighed = crew.map(lambda part: _weighed(landscape, found, part, _PARTICLES // thrift, power, seed), parts)
     points, approximate, log_weights, spent = map(np.concatenate, zip(*weighed, strict=True))
     exact = log_posterior(target, points) if target.surrogate else approximate
     with np.errstate(invalid="ignore"):
@@ -91,10 +92,10 @@ def survey(
             len(points)
         )
     if np.isneginf(log_weights).all():  # Every draw failed, so only the settled points are known to have a likelihood.
-        points = found.points.repeat(_PARTICLES, axis=0)
+        points = found.points.repeat(_PARTICLES // thrift, axis=0)
         log_weights = exact = log_posterior(target, points)
     spent = (search.solves + found.solves.sum() + spent.sum()) * landscape.target.cells / target.cells
-    arrays = (array.reshape(len(starts), _PARTICLES, *array.shape[1:]) for array in (points, exact, log_weights))
+    arrays = (array.reshape(len(starts), -1, *array.shape[1:]) for array in (points, exact, log_weights))
     return Survey(landscape.mixture, *arrays, len(incumbents), len(search.ends.values), int(spent))  # type: ignore[call-arg, arg-type]
 
 
@@ -116,7 +117,7 @@ class _Quick:
 
 
 def _promising(
-    landscape: Landscape, search: GlobalSearch, incumbents: np.ndarray
+    landscape: Landscape, search: GlobalSearch, incumbents: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray, bool]:
     """The incumbents, and the distinct optima with the most mass by Laplace's approximation; their curvatures; and
     whether the highest optimum is among the heavy ones.
@@ -138,7 +139,7 @@ def _promising(
     is_highest_heavy = not looked_at or masses[len(incumbents) :][:_AT_A_LEVEL].max() > np.nanmax(masses) - _HEAVY
     chosen, masses[: len(incumbents)] = list(range(len(incumbents))), -np.inf
     for index in np.argsort(-masses, kind="stable").tolist():
-        if len(chosen) == MOST_BASINS or not masses[index] > masses.max() - _ROUGH_MARGIN:
+        if len(chosen) == count or not masses[index] > masses.max() - _ROUGH_MARGIN:
             break
         offsets = free[chosen[len(incumbents) :]] - free[index]
         if ((offsets @ curvatures[index]) * offsets).sum(axis=1).min(initial=np.inf) > 1:
@@ -146,15 +147,17 @@ def _promising(
     return points[chosen], curvatures[chosen], bool(is_highest_heavy)
 
 
-def _weighed(landscape: Landscape, found: Basins, part: slice, power: float, seed: int) -> tuple[np.ndarray, ...]:
+def _weighed(
+    landscape: Landscape, found: Basins, part: slice, count: int, power: float, seed: int
+) -> tuple[np.ndarray, ...]:
     """Annealed importance sampling from some of the components: the ends, their densities, weights and solves."""
     mixture, numbers = landscape.mixture, np.arange(len(found.steps))
     streams = [np.random.default_rng([seed, 2, number]) for number in numbers[part]]
     starts = [
-        Landscape(landscape.target, mixture.weighted(numbers == number)).draw(_PARTICLES, stream)
+        Landscape(landscape.target, mixture.weighted(numbers == number)).draw(count, stream)
         for number, stream in zip(numbers[part], streams, strict=True)
     ]
-    particles, groups = Particles(landscape, np.concatenate(starts), streams), numbers[part].repeat(_PARTICLES)
+    particles, groups = Particles(landscape, np.concatenate(starts), streams), numbers[part].repeat(count)
     terrain = Terrain(found.extents + found.scales, found.curvatures, mixture.precisions, found.steps)
     rungs = 1 + round(_RUNGS_A_POWER * (power - 1))
     log_weights = particles.anneal(np.ones(len(groups), bool), terrain, groups, power, rungs)

@@ -30,6 +30,7 @@ from hpcmm.run.threads import ThreadChoice
 from hpcmm.sampler import Sampler, Settings
 from hpcmm.sampler.state import join, leaves, refilled
 from hpcmm.sampler.warmup import is_milestone
+from hpcmm.text import plain
 
 _CHECK_GROWTH = 1.04  # so a run is at most 4% longer than it had to be
 _ROUND_SECONDS = 2.0  # ranks synchronise at least this often, to hear of signals
@@ -180,7 +181,7 @@ class Loop:
         weighed, record, found = self._scout().audit(points, heights, searching)
         self.status.mode_audits += [record] if record else []
         if not (record and found) or record["passed"]:
-            self.status.evidence = asdict(weighed)
+            self.status.evidence = plain(asdict(weighed))
             return "converged"
         self._arrive(found)
         if self._recorder:

@@ -19,7 +19,7 @@ from hpcmm.sampler import Sampler
 _SEARCH_A_PARAMETER = 8000  # solves
 _SEARCH_SHARE, _SETTLING_SHARE, _EVIDENCE_SHARE = 0.03, 0.04, 0.4  # of the run's solves, if that is more
 _LEAST_EVIDENCE_CELLS = 300_000
-_LEAST_TRAJECTORIES = 4
+_LEAST_TRAJECTORIES, _MOST_AT_FIRST = 4, 24
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Scout:
 
     def first_survey(self) -> Survey:
         points = self.sampler.state.chains.points[:INCUMBENTS, 0]
-        return self._survey(points, max(_LEAST_TRAJECTORIES, points.shape[1] // 2))
+        return self._survey(points, int(np.clip(points.shape[1] // 2, _LEAST_TRAJECTORIES, _MOST_AT_FIRST)))
 
     def audit(
         self, draws: np.ndarray, heights: np.ndarray, searching: bool

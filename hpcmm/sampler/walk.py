@@ -75,7 +75,7 @@ def swap(
             swaps[chain, cold, TRIED] += 1
             swaps[chain, cold, ACCEPTED] += probability
             # Twins that always swapped would take turns, and draws that recur in turn pass for independent ones.
-            if uniforms[chain * rungs + cold, SWAP] < (0.5 if betas[hot] == 1 else probability):
+            if uniforms[chain * rungs + cold, SWAP] < (0.5 if betas[hot] == betas[cold] else probability):
                 for i in range(dimension):
                     _exchange(points[chain, :, i], cold)
                 _exchange(log_prior[chain], cold)

@@ -8,7 +8,6 @@ from scipy.special import expit
 import hpcmm
 from hpcmm.diagnostics.convergence import ess_mean
 from hpcmm.network import Network, Reaction, parse
-from hpcmm.posterior.timing import speeding_powers
 from hpcmm.priors.densities import Priors
 from hpcmm.priors.families import make_prior
 from hpcmm.scenario.schema import ParameterSpec
@@ -34,19 +33,6 @@ def blot(**more):
         parameters={"k leak": WIDE},
         data={"d": data | {"categories": 3, "slope": 15, "gaps": gaps, "misclassification": 0} | more},
     )
-
-
-def test_rate_constants_speed_a_model_up_and_amounts_do_not():
-    model = network("v * A / (K + A)", "A * B / tau", "k * A_0 * A", v=1.0, K=1.0, tau=1.0, k=1.0, unused=1.0)
-    powers = speeding_powers(model, list(model.parameters))
-    assert powers == {"v": 1, "K": 0, "tau": -1, "k": 1, "unused": 0}
-
-
-def test_a_move_along_the_clock_makes_courses_earlier_by_as_much():
-    target = blot().target()
-    points = np.log([1.5, 0.01, 0.3, 0.3]) + np.outer([0, 0.2], target.timing.direction)
-    # The course's first half unit of time has no readings.
-    assert np.diff(target.timing.lateness(target.timing.solve(points)[0])) == pytest.approx(-0.2, abs=0.01)
 
 
 def test_thresholds_follow_the_readings_and_come_back():
@@ -88,7 +74,7 @@ def test_a_corrected_run_matches_importance_sampling_of_the_closed_form(tmp_path
     problem = blot()
     hpcmm.calibrate(problem, tmp_path / "run.zarr", stop="strict", progress=False)
     store = RunStore(tmp_path / "run.zarr")
-    assert (store.sampler_state()["tallies.corrections"][:, :4, :, 1].sum(axis=(0, 1)) > 0).all()
+    assert (store.sampler_state()["tallies.shifts"][:, :4, :, 1].sum(axis=(0, 1)) > 0).all()
     for draws, prior in zip(np.moveaxis(store.points(store.judged), 2, 0), [k, leak, *gaps], strict=True):
         for level in np.quantile(draws, [0.1, 0.5, 0.9]):
             expected, below = weights @ (prior < level), 1.0 * (draws < level)

@@ -44,7 +44,7 @@ def test_a_narrow_mode_gets_its_weight(tmp_path, share):
     assert found.to_dict()["log_evidence_error"] < 0.1
 
 
-def test_the_audit_catches_a_mode_that_warm_up_missed(tmp_path, monkeypatch):
+def test_the_audit_catches_a_mode_that_warm_up_missed(tmp_path, monkeypatch, caplog):
     def needle(values):
         x = np.array([values[name] for name in NAMES])
         return np.logaddexp(
@@ -57,9 +57,8 @@ def test_the_audit_catches_a_mode_that_warm_up_missed(tmp_path, monkeypatch):
 
     is_shown = [False]
     monkeypatch.setattr(scouting.Scout, "first_survey", blind_survey)
-    with pytest.warns(UserWarning, match="mass that the chains had not seen"):
-        run = hpcmm.sample(needle, BOX, tmp_path / "run.zarr", batched=True, progress=False)
-    assert run.converged and run.status.first_draw > 0
+    run = hpcmm.sample(needle, BOX, tmp_path / "run.zarr", batched=True, progress=False)
+    assert run.converged and run.status.first_draw > 0 and "mass that the chains had not seen" in caplog.text
     assert [audit["passed"] for audit in run.status.mode_audits] == [False, True]
     assert narrow_draws(run).mean() == pytest.approx(1 / (1 + np.exp(-3)), abs=0.05)
     assert evidence(run).log_evidence == pytest.approx(np.logaddexp(0, 3) - 4 * np.log(20), abs=0.2)

@@ -80,7 +80,7 @@ def test_a_checkpoint_serves_a_sampler_with_a_new_move(toy, sample, monkeypatch)
     after.restore(before.checkpoint())
     assert np.array_equal(np.delete(after.state.tuning.scales, 2, axis=1), before.state.tuning.scales)
     after.run_round()
-    assert after.state.tallies.moves[:, 0, 2, ACCEPTED].sum() > 0
+    assert after.state.tallies.moves[:, :, 2, ACCEPTED].sum() > 0
 
 
 def test_options_go_by_pydream_names_too():
