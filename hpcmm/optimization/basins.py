@@ -51,8 +51,8 @@ def curvatures_at(landscape: Landscape, points: np.ndarray) -> np.ndarray:
     if landscape.target.has_fisher:
         curvatures = landscape.slopes(free, np.ones(count))[1]
     else:
-        nearby = (free[:, None] + np.eye(size + 1)[:, 1:] * _DIFFERENCE * softness).reshape(-1, size)
-        gradients = landscape.slopes(nearby, np.ones(len(nearby)))[0].reshape(count, -1, size)
+        steps = np.eye(size + 1)[:, 1:] * _DIFFERENCE * softness
+        gradients = np.array([landscape.slopes(point + steps, np.ones(size + 1))[0] for point in free])
         curvatures = (gradients[:, :1] - gradients[:, 1:]) / (_DIFFERENCE * softness[:, None])
     units = np.outer(softness, softness) * _REACH**2
     scaled = np.nan_to_num(curvatures * units, posinf=0, neginf=0).clip(-1e100, 1e100)

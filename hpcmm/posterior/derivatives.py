@@ -12,7 +12,7 @@ from hpcmm.jit import compiled
 from hpcmm.posterior.protocol import SmoothTarget
 
 STEP = 1e-7  # of a coordinate's size: rounding and curvature then each cost about seven digits
-_CACHED_VALUES = 50_000  # readings that are scored at once
+_SOLVED_VALUES, _CACHED_VALUES = 4_000_000, 50_000  # readings that are solved for at once, and scored at once
 
 
 class Linear(NamedTuple):
@@ -43,15 +43,20 @@ def linearise(
 
 def quick_derivatives(target: SmoothTarget, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Gradients, which are NaN where there is no likelihood, and Fisher matrices, with half the scoring."""
-    nearby, readings, status = _solved(target, points, None, None)
     gradients, fishers = np.empty(points.shape), np.empty((*points.shape, points.shape[1]))
-    count = max(_CACHED_VALUES // (len(nearby) * readings.shape[2] + 1), 1)
-    for first in range(0, len(points), count):
-        some = slice(first, first + count)
-        linear = _differenced(target, nearby[:, some], readings[:, some], status[some], central=False)
-        with np.errstate(all="ignore"):
-            gradients[some], fishers[some] = np.where(linear.status[:, None], np.nan, linear.gradient), linear.fisher
+    values = (points.shape[1] + 1) * max(target.width, points.shape[1])
+    for solved in _pieces(len(points), _SOLVED_VALUES // values):
+        nearby, readings, status = _solved(target, points[solved], None, None)
+        for some in _pieces(len(status), _CACHED_VALUES // values):
+            linear = _differenced(target, nearby[:, some], readings[:, some], status[some], central=False)
+            with np.errstate(all="ignore"):
+                gradients[solved][some] = np.where(linear.status[:, None], np.nan, linear.gradient)
+                fishers[solved][some] = linear.fisher
     return gradients, fishers
+
+
+def _pieces(count: int, size: int) -> list[slice]:
+    return [slice(first, first + max(size, 1)) for first in range(0, count, max(size, 1))]
 
 
 def _solved(

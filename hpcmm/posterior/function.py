@@ -104,7 +104,7 @@ class FunctionTarget:
 
     causes = ("ok", UNDEFINED)
     surrogate = thresholds = None
-    has_fisher = False
+    has_fisher, width = False, 1
 
     def __init__(self, posterior: FunctionPosterior, pool: Pool) -> None:
         self._posterior, self._pool, self._seconds_each = posterior, pool, 0.0

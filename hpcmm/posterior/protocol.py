@@ -12,7 +12,9 @@ from hpcmm.sampler import Target
 
 
 class SmoothTarget(Target, Protocol):
-    """A target from which derivatives can be taken."""
+    """A target from which derivatives can be taken. A point has `width` readings."""
+
+    width: int
 
     @property
     def surrogate(self) -> "SmoothTarget | None": ...

@@ -26,6 +26,7 @@ class ModelTarget:
     ) -> None:
         self._problem, self._pool, self.priors = problem, pool, (priors := priors or problem.priors)
         self.cells, self.causes = problem.cells, problem.causes
+        self.width = sum(experiment.width for experiment in problem.experiments)
         columns = np.array([problem.columns[name] for name in priors.names], dtype=np.intp)
         row = problem.values()[0] if rest is None else rest
         self._values_at = partial(priors.place, row=row, columns=columns)
