@@ -24,7 +24,7 @@ def command(
     workers: Workers = 0,
     scheduler_file: SchedulerFile = None,
     data_dir: DataDir = None,
-    audit: Annotated[bool, typer.Option(help="Check the solver's accuracy at the end.")] = True,
+    audit: Annotated[bool, typer.Option(help="Check the solver and search for missed modes at the end.")] = True,
     checkpoint_seconds: Annotated[float | None, typer.Option(help="The time between checkpoints.")] = None,
 ) -> None:
     """Calibrate a scenario, or resume its run, and print the posterior."""

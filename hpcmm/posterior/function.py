@@ -43,10 +43,13 @@ class FunctionPosterior:
         parameters = Parameters(dict.fromkeys(names, np.nan), specs, self.name)
         self._function, self.batched, self._nominal = function, batched, parameters.nominal
         self.priors = Priors(parameters.priors)
+        # Searches go right to a bound, where a function may well divide by zero.
+        sizes = np.abs(np.nan_to_num(self.priors.bounds, posinf=0, neginf=0)) + self.priors.spread + self.priors.is_log
+        self._inside = self.priors.bounds + sizes * [[1e-15], [-1e-15]]
 
     def log_likelihood(self, points: np.ndarray) -> np.ndarray:
         """(n,) for (n, d) points in the priors' coordinates."""
-        names, values = self.priors.names, self.priors.to_natural(points)
+        names, values = self.priors.names, self.priors.to_natural(points.clip(*self._inside))
         with _calling:
             if self.batched:
                 fixed = {

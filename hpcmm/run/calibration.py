@@ -87,7 +87,7 @@ def calibrate(
         max_time: seconds from `started`, a `time.monotonic()` reading; by default from this call.
         start_from: an earlier run, from whose chains a new run begins its warm-up.
         workers, client, scheduler_file: a Dask pool for the integrations; see `resources`.
-        audit: check the solver's accuracy before calling the run converged.
+        audit: check the solver's accuracy, and search for missed modes, before calling the run converged.
         checkpoint_seconds: the time between checkpoints; by default it grows from 5 to 60 s.
         progress: whether to show progress on standard error, or a function to call with each `Progress`.
     """

@@ -65,6 +65,18 @@ def test_the_audit_catches_a_mode_that_warm_up_missed(tmp_path, monkeypatch, cap
     assert "an earlier one found a missed mode" in str(run.summary())
 
 
+def test_a_search_never_calls_a_function_at_a_bound(tmp_path):
+    def log_likelihood(values):
+        assert 0 < values["p"] < 1 and 0.1 < values["k"] < 7
+        return -20 * values["p"] + values["k"]
+
+    priors = {
+        "p": {"prior": "uniform", "lower": 0, "upper": 1},
+        "k": {"prior": "log-uniform", "lower": 0.1, "upper": 7},
+    }
+    assert hpcmm.sample(log_likelihood, priors, tmp_path / "run.zarr", progress=False).converged
+
+
 def test_a_narrow_curved_ridge_and_its_evidence(tmp_path):
     """The data fix the sum of two rates to 0.1%, and nothing else."""
     model = Network({"A": 1.0}, {"k1": 1.0, "k2": 1.0}, (Reaction(parse("(k1 + k2) * A", "test"), {"A": -1.0}),))
