@@ -140,15 +140,21 @@ def estimate(target: Target, halves: list[Half], solves: float, crew: Crew) -> E
     half_spent = left / 2
     while left >= rungs and not found.error <= (_GOAL if left > half_spent else _LATE_GOAL):
         batches, left = [*batches, batch(_PAIRS, rungs, len(batches))], left - rungs
-        falling, rising = np.median(np.concatenate(batches, axis=2), axis=(0, 2))
-        wanted = rungs * min((falling - rising) / _BEST_GAP, _MOST_GROWTH)
+        gap = _gap(np.concatenate(batches, axis=2))
+        wanted = rungs * min(gap / _BEST_GAP, _MOST_GROWTH)
         more = int(min(wanted, left * _BLOCKS * _PAIRS / _LEAST_PAIRS, _MOST_RUNGS))
-        if falling - rising > _WIDEST_GAP and more > 1.5 * rungs:
+        if gap > _WIDEST_GAP and more > 1.5 * rungs:
             rungs, batches = more, []
         elif len(batches) * _BLOCKS * _PAIRS >= _LEAST_PAIRS:
             annealed = _judged(batches, rungs)
             found = annealed if found.rungs or not found.error < np.nan_to_num(annealed.error, nan=np.inf) else found
     return found
+
+
+def _gap(weights: np.ndarray) -> float:
+    """Longer annealing does nothing for a draw that has failed, so those are left out."""
+    falling, rising = (own[np.isfinite(own)] for own in weights.swapaxes(0, 1))
+    return float(np.median(falling) - np.median(rising)) if falling.size and rising.size else 0.0
 
 
 def _judged(batches: list[np.ndarray], rungs: int) -> Evidence:
@@ -161,10 +167,7 @@ def bridge(falling: np.ndarray, rising: np.ndarray) -> tuple[float, float]:
     """The log evidence and its standard error, from as many log weights of each kind. `falling` is in time's order."""
     from scipy.optimize import brentq
 
-    if (
-        not (finite := np.concatenate([falling, rising])[np.isfinite([*falling, *rising])]).size
-        or np.isneginf(rising).all()
-    ):
+    if not (finite := np.concatenate([falling[np.isfinite(falling)], rising[np.isfinite(rising)]])).size:
         return np.nan, np.inf
 
     def imbalance(value: float) -> float:

@@ -1,6 +1,6 @@
 """Finds a posterior's modes and weighs them. The highest need not hold the mass, so none is picked by its height."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -46,12 +46,13 @@ class Survey(NamedTuple):
 
     def modes(self) -> Modes:
         """The weights are rough, so the lighter modes get more than their share, for the sampler to correct."""
-        masses, weights = logsumexp(self.log_weights, axis=1), self.log_weights.ravel() - self.log_weights.max()
-        mixture = self.mixture.weighted(np.exp((masses - masses.max()) / 2) * (masses > masses.max() - _MARGIN))
-        kept, were_reached = weights > -_MARGIN, masses[: self.incumbents].max() > masses.max() - _REACHED
-        return Modes(
-            mixture, self.points.reshape(len(weights), -1)[kept], np.exp(weights[kept] / 4), bool(were_reached)
-        )
+        masses = logsumexp(self.log_weights, axis=1)
+        shares = np.exp((masses - masses.max()) / 2) * (masses > masses.max() - _MARGIN)
+        # One particle may have nearly all of a basin's weight, but the chains must start apart.
+        is_better = self.log_weights >= np.sort(self.log_weights, axis=1)[:, [self.points.shape[1] // 2]]
+        own = np.sqrt(shares)[:, None] * (is_better & np.isfinite(self.log_weights))
+        were_reached = bool(masses[: self.incumbents].max() > masses.max() - _REACHED)
+        return Modes(self.mixture.weighted(shares), self.points[own > 0], own[own > 0], were_reached)
 
 
 def survey(
@@ -76,27 +77,24 @@ def survey(
             break
     streams = [np.random.default_rng([seed, 0, index]) for index in range(len(starts))]
     landscape, parts = landscape.hurried_for(starts), crew.parts(len(starts))
-    found = join(
-        crew.map(lambda p: basins.settled(landscape, starts[p], curvatures[p], streams[p], trajectories), parts)
-    )
+    settle = partial(basins.settled, landscape, trajectories=trajectories)
+    found = join(crew.map(lambda part: settle(starts[part], curvatures[part], streams[part]), parts))
 
-    landscape = Landscape(
-        landscape.target, Mixture.of(np.ones(len(starts)), found.centres, found.scales), landscape.hurried
-    )
+    mixture = Mixture.of(np.ones(len(starts)), found.centres, found.scales)
+    landscape = Landscape(landscape.target, mixture, landscape.hurried)
     power = annealing_power(landscape, landscape.draw(32, np.random.default_rng([seed, 1, 0])))
     weighed = crew.map(lambda part: _weighed(landscape, found, part, _PARTICLES // thrift, power, seed), parts)
     points, approximate, log_weights, spent = map(np.concatenate, zip(*weighed, strict=True))
     exact = log_posterior(target, points) if target.surrogate else approximate
     with np.errstate(invalid="ignore"):
-        log_weights = np.nan_to_num(log_weights + exact - approximate, nan=-np.inf, neginf=-np.inf) - np.log(
-            len(points)
-        )
+        log_weights += exact - approximate - np.log(len(points))
+    log_weights[np.isnan(log_weights)] = -np.inf
     if np.isneginf(log_weights).all():  # Every draw failed, so only the settled points are known to have a likelihood.
         points = found.points.repeat(_PARTICLES // thrift, axis=0)
         log_weights = exact = log_posterior(target, points)
     spent = (search.solves + found.solves.sum() + spent.sum()) * landscape.target.cells / target.cells
-    arrays = (array.reshape(len(starts), -1, *array.shape[1:]) for array in (points, exact, log_weights))
-    return Survey(landscape.mixture, *arrays, len(incumbents), len(search.ends.values), int(spent))  # type: ignore[call-arg, arg-type]
+    points, exact, log_weights = (x.reshape(len(starts), -1, *x.shape[1:]) for x in (points, exact, log_weights))
+    return Survey(mixture, points, exact, log_weights, len(incumbents), len(search.ends.values), int(spent))
 
 
 class _Quick:
@@ -126,9 +124,8 @@ def _promising(
         search.add(search.leader, np.array([search.best]))
     values, looked_at = search.ends.values, list[int]()
     for best in search.levels(_LEVELS_APART, len(values)):
-        looked_at += np.flatnonzero((values <= values[best]) & (values > values[best] - _LEVELS_APART))[
-            :_AT_A_LEVEL
-        ].tolist()
+        at_level = (values <= values[best]) & (values > values[best] - _LEVELS_APART)
+        looked_at += np.flatnonzero(at_level)[:_AT_A_LEVEL].tolist()
     most = _MOST_LOOKED_AT if landscape.target.has_fisher else _MOST_WITHOUT_FISHER
     if len(looked_at) > most:  # The highest, and some of all the rest, since a low optimum may be a wide one.
         rest = np.linspace(most // 2, len(looked_at) - 1, most // 2).astype(int)

@@ -104,9 +104,10 @@ class Loop:
         steps = min(self._round_steps, sampler.steps_left_in_round, sampler.settings.max_steps - sampler.step)
         warming, started = sampler.warming, time.monotonic()
         if sampler.is_about_to_jump:  # It may take too long to wait for.
-            crew, steps = Crew(self._exchange, self._wish), 1
-            report = crew.alone(lambda: join(sampler.advance(self._chains, 1)))
-            seconds = _ROUND_SECONDS / self._round_steps
+            report = Crew(self._exchange, self._wish).alone(lambda: join(sampler.advance(self._chains, 1)))
+            steps, seconds = 1, _ROUND_SECONDS / self._round_steps
+        elif sampler.has_trajectory(steps):  # Threads pay here, however short the other steps are.
+            report, seconds = join(sampler.advance(self._chains, steps)), time.monotonic() - started
         else:
             with limit_threads(self._thread_choice.threads):
                 report = join(sampler.advance(self._chains, steps))

@@ -66,6 +66,10 @@ class Sampler:
         """Whether the next step is a long one."""
         return bool(self.state.tuning.trajectories.length) and self.step == self.state.tuning.trajectories.next_jump
 
+    def has_trajectory(self, steps: int) -> bool:
+        """Whether any of so many next steps has one."""
+        return any(map(self.state.tuning.trajectories.is_due, range(self.step, self.step + steps)))
+
     def advance(self, chains: range, steps: int) -> list[Report]:
         """Take at most `steps_left_in_round` steps with these chains, on the allotted threads."""
         if not 0 < steps <= self.steps_left_in_round:
@@ -165,7 +169,7 @@ class Sampler:
         walker = Metropolis(shared, target, chains, readings, counts.outcomes)
 
         def far_move(step: int) -> None:
-            if shared.has_trajectory(step):
+            if shared.tuning.trajectories.is_due(step):
                 length = round(shared.tuning.trajectories.length * self._stream(_LENGTH, step).uniform(0.5, 1.5))
                 own = [self._stream(_TRAJECTORY, chain, step) for chain in indices]
                 travel(walker, own, length, step == shared.tuning.trajectories.next_jump, tallies)

@@ -36,8 +36,3 @@ class Round:
         self.mixture, terrain = state.archive.mixture, tuning.trajectories.terrain
         self.metric = Metric.between(terrain.covariances, terrain.curvatures)
         self.shift_shares = earned_shares(tuning.memory.shifts, True, 6)[:, SHIFTED].copy()
-
-    def has_trajectory(self, step: int) -> bool:
-        """Or a jump."""
-        tuning = self.tuning.trajectories
-        return bool(tuning.length) and (step == tuning.next_jump or step % tuning.spacing == 0)

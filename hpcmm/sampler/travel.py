@@ -22,12 +22,12 @@ def travel(
 ) -> None:
     """A trajectory of this `length`, or a jump, for each chain's replicas at the posterior. A chain has a stream."""
     shared, chains, tuning = walker.shared, walker.chains, walker.shared.tuning.trajectories
-    rows = np.flatnonzero(np.tile(shared.betas == 1, len(streams)))
+    rows, twins = np.flatnonzero(np.tile(shared.betas == 1, len(streams))), int((shared.betas == 1).sum())
     candidates = chains.points.reshape(-1, chains.points.shape[2]).copy()
     landscape, groups = Landscape(walker.target, shared.mixture, tuning.hurried), np.zeros(len(rows), np.intp)
     if jumps:
         here = candidates[rows].reshape(len(streams), -1, candidates.shape[1])
-        fresh = np.array([landscape.draw(here.shape[1], stream) for stream in streams])
+        fresh = np.array([landscape.draw(twins, stream) for stream in streams])
         particles = Particles(landscape, np.stack([here, fresh], axis=2).reshape(2 * len(rows), -1), streams)
         before, rising = particles.log_posterior[::2].copy(), np.tile([False, True], len(rows))
         weights = particles.anneal(rising, tuning.terrain, groups.repeat(2), tuning.power, tuning.rungs)
@@ -35,19 +35,15 @@ def travel(
             log_factors = weights[1::2] - weights[::2] - (particles.log_posterior[1::2] - before)
         candidates[rows], solves = particles.points[1::2], particles.solves
     else:
-        normals = np.concatenate(
-            [s.standard_normal((len(rows) // len(streams), candidates.shape[1] + 1)) for s in streams]
-        )
+        normals = np.concatenate([stream.standard_normal((twins, candidates.shape[1] + 1)) for stream in streams])
         given = np.ones(len(rows)), shared.metric, groups, normals, tuning.terrain.steps[groups], length
         candidates[rows], log_factors, solves = landscape.follow(candidates[rows], *given)
     walker.outcomes[:, 0] += solves.reshape(len(streams), -1).sum(axis=1)
 
     ratio = Ratio(walker.target.priors.log_density(candidates), *np.zeros((3, len(candidates))))
-    ratio.log_factors[rows], uniforms = (
-        log_factors,
-        np.concatenate([s.random((len(shared.betas), ACCEPT + 1)) for s in streams]),
-    )
+    ratio.log_factors[rows] = log_factors
+    uniforms = np.concatenate([stream.random((len(shared.betas), ACCEPT + 1)) for stream in streams])
     accepted = walker.test(candidates, ratio, rows[np.isfinite(log_factors)], uniforms).reshape(len(streams), -1)
     tally = tallies.jumps if jumps else tallies.trajectories
-    tally[:, TRIED] += len(rows) // len(streams)
+    tally[:, TRIED] += twins
     tally[:, ACCEPTED] += accepted.sum(axis=1)

@@ -34,6 +34,10 @@ class Trajectories(NamedTuple):
     next_jump: int = -1  # its step
     accepted_jumps: int = 0
 
+    def is_due(self, step: int) -> bool:
+        """Whether a step has a trajectory or a jump."""
+        return bool(self.length) and (step == self.next_jump or step % self.spacing == 0)
+
     @classmethod
     def untried(cls, dimension: int) -> Self:
         unit = np.eye(dimension)[None]

@@ -44,7 +44,8 @@ def refitted(state: State, plan: Plan, target: Target, rng: np.random.Generator)
     """For the archive as it is now. There are none if simpler moves do, or if the derivatives are of no use."""
     tuning, archive, is_open = state.tuning.trajectories, state.archive, state.step <= state.warmup.end
     at_posterior = state.tuning.betas == 1
-    if mixes_by_itself(state.tuning, plan) or tuning.terrain.steps[0] < _USELESS_STEP if is_open else not tuning.length:
+    is_needless = mixes_by_itself(state.tuning, plan) or tuning.terrain.steps[0] < _USELESS_STEP
+    if is_needless if is_open else not tuning.length:
         return tuning._replace(length=0)
     rows = archive.rows_at(at_posterior)
     landscape = Landscape(target, archive.mixture).hurried_for(rng.choice(rows, _PROBES))
