@@ -4,7 +4,6 @@ import numpy as np
 
 from hpcmm.sampler.adaptation.ladder import cooled
 from hpcmm.sampler.adaptation.proposals import move_odds
-from hpcmm.sampler.dynamics import Metric
 from hpcmm.sampler.plan import Plan
 from hpcmm.sampler.state import State
 from hpcmm.sampler.tallies import SHIFTED
@@ -33,6 +32,5 @@ class Round:
         # An independent proposal's log factor is mostly there to cancel the likelihood, so it is tested with that.
         self.screened = np.array([plan.settings.tempered and not move.independent for move in plan.moves])
         self.translates = np.array([move.translates for move in plan.moves])
-        self.mixture, terrain = state.archive.mixture, tuning.trajectories.terrain
-        self.metric = Metric.between(terrain.covariances, terrain.curvatures)
+        self.mixture = state.archive.mixture
         self.shift_shares = earned_shares(tuning.memory.shifts, True, 6)[:, SHIFTED].copy()

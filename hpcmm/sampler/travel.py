@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hpcmm.sampler.acceptance import Ratio
-from hpcmm.sampler.dynamics import Landscape
+from hpcmm.sampler.dynamics import Landscape, Metric
 from hpcmm.sampler.metropolis import Metropolis
 from hpcmm.sampler.moves.base import ACCEPT
 from hpcmm.sampler.particles import Particles
@@ -36,7 +36,8 @@ def travel(
         candidates[rows], solves = particles.points[1::2], particles.solves
     else:
         normals = np.concatenate([stream.standard_normal((twins, candidates.shape[1] + 1)) for stream in streams])
-        given = np.ones(len(rows)), shared.metric, groups, normals, tuning.terrain.steps[groups], length
+        metric = Metric.between(tuning.terrain.covariances, tuning.terrain.curvatures)
+        given = np.ones(len(rows)), metric, groups, normals, tuning.terrain.steps[groups], length
         candidates[rows], log_factors, solves = landscape.follow(candidates[rows], *given)
     walker.outcomes[:, 0] += solves.reshape(len(streams), -1).sum(axis=1)
 
