@@ -11,7 +11,6 @@ import numpy as np
 
 import hpcmm
 from benchmarks.published import add_arguments, yaml_of
-from hpcmm.diagnostics.convergence import rhat
 from hpcmm.text import aligned, number
 
 NAMES = ["Bruno", "Borghans", "Crauste", "Sneyd", "Elowitz", "Zheng", "Raia", "Fujita", "Brannmark", "Weber"]
@@ -28,10 +27,7 @@ def timed_run(scenario, out, seed, seconds):
 
 
 def across(runs):
-    """The largest R-hat over all the runs' chains."""
-    length = min(run.length for run in runs)
-    chosen = [run.store.points(run.thinned(length * run.store.chains)) for run in runs]
-    return max(map(rhat, np.moveaxis(np.concatenate(chosen), 2, 0)))
+    return hpcmm.compare(runs).seeds[0]["max_rhat"]
 
 
 def main():

@@ -28,16 +28,16 @@ def naming_parameters(method: Callable[..., Result]) -> Callable[..., Result]:
     """For a target's method of points, and of other arrays with a row for each. A fault then says which caused it."""
 
     @wraps(method)
-    def named(target: Any, points: Any, *arrays: Any) -> Result:
+    def named(target: Any, points: Any, *arrays: Any, **options: Any) -> Result:
         try:
-            return method(target, points, *arrays)
+            return method(target, points, *arrays, **options)
         except MemoryError:
             raise
         except Exception as error:
             culprit, words = 0, "No parameter set causes this alone. The first of the batch was"
             for row in range(len(points)):
                 try:
-                    method(target, *(array[row : row + 1] for array in (points, *arrays)))
+                    method(target, *(array[row : row + 1] for array in (points, *arrays)), **options)
                 except Exception:
                     culprit, words = row, "The parameters were"
                     break

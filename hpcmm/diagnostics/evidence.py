@@ -20,13 +20,13 @@ from scipy.special import expit
 from hpcmm.cluster.crew import Crew
 from hpcmm.diagnostics.convergence import ess_mean
 from hpcmm.sampler.adaptation.trajectories import ACCEPTANCE, STEP_LIMITS
-from hpcmm.sampler.clustering import fit
+from hpcmm.sampler.chart import Chart
 from hpcmm.sampler.dynamics import Landscape, Metric
 from hpcmm.sampler.mixture import Mixture
 from hpcmm.sampler.particles import ANNEALING_LENGTH, Particles, annealing_power
-from hpcmm.sampler.target import Target, log_posterior
+from hpcmm.sampler.straightening import charted
+from hpcmm.sampler.target import Haste, Target, log_posterior
 from hpcmm.sampler.terrain import Terrain, measured
-from hpcmm.sampler.unbounded import unbounded, walls_of
 
 DRAWS = 4000
 _DIRECT_LIMITS = 32, 1000  # pairs for each half, without annealing
@@ -82,10 +82,11 @@ class Half:
 
     def __init__(self, target: Target, draws: np.ndarray, others: np.ndarray, seed: list[int]) -> None:
         self.draws, self._target, self._seed = draws, target, seed
-        self._rows = unbounded(others.reshape(-1, size := others.shape[2]), walls_of(target.priors))[0]
+        rows, size = others.reshape(-1, others.shape[2]), others.shape[2]
         is_late = np.tile(np.arange(others.shape[1]) >= 0.75 * others.shape[1], len(others))
-        landscape = Landscape(target.surrogate or target, fit(self._rows, is_late, Mixture.empty(size)))
-        self.landscape = landscape.hurried_for(draws[:, :: 1 + draws[..., 0].size // _PILOTS].reshape(-1, size))
+        chart, mixture = charted(rows, is_late, Chart.plain(target.priors), Mixture.empty(size))
+        self._rows, landscape = chart.free(rows)[0], Landscape(target.surrogate or target, chart, mixture, Haste())
+        self.landscape = landscape.patient_for(draws[:, :: 1 + draws[..., 0].size // _PILOTS].reshape(-1, size))
 
     def log_weights(self, pairs: int, rungs: int, batch: int, blocks: range) -> np.ndarray:
         """(block, 2, pair) of draws that fall to the mixture, and of fresh ones that rise from it."""
@@ -95,11 +96,14 @@ class Half:
         chosen = draws[(places * len(draws)).astype(int)].reshape(_BLOCKS, pairs, -1)
         streams = [np.random.default_rng([*self._seed, rungs, batch, block]) for block in blocks]
         starts = np.vstack([[*chosen[b], *landscape.draw(pairs, s)] for b, s in zip(blocks, streams, strict=True)])
-        particles, rising = Particles(landscape, starts, streams), np.tile(np.repeat([False, True], pairs), len(blocks))
+        particles, rising = (
+            Particles(self.tuning[0] if rungs else landscape, starts, streams),
+            np.tile(np.repeat([False, True], pairs), len(blocks)),
+        )
         approximate = particles.log_posterior.copy()
         weights = approximate - particles.log_mixture
         if rungs:
-            weights = particles.anneal(rising, self.tuning[0], 0 * rising, self.tuning[1], rungs)
+            weights = particles.anneal(rising, self.tuning[1], 0 * rising, self.tuning[2], rungs)
         if self._target.surrogate:
             exact = log_posterior(self._target, np.where(rising[:, None], particles.points, starts))
             with np.errstate(invalid="ignore"):
@@ -107,8 +111,8 @@ class Half:
         return np.where(np.isnan(weights), -np.inf, weights).reshape(len(blocks), 2, pairs)
 
     @cached_property
-    def tuning(self) -> tuple[Terrain, float]:
-        """The terrain, with a step that some trials have tuned, and the annealing's power."""
+    def tuning(self) -> tuple[Landscape, Terrain, float]:
+        """A rougher landscape; its terrain, with a step that some trials have tuned; and the annealing's power."""
         landscape, rng = self.landscape, np.random.default_rng([*self._seed, 0, 0, _BLOCKS])
         terrain, draws = measured(landscape, self._rows, rng), self.draws.reshape(-1, self.draws.shape[2])
         pilots, steps = Particles(landscape, rng.choice(draws, _PILOTS), [rng]), terrain.steps
@@ -116,7 +120,8 @@ class Half:
         for _ in range(_PILOT_ROUNDS):
             chances = pilots.move(groups + 1.0, metric, groups, steps[groups], ANNEALING_LENGTH)
             steps = np.clip(steps * np.exp(1.5 * (chances.mean() - ACCEPTANCE)), *STEP_LIMITS)
-        return terrain._replace(steps=steps), annealing_power(landscape, landscape.draw(32, rng))
+        rough = landscape.roughened_for(pilots.points, metric, steps, 4 * ANNEALING_LENGTH)
+        return rough, terrain._replace(steps=steps), annealing_power(landscape, landscape.draw(32, rng))
 
 
 def halves_of(target: Target, draws: np.ndarray, seed: int) -> list[Half]:

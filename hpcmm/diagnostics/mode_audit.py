@@ -2,6 +2,9 @@
 
 Where the chains have been, a mixture that is fitted to their draws is nearly as dense as the posterior. So a point is
 unseen if the posterior outweighs the mixture there by more than at any draw.
+
+The search weighs only a part of each basin, and the least part of a narrow, winding one. So a basin that is higher than
+the chains have ever been is set against the search's own weights for the rest, and not against their whole mass.
 """
 
 from typing import Any
@@ -16,8 +19,8 @@ from hpcmm.optimization.modes import Survey
 _BEYOND = 2.0  # nats
 
 
-def judge(found: Survey, halves: list[Half], heights: np.ndarray, evidence: Evidence) -> dict[str, Any]:
-    """The audit's record. `heights` is the log posterior at the halves' draws."""
+def judge(found: Survey, halves: list[Half], heights: np.ndarray, highest: float, evidence: Evidence) -> dict[str, Any]:
+    """The audit's record. `heights` is the log posterior at the halves' draws, and `highest` that of any start."""
     points, log_weights = found.points.reshape(-1, found.points.shape[2]), found.log_weights.ravel()
     is_unseen, ends = np.isfinite(log_weights), np.cumsum([half.draws[..., 0].size for half in halves])
     for half, own in zip(halves, np.split(heights.ravel(), ends[:-1]), strict=True):
@@ -25,4 +28,6 @@ def judge(found: Survey, halves: list[Half], heights: np.ndarray, evidence: Evid
         is_unseen &= found.log_posterior.ravel() - half.landscape.log_mixture(points) > most + _BEYOND
     unseen, seen = (logsumexp(np.where(chosen, log_weights, -np.inf)) for chosen in (is_unseen, ~is_unseen))
     share = float(expit(unseen - np.fmax(seen, np.mean(evidence.estimates)))) if is_unseen.any() else 0.0
+    if (is_higher := is_unseen & (found.log_posterior.ravel() > max(heights.max(), highest) + _BEYOND)).any():
+        share = max(share, float(expit(logsumexp(log_weights[is_higher]) - seen)))
     return {"searches": found.searches, "basins": len(found.points), "unseen": share, "passed": share < RESOLVED_SHARE}

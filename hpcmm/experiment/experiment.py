@@ -5,6 +5,7 @@ share its solve.
 """
 
 from collections.abc import Mapping
+from copy import copy
 
 import numpy as np
 
@@ -49,6 +50,11 @@ class Experiment:
 
     def subset(self, units: np.ndarray) -> "Experiment":
         return Experiment(self.trajectories.subset(units), self.reader.subset(units))
+
+    def hastened(self, patience: float, looseness: float, floor: float) -> "Experiment":
+        trajectories = copy(self.trajectories)
+        trajectories.simulator = trajectories.simulator.hastened(patience, looseness, floor)
+        return Experiment(trajectories, self.reader)
 
     def _offset(self, pair: int) -> int:
         return pair // self.units * self.width + int(self.reader.starts[pair % self.units])

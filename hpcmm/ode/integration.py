@@ -16,6 +16,7 @@ from hpcmm.ode.tape import NO_TAPE, Tape
 from hpcmm.pool import heed_interruption
 
 MAX_STOPS = 30_000
+_FIRST_STEP, _RESUMED_STEP = 1e-6, 0.1  # as shares of a stretch: after a change, and where a settling only goes on
 _FLOPS_AT_ONCE = 1_000_000_000  # in a lane: about a second
 
 # A state is steady when a stretch ten times as long as all before it moves nothing. The first is long, so
@@ -83,11 +84,12 @@ class Integration:
         for earlier, scales in zip(() if peaks is None else peaks, self.cells.scales, strict=False):
             raise_scales(earlier, scales, False)
         self._stops = Stops(reduction, self.cells) if reduction.has_stops else None
+        self._first_step = _FIRST_STEP
         self._recorded = np.zeros(count, np.intp)  # how many of each cell's outputs are final
 
         end, last = times[-1], times[-2] if len(times) > 1 else start
         if equilibrate:
-            self._settle(np.full(count, start), clock=float(equilibrate == "with time"), timed=False)
+            self._equilibrate(clock=float(equilibrate == "with time"))
             if self._stops:
                 self._stops.restart()
         self._follow(start, end if end < np.inf else last, times)
@@ -177,6 +179,7 @@ class Integration:
                 (effort.rtol, effort.atol, effort.share),
                 budget,
                 clock,
+                self._first_step,
                 stretches,
                 times,
                 self.cells,
@@ -188,16 +191,37 @@ class Integration:
             self.cells.noise[:] = self.cells.noise[leaders]
         return stretches
 
+    def _equilibrate(self, clock: float) -> None:
+        """Neighbours that differ only by what comes later share one solve."""
+        cells, reduction = self.cells, self.reduction
+        repeats = np.zeros(len(cells.status), bool)
+        if self._stops and not self._stops.depend_on_state:
+            given = np.hstack([cells.parameters[:, reduction.before_events], cells.state, cells.scales])
+            repeats[1:] = (given[1:] == given[:-1]).all(axis=1)
+            if (leaders := self._leaders) is not None:
+                firsts = np.flatnonzero(~repeats)[(~repeats).cumsum() - 1]
+                repeats[1:] &= firsts[leaders[1:]] == firsts[leaders[:-1]]
+        firsts = np.flatnonzero(~repeats)[(~repeats).cumsum() - 1]
+        self._leaders = None if (leaders := self._leaders) is None else firsts[leaders]
+        self._settle(np.where(repeats, np.nan, self.start), clock, timed=False)
+        self._leaders = leaders
+        for array in (cells.state, cells.peaks, cells.scales, cells.noise, cells.status, cells.steps, cells.turns):
+            array[:] = array[firsts]
+
     def _settle(self, now: np.ndarray, clock: float, timed: bool) -> None:
         state, status = self.cells.state, self.cells.status
         chosen, negligible = status == Status.OK, _NEGLIGIBLE_START * np.abs(state)
         for index, span in enumerate(_SETTLING_SPANS):
             before = state.copy()
             waiting = self._follow(now, now + span, self.times[:0], clock, timed)
+            # A stop may change anything, so only a stretch that has none begins with a long step.
+            is_smooth = not self._stops or not (clock or self._stops.depend_on_state)
+            self._first_step = _RESUMED_STEP if is_smooth else _FIRST_STEP
             moved = np.abs(state - before) > self.effort.rtol * np.abs(state) + negligible + self.unresolved()
             now = np.where(moved.any(axis=1) | waiting | (index == 0), now + span, np.nan)
             if not (unsettled := ~np.isnan(now) & (status == Status.OK)).any():
                 break
+        self._first_step = _FIRST_STEP
         restless = (status == Status.STEP_BUDGET) | (status == Status.TOO_MANY_SWITCHES)
         status[unsettled | (chosen & restless)] = Status.NO_STEADY_STATE
 

@@ -16,7 +16,6 @@ from hpcmm.ode.status import Status
 from hpcmm.ode.switches import SAME_TIME
 from hpcmm.ode.tape import ALIKE, ANY_ERROR, NONE, Tape
 
-_FIRST_STEP = 1e-6  # as a share of the span
 _MANY_REJECTIONS, _MOST_REJECTIONS = 10, 80  # in a row; by the last, the step has shrunk to nothing
 _TINY = 1e-300
 # Rounding errors are estimated after this many tries and then ever more rarely, or often while they matter.
@@ -51,6 +50,7 @@ def integrate(
     tolerances: tuple[float, float, float],
     budget: int,
     clock: float,
+    first_step: float,
     stretches: np.ndarray,
     times: np.ndarray,
     cells: Cells,
@@ -64,6 +64,7 @@ def integrate(
     Args:
         positive: the slots that must not start below zero, if the species among them are to stay so.
         tolerances: rtol, atol, and the share of a species' scale below which rtol no longer holds.
+        first_step: as a share of the stretch.
         stretches: (cells or 1, 3) start, end and phase. A cell whose start is NaN is passed over. One that crosses
             a watched bound stops there, and that time becomes its end.
         rounds: of steps, after which no more cells are begun, so that the caller can look up from a long batch.
@@ -103,6 +104,7 @@ def integrate(
                     if status[cell] != Status.OK.value or np.isnan(start):
                         continue
                     _load(work, at, lane, cells, cell, positive, (start, end, phase))
+                    work[layout.STEP, lane] = first_step * (end - start)
                     for index in range(floors.shape[1]):
                         floors[lane, index] = atol + rtol * share * cells.scales[cell, index] + _TINY
                         work[at.floors + index, lane] = floors[lane, index]
@@ -220,7 +222,6 @@ def _load(
 ) -> None:
     start, end, phase = stretch
     work[layout.START, lane], work[layout.SPAN, lane], work[layout.PHASE, lane] = start, end - start, phase
-    work[layout.STEP, lane] = _FIRST_STEP * (end - start)
     work[layout.ELAPSED, lane] = work[layout.LAST_STEP, lane] = work[layout.LOWEST, lane] = 0.0
     work[layout.ACCEPTED, lane] = work[layout.LAST_ERROR, lane] = 1.0
     for index in range(cells.parameters.shape[1]):

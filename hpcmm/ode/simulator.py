@@ -26,7 +26,7 @@ MAX_VALUES = 1_000_000_000
 # In an autocatalytic network an amount far below one copy can set the switching time, so by default even
 # tiny amounts are held to rtol. The floor is rtol times this share of a species' scale, in any units.
 _SMALLEST_SHARE = 1e-15
-_DEFAULT_STEPS = 10_000
+_LOOSEST, _DEFAULT_STEPS = 0.1, 10_000
 _CHECKED_PATIENCE = 100  # an answer that is wanted for itself is worth more steps than one of a sampler's millions
 _BLOCK_CELLS = 4096
 _LEAST_CELLS_FOR_A_THREAD = 2 * LANES
@@ -97,7 +97,7 @@ class Simulator:
     def _set_options(
         self, rtol: float, atol: float | None, max_steps: int | None, check: Check, patience: float
     ) -> None:
-        if not 1e-13 <= rtol <= 0.1 or not (atol is None or 0 <= atol < np.inf):
+        if not 1e-13 <= rtol <= _LOOSEST or not (atol is None or 0 <= atol < np.inf):
             raise InputError(f"rtol is {rtol} and atol {atol}. Give rtol from 1e-13 to 0.1, and atol from 0.")
         if check not in CHECKS:
             raise InputError(f"check is {check!r}. {suggest(str(check), CHECKS)}")
@@ -110,6 +110,14 @@ class Simulator:
         """A copy with another `rtol`, `atol`, `max_steps`, `check` and `patience`, all of which must be given."""
         other = copy(self)
         other._set_options(**options)
+        return other
+
+    def hastened(self, patience: float, looseness: float, floor: float) -> "Simulator":
+        """A copy with factors on its budget and its tolerances, which hold down to `floor` of a species' scale."""
+        other, (rtol, atol, share, *budgets) = copy(self), self._effort
+        looseness, budgets = min(looseness, _LOOSEST / rtol), [round(patience * budget) for budget in budgets]
+        other._effort = Effort(rtol * looseness, atol * looseness, max(share, floor), *budgets)
+        other._check = "none" if floor else self._check
         return other
 
     @property

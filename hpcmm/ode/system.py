@@ -78,6 +78,12 @@ class Reduction:
         return bool(self.switches or self.timed_events or self.triggered_events)
 
     @cached_property
+    def before_events(self) -> np.ndarray:
+        """The places of the parameters that matter before any event."""
+        used = names_in(("+", *(rate for rate, _ in self.system.reactions))) | set(self.system.positive)
+        return np.flatnonzero([name in used for name in self.parameters])
+
+    @cached_property
     def events_change_outputs(self) -> bool:
         used = names_in(("+", *self.outputs))
         return any(e.assignments.keys() & used for some in (self.timed_events, self.triggered_events) for e in some)

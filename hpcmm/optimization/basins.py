@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcmm.sampler.adaptation.trajectories import ACCEPTANCE, STEP_LIMITS
+from hpcmm.sampler.chart import Chart
 from hpcmm.sampler.dynamics import Landscape, Metric
 from hpcmm.sampler.mixture import Mixture
 from hpcmm.sampler.particles import Particles
-from hpcmm.sampler.target import Target, log_posterior
-from hpcmm.sampler.unbounded import unbounded
+from hpcmm.sampler.target import Haste, Target, log_posterior
 
 _REACH = 3.0  # in the walls' softness: how far a direction is taken to go that the data leave free
 _DIFFERENCE = 1e-4  # the same, for differences of gradients
@@ -20,7 +20,7 @@ _WIDENING = 100.0  # Ridges curve, so a basin is wider than its curvature says.
 
 
 class Basins(NamedTuple):
-    """In unbounded coordinates, but for the `points`."""
+    """In the plain chart, but for the `points`."""
 
     points: np.ndarray  # (n, d) where each has got to
     centres: np.ndarray
@@ -34,20 +34,22 @@ class Basins(NamedTuple):
 def bare_landscape(target: Target) -> Landscape:
     """For use at the posterior alone, where the mixture does not matter."""
     size = len(target.solved)
-    return Landscape(target, Mixture.of(np.ones(1), np.zeros((1, size)), np.eye(size)[None]))
+    return Landscape(
+        target, Chart.plain(target.priors), Mixture.of(np.ones(1), np.zeros((1, size)), np.eye(size)[None]), Haste()
+    )
 
 
 def off_the_walls(landscape: Landscape, points: np.ndarray) -> np.ndarray:
     """An optimum may lie on a bound, but no mass does."""
-    (gradients, fishers), (low, high, softness) = landscape.target.derivatives(points), landscape.walls
+    (gradients, fishers), (low, high, softness) = landscape.target.derivatives(points), landscape.chart.walls
     steepness = np.abs(gradients) + np.sqrt(np.diagonal(fishers, axis1=1, axis2=2))
     margins = _INSIDE / (1 / softness + np.nan_to_num(steepness, posinf=0))
     return np.clip(points, low + margins, high - margins)
 
 
 def curvatures_at(landscape: Landscape, points: np.ndarray) -> np.ndarray:
-    """(n, d, d) of the log posterior in unbounded coordinates, with a floor that stands for the priors' widths."""
-    free, (count, size), softness = unbounded(points, landscape.walls)[0], points.shape, landscape.walls[2]
+    """(n, d, d) of the log posterior in the plain chart, with a floor that stands for the priors' widths."""
+    free, (count, size), softness = landscape.chart.free(points)[0], points.shape, landscape.chart.walls[2]
     if landscape.target.has_fisher:
         curvatures = landscape.slopes(free, np.ones(count))[1]
     else:
@@ -63,8 +65,12 @@ def curvatures_at(landscape: Landscape, points: np.ndarray) -> np.ndarray:
 
 def rough_log_masses(landscape: Landscape, points: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
     """Laplace's approximation, up to a constant. On long ridges it may be off by many nats."""
-    heights = log_posterior(landscape.target, points) + unbounded(points, landscape.walls)[1]
+    heights = log_posterior(landscape.target, points) + landscape.chart.free(points)[1]
     return heights - np.linalg.slogdet(curvatures)[1] / 2
+
+
+def extents_of(landscape: Landscape, curvatures: np.ndarray) -> np.ndarray:
+    return _inverse(curvatures / _WIDENING + np.diag((_REACH * landscape.chart.walls[2]) ** -2))
 
 
 def settled(
@@ -75,16 +81,16 @@ def settled(
     trajectories: int,
 ) -> Basins:
     """After so many trajectories from each point, with a metric and a step of its own."""
-    (count, size), floor = points.shape, np.diag((_REACH * landscape.walls[2]) ** -2)
+    count, size = points.shape
     particles, steps, visited = Particles(landscape, points, streams), np.ones(count), []
     for index in range(-_TRIALS, trajectories):
         if index >= 0 and (landscape.target.has_fisher or index == trajectories // 2):
             curvatures = (curvatures + curvatures_at(landscape, particles.points)) / 2
-        extents = _inverse(curvatures / _WIDENING + floor)
+        extents = extents_of(landscape, curvatures)
         metric, length = Metric.between(extents, curvatures), LENGTH if index >= 0 else _TRIAL_LENGTH
         chances = particles.move(np.ones(count), metric, np.arange(count), steps, length)
         steps = np.clip(steps * np.exp((0.5 if index >= 0 else 1.5) * (chances - ACCEPTANCE)), *STEP_LIMITS)
-        visited.append(unbounded(particles.points, landscape.walls)[0])
+        visited.append(landscape.chart.free(particles.points)[0])
     rows = np.stack(visited[-max(trajectories // 2, _TRIALS) :], axis=1)
     centres, factors = rows.mean(axis=1), np.linalg.cholesky(_inverse(curvatures))
     scores = np.linalg.solve(factors, (rows - centres[:, None]).swapaxes(1, 2))

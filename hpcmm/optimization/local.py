@@ -129,7 +129,7 @@ class _Model:
             if pull == _PULLS or not better.any() or not slopes.size:
                 break
             live, own = live[better], own[better]
-            terms, _ = self._target.information(points[better], readings[better], 0)
+            terms = self._target.information(points[better], readings[better]).terms
             with np.errstate(all="ignore"):
                 off = np.nan_to_num((terms - linear.terms[own]) * linear.roots[own] - wanted[live], posinf=0, neginf=0)
                 steps[live] -= np.nan_to_num(inverses[live] @ (slopes[live] @ off[:, :, None]))[:, :, 0]

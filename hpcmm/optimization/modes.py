@@ -14,14 +14,13 @@ from hpcmm.optimization.search import GlobalSearch
 from hpcmm.pool import Interruption, Pool
 from hpcmm.posterior.protocol import Posterior, SmoothTarget
 from hpcmm.sampler.adaptation.arrival import Modes
-from hpcmm.sampler.dynamics import Landscape
+from hpcmm.sampler.dynamics import Landscape, Metric
 from hpcmm.sampler.mixture import Mixture
 from hpcmm.sampler.particles import Particles, annealing_power
 from hpcmm.sampler.plan import COSTLY_CELLS
 from hpcmm.sampler.state import join
-from hpcmm.sampler.target import log_posterior
+from hpcmm.sampler.target import Haste, log_posterior
 from hpcmm.sampler.terrain import Terrain
-from hpcmm.sampler.unbounded import unbounded
 
 MOST_BASINS, INCUMBENTS = 16, 4
 _LEVELS_APART, _AT_A_LEVEL = 0.3, 4  # nats; and optima, since a ridge's are equally high
@@ -31,6 +30,13 @@ _REACHED = 4.0  # the same, for the chains' own basins; the weights are about so
 _HEAVY, _LONGEST_SEARCH = 15.0, 4  # nats below the heaviest, roughly; and times the solves
 _PARTICLES = 8  # for each basin. A costly posterior gets half as many of both.
 _RUNGS_A_POWER = 6
+_ALIKE = 3.0  # standard deviations of the difference between two heights in one mode
+
+
+class Effort(NamedTuple):
+    solves: float  # of the search, at most about
+    patience: float  # of its solver
+    trajectories: int  # to settle
 
 
 class Survey(NamedTuple):
@@ -47,23 +53,24 @@ class Survey(NamedTuple):
     def modes(self) -> Modes:
         """The weights are rough, so the lighter modes get more than their share, for the sampler to correct."""
         masses = logsumexp(self.log_weights, axis=1)
-        shares = np.exp((masses - masses.max()) / 2) * (masses > masses.max() - _MARGIN)
-        # One particle may have nearly all of a basin's weight, but the chains must start apart.
-        is_better = self.log_weights >= np.sort(self.log_weights, axis=1)[:, [self.points.shape[1] // 2]]
-        own = np.sqrt(shares)[:, None] * (is_better & np.isfinite(self.log_weights))
         were_reached = bool(masses[: self.incumbents].max() > masses.max() - _REACHED)
+        shares = np.exp((masses - masses.max()) / 2) * (masses > masses.max() - _MARGIN)
+        # One particle may have nearly all of a basin's weight, but the chains must start apart. So others count too,
+        # unless their height shows that they are in another mode than it.
+        is_better = self.log_weights >= np.sort(self.log_weights, axis=1)[:, [self.points.shape[1] // 2]]
+        heaviest = np.take_along_axis(self.log_posterior, self.log_weights.argmax(axis=1)[:, None], axis=1)
+        with np.errstate(invalid="ignore"):
+            is_better &= np.abs(self.log_posterior - heaviest) <= _ALIKE * np.sqrt(self.points.shape[2])
+        own = np.sqrt(shares)[:, None] * (is_better & np.isfinite(self.log_weights))
         return Modes(self.mixture.weighted(shares), self.points[own > 0], own[own > 0], were_reached)
 
 
-def survey(
-    posterior: Posterior, pool: Pool, crew: Crew, seed: int, incumbents: np.ndarray, solves: float, trajectories: int
-) -> Survey:
-    """Search with about so many solves at most. Then settle, by so many trajectories, and weigh the best optima,
-    along with the `incumbents`, which are points that the chains have found.
-    """
-    target, quick = posterior.target(pool), _Quick(posterior)
+def survey(posterior: Posterior, pool: Pool, crew: Crew, seed: int, incumbents: np.ndarray, effort: Effort) -> Survey:
+    """Search; then settle and weigh the best optima, along with the `incumbents`, which the chains have found."""
+    (solves, patience, trajectories), target = effort, posterior.target(pool)
+    quick = _Quick(posterior, Haste(patience))
     search = GlobalSearch(Climber(quick, pool, crew.exchange, crew.wish), quick(pool), seed)
-    landscape = basins.bare_landscape(quick(pool))
+    landscape = basins.bare_landscape(quick(pool).hastened(Haste()))
     # A false optimum that is easily found can end a search early, and here a miss would cost a whole run.
     least, thrift = (0, 2) if target.cells >= COSTLY_CELLS else (solves / _LONGEST_SEARCH, 1)
     for budget in (solves, _LONGEST_SEARCH * solves):
@@ -76,12 +83,13 @@ def survey(
         if search.is_done or not is_highest_heavy:
             break
     streams = [np.random.default_rng([seed, 0, index]) for index in range(len(starts))]
-    landscape, parts = landscape.hurried_for(starts), crew.parts(len(starts))
+    metric, parts = Metric.between(basins.extents_of(landscape, curvatures), curvatures), crew.parts(len(starts))
+    landscape = landscape.patient_for(starts).roughened_for(starts, metric, np.ones(1), basins.LENGTH)
     settle = partial(basins.settled, landscape, trajectories=trajectories)
     found = join(crew.map(lambda part: settle(starts[part], curvatures[part], streams[part]), parts))
 
     mixture = Mixture.of(np.ones(len(starts)), found.centres, found.scales)
-    landscape = Landscape(landscape.target, mixture, landscape.hurried)
+    landscape = landscape.with_mixture(mixture)
     power = annealing_power(landscape, landscape.draw(32, np.random.default_rng([seed, 1, 0])))
     weighed = crew.map(lambda part: _weighed(landscape, found, part, _PARTICLES // thrift, power, seed), parts)
     points, approximate, log_weights, spent = map(np.concatenate, zip(*weighed, strict=True))
@@ -100,18 +108,18 @@ def survey(
 class _Quick:
     """Makes the posterior's target; or gives its surrogate, which takes many solves to make and so is kept."""
 
-    def __init__(self, posterior: Posterior) -> None:
-        self._posterior = posterior
+    def __init__(self, posterior: Posterior, haste: Haste) -> None:
+        self._posterior, self._haste = posterior, haste
 
     @cached_property
     def _surrogate(self) -> SmoothTarget | None:
         return self._posterior.target().surrogate
 
     def __call__(self, pool: Pool | None) -> SmoothTarget:
-        return self._surrogate or self._posterior.target(pool)
+        return (self._surrogate or self._posterior.target(pool)).hastened(self._haste)
 
     def __reduce__(self) -> tuple:
-        return _Quick, (self._posterior,)
+        return _Quick, (self._posterior, self._haste)
 
 
 def _promising(
@@ -132,7 +140,7 @@ def _promising(
         looked_at = looked_at[: most // 2] + [looked_at[index] for index in rest]
     points = basins.off_the_walls(landscape, search.ends.points[looked_at]) if looked_at else incumbents[:0]
     curvatures = basins.curvatures_at(landscape, points := np.vstack([incumbents, points]))
-    masses, free = basins.rough_log_masses(landscape, points, curvatures), unbounded(points, landscape.walls)[0]
+    masses, free = basins.rough_log_masses(landscape, points, curvatures), landscape.chart.free(points)[0]
     is_highest_heavy = not looked_at or masses[len(incumbents) :][:_AT_A_LEVEL].max() > np.nanmax(masses) - _HEAVY
     chosen, masses[: len(incumbents)] = list(range(len(incumbents))), -np.inf
     for index in np.argsort(-masses, kind="stable").tolist():
@@ -151,7 +159,7 @@ def _weighed(
     mixture, numbers = landscape.mixture, np.arange(len(found.steps))
     streams = [np.random.default_rng([seed, 2, number]) for number in numbers[part]]
     starts = [
-        Landscape(landscape.target, mixture.weighted(numbers == number)).draw(count, stream)
+        landscape.with_mixture(mixture.weighted(numbers == number)).draw(count, stream)
         for number, stream in zip(numbers[part], streams, strict=True)
     ]
     particles, groups = Particles(landscape, np.concatenate(starts), streams), numbers[part].repeat(count)

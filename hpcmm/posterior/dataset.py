@@ -159,15 +159,19 @@ class Dataset:
         return _undefined(x.reshape(len(x), -1), self.measurement.accepts_never)
 
     def add_score(
-        self, values: np.ndarray, readings: np.ndarray, total: np.ndarray, status: np.ndarray, code: int
+        self,
+        values: np.ndarray,
+        readings: np.ndarray,
+        total: np.ndarray,
+        status: np.ndarray,
+        code: int,
+        terms: list | None,
     ) -> None:
         """Add to `total`. Where `status` is still 0, an undefined reading sets `code`, and a failure the next."""
-        x = self.x(readings)
-        _add(total, status, self.measurement.log_likelihood(x, self.p(values)), self.undefined(x), code)
-
-    def information(self, values: np.ndarray, readings: np.ndarray) -> list[tuple[np.ndarray, ...]]:
-        """The measurement model's terms, each with weights of its own shape."""
-        return [np.broadcast_arrays(*pair) for pair in self.measurement.information(self.x(readings), self.p(values))]
+        x, p = self.x(readings), self.p(values)
+        _add(total, status, self.measurement.log_likelihood(x, p), self.undefined(x), code)
+        if terms is not None:
+            terms += [np.broadcast_arrays(*pair) for pair in self.measurement.information(x, p)]
 
     def _cells(self, kind: type[Measurement], whole: Table, data: Data, planner: Planner) -> tuple[np.ndarray, ...]:
         """The rows that ask for readings, their cells (row, cell), and each row's index among those rows."""

@@ -80,13 +80,12 @@ def _differenced(
     points = np.concatenate([nearby, nearby[0] - (nearby[1:] - nearby[0])][: 1 + central]).reshape(-1, size)
     readings = _shifted(np.ascontiguousarray(found), target.solved, central).reshape(len(points), -1)
     with np.errstate(all="ignore"):
-        scores, scored = target.score(points, readings)
-        terms, weights = target.information(points[:upper], readings[:upper], count)
+        scores, scored, terms, weights = target.information(points[:upper], readings[:upper], weighed=count)
         terms, roots = np.ascontiguousarray(terms).reshape(size + 1, count, -1), np.sqrt(weights)
         slopes, curvatures = _slopes(terms, roots, taken)
-        here, up = scores[:count], scores[count:upper].reshape(size, count)
+        here, up = scores[:count], scores[count:].reshape(size, count)
         if central:  # but one-sided beside a value that the likelihood does not allow
-            down = scores[upper:].reshape(size, count)
+            down = target.score(points[upper:], readings[upper:])[0].reshape(size, count)
             one_sided = np.where(np.isfinite(up), up - here, here - down)
             gradient = np.where(np.isfinite(up - down), (up - down) / 2, one_sided).T / taken
         else:  # Across a narrow ridge, even so small a step is much bent.

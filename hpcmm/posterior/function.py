@@ -13,9 +13,11 @@ from hpcmm.errors import InputError
 from hpcmm.faults import naming_parameters
 from hpcmm.pool import LocalPool, Pool, limit_threads, split
 from hpcmm.posterior.derivatives import quick_derivatives
+from hpcmm.posterior.protocol import Information
 from hpcmm.priors.densities import Priors
 from hpcmm.priors.parameters import Parameters
 from hpcmm.sampler.plan import COSTLY_CELLS
+from hpcmm.sampler.target import Haste
 from hpcmm.scenario.schema import ParameterSpec
 from hpcmm.scenario.toml import validate
 
@@ -127,10 +129,13 @@ class FunctionTarget:
         readings, status = self.solve(points.reshape(-1, points.shape[2]))
         return readings.reshape(*points.shape[:2], 1), status.reshape(points.shape[:2])
 
-    def information(self, points: np.ndarray, readings: np.ndarray, weighed: int) -> tuple[np.ndarray, np.ndarray]:
-        return readings[:, :0], readings[:weighed, :0]
+    def information(self, points: np.ndarray, readings: np.ndarray, *, weighed: int = 0) -> Information:
+        return Information(*self.score(points, readings), readings[:, :0], readings[:weighed, :0])
 
-    def derivatives(self, points: np.ndarray, hurried: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    def hastened(self, haste: Haste) -> Self:
+        return self
+
+    def derivatives(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return quick_derivatives(self, points)
 
     def score(self, points: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

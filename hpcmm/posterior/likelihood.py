@@ -130,14 +130,19 @@ class Likelihood:
         solved, status = side_by_side(*solve_all(self.experiments, values, pool))
         return self.scaled.appended(values, solved), status
 
-    def score(self, values: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Log-likelihoods (n,), and status (n,). Where the status is not 0 the log-likelihood is -inf."""
+    def score(
+        self, values: np.ndarray, readings: np.ndarray, terms: list | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Log-likelihoods (n,), and status (n,). Where the status is not 0 the log-likelihood is -inf.
+
+        The measurement models' information is added to `terms`, each with weights of its own shape.
+        """
         if self._rows != FITTED:
             raise ValueError("a problem with rows to predict has no likelihood")
         total, status = np.zeros(len(values)), np.zeros(len(values), np.int64)
         with np.errstate(all="ignore"):
             for index, dataset in enumerate(self.datasets.values()):
-                dataset.add_score(values, readings, total, status, _SOLVER_CAUSES + 2 * index)
+                dataset.add_score(values, readings, total, status, _SOLVER_CAUSES + 2 * index, terms)
         return total, status
 
     def log_likelihood(self, values: np.ndarray, pool: Pool | None = None) -> tuple[np.ndarray, np.ndarray]:

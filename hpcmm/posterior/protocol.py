@@ -1,14 +1,23 @@
 """What a run, its store and its diagnostics need of a posterior."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from hpcmm.experiment.precision import Precision
 from hpcmm.pool import Pool
 from hpcmm.priors.densities import Priors
-from hpcmm.sampler import Target
+from hpcmm.sampler.target import Haste, Target
+
+
+class Information(NamedTuple):
+    """What `score` gives; and terms t with weights w, such that Fisher's matrix is the sum of w grad(t) grad(t)'."""
+
+    log_likelihood: np.ndarray
+    status: np.ndarray
+    terms: np.ndarray  # (n, term)
+    weights: np.ndarray  # for the first points
 
 
 class SmoothTarget(Target, Protocol):
@@ -19,11 +28,13 @@ class SmoothTarget(Target, Protocol):
     @property
     def surrogate(self) -> "SmoothTarget | None": ...
 
+    def hastened(self, haste: Haste) -> "SmoothTarget": ...
+
     def solve_variants(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`solve` of (variant, n, d) points, such that slight variants of a point differ smoothly from the first."""
 
-    def information(self, points: np.ndarray, readings: np.ndarray, weighed: int) -> tuple[np.ndarray, np.ndarray]:
-        """(n, term) terms t, and for the first `weighed` points weights w: Fisher's matrix sums w grad(t) grad(t)'."""
+    def information(self, points: np.ndarray, readings: np.ndarray, *, weighed: int = 0) -> Information:
+        """With the weights of so many points."""
 
 
 class Posterior(Protocol):

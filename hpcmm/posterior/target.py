@@ -8,14 +8,14 @@ import numpy as np
 from hpcmm.experiment.solving import side_by_side, solve_all
 from hpcmm.experiment.surrogate import PILOT_DRAWS, Interpolator, worthwhile
 from hpcmm.faults import naming_parameters
-from hpcmm.ode import DEFAULT_RTOL
+from hpcmm.ode import DEFAULT_RTOL, Status
 from hpcmm.pool import Pool
 from hpcmm.posterior.derivatives import quick_derivatives
 from hpcmm.posterior.likelihood import Likelihood
+from hpcmm.posterior.protocol import Information
 from hpcmm.posterior.thresholds import TiedThresholds
 from hpcmm.priors.densities import Priors
-
-_HURRIED = 0.1  # of the budget of steps
+from hpcmm.sampler.target import GIVEN_UP, Haste
 
 
 class ModelTarget:
@@ -26,6 +26,7 @@ class ModelTarget:
     ) -> None:
         self._problem, self._pool, self.priors = problem, pool, (priors := priors or problem.priors)
         self.cells, self.causes = problem.cells, problem.causes
+        self._experiments, self._is_impatient, self._hastened = problem.experiments, False, {Haste(): self}
         self.width = sum(experiment.width for experiment in problem.experiments)
         columns = np.array([problem.columns[name] for name in priors.names], dtype=np.intp)
         row = problem.values()[0] if rest is None else rest
@@ -51,7 +52,7 @@ class ModelTarget:
     @cached_property
     def has_fisher(self) -> bool:
         point = self.priors.draw(np.full((1, len(self.solved)), 0.5))
-        return bool(self.information(point, self.solve(point)[0], 0)[0].size)
+        return bool(self.information(point, self.solve(point)[0]).terms.size)
 
     @cached_property
     def thresholds(self) -> TiedThresholds | None:
@@ -70,25 +71,34 @@ class ModelTarget:
     def score(self, points: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._problem.score(*self._completed(points, readings))
 
-    def information(self, points: np.ndarray, readings: np.ndarray, weighed: int) -> tuple[np.ndarray, np.ndarray]:
-        values, readings = self._completed(points, readings)
-        with np.errstate(all="ignore"):
-            pairs = [pair for data in self._problem.datasets.values() for pair in data.information(values, readings)]
-        terms = [np.empty((len(points), 0)), *(part.reshape(len(points), -1) for part, _ in pairs)]
-        weights = [part[:weighed].reshape(weighed, part[0].size) for _, part in pairs]
-        return np.hstack(terms), np.hstack([np.empty((weighed, 0)), *weights])
+    @naming_parameters
+    def information(self, points: np.ndarray, readings: np.ndarray, *, weighed: int = 0) -> Information:
+        (values, readings), count = self._completed(points, readings), len(points)
+        pairs = list[tuple[np.ndarray, ...]]()
+        scores = self._problem.score(values, readings, pairs)
+        terms = [np.empty((count, 0)), *(part.reshape(count, -1) for part, _ in pairs)]
+        weighed = min(weighed, count)
+        weights = [np.empty((weighed, 0)), *(part[:weighed].reshape(weighed, part[0].size) for _, part in pairs)]
+        return Information(*scores, np.hstack(terms), np.hstack(weights))
 
-    def derivatives(self, points: np.ndarray, hurried: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        return quick_derivatives(self._hurried if hurried else self, points)
+    def derivatives(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return quick_derivatives(self, points)
 
-    @cached_property
-    def _hurried(self) -> "ModelTarget":
-        other = copy(self)
-        other._problem = self._problem.with_precision(patience=_HURRIED * self._problem.precision.patience)
-        return other
+    def hastened(self, haste: Haste) -> "ModelTarget":
+        if haste not in self._hastened:
+            other = self._hastened[haste] = copy(self)
+            other._experiments = [experiment.hastened(*haste) for experiment in self._hastened[Haste()]._experiments]
+            other._is_impatient = haste.patience < 1
+        return self._hastened[haste]
 
     def _read(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return side_by_side(*solve_all(self._problem.experiments, values, self._pool))
+        parts, status = solve_all(self._experiments, values, self._pool)
+        if self._is_impatient and np.count_nonzero(status):
+            status[(status == Status.STEP_BUDGET) | (status == Status.NO_STEADY_STATE)] = GIVEN_UP
+        return side_by_side(self._expanded(parts), status)
+
+    def _expanded(self, parts: list[np.ndarray]) -> list[np.ndarray]:
+        return parts
 
     def _completed(self, points: np.ndarray, solved: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values = self._scored_values(points.take(self._scored, axis=1))
@@ -100,13 +110,11 @@ class SurrogateTarget(ModelTarget):
 
     def __init__(self, problem: Likelihood, pool: Pool, interpolators: list[Interpolator]) -> None:
         super().__init__(problem, pool)
-        self._interpolators, self._anchors = interpolators, [interpolator.anchors for interpolator in interpolators]
-        self.cells = sum(anchors.units for anchors in self._anchors)
+        self._interpolators, self._experiments = interpolators, [interpolator.anchors for interpolator in interpolators]
+        self.cells = sum(anchors.units for anchors in self._experiments)
 
-    def _read(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        parts, status = solve_all(self._anchors, values, self._pool)
-        expanded = [
-            interpolator.expand(part.reshape(status.size, -1)).reshape(*status.shape, -1)
+    def _expanded(self, parts: list[np.ndarray]) -> list[np.ndarray]:
+        return [
+            interpolator.expand(part.reshape(-1, part.shape[-1])).reshape(*part.shape[:-1], -1)
             for interpolator, part in zip(self._interpolators, parts, strict=True)
         ]
-        return side_by_side(expanded, status)

@@ -145,7 +145,9 @@ class Loop:
         return SolverAuditor(posterior, *given) if isinstance(posterior, Problem) else Auditor(posterior, *given)
 
     def _has_failures(self) -> bool:
-        return bool(self._sampler.state.counts.outcomes[:, self._posterior.unknown_causes].any())
+        """Or may have had: most rounds give a slow solve up before it fails."""
+        state = self._sampler.state
+        return bool(state.tuning.patience < 1 or state.counts.outcomes[:, self._posterior.unknown_causes].any())
 
     def _adopt(self, precision: Precision | None) -> None:
         self._posterior = self._posterior.with_precision(precision)

@@ -11,13 +11,14 @@ import numpy as np
 from hpcmm.cluster.crew import Crew
 from hpcmm.diagnostics import evidence, mode_audit
 from hpcmm.optimization import basins
-from hpcmm.optimization.modes import INCUMBENTS, MOST_BASINS, Survey, survey
+from hpcmm.optimization.modes import INCUMBENTS, MOST_BASINS, Effort, Survey, survey
 from hpcmm.pool import Pool
 from hpcmm.posterior.protocol import Posterior
 from hpcmm.sampler import Sampler
 
 _SEARCH_A_PARAMETER = 8000  # solves
 _SEARCH_SHARE, _SETTLING_SHARE, _EVIDENCE_SHARE = 0.03, 0.04, 0.4  # of the run's solves, if that is more
+_MORE_PATIENT = 8  # than most rounds, since an unseen mode may be slower to solve
 _LEAST_EVIDENCE_CELLS = 300_000
 _LEAST_TRAJECTORIES, _MOST_AT_FIRST = 4, 24
 
@@ -45,7 +46,8 @@ class Scout:
             return weighed, None, None
         each = MOST_BASINS * basins.LENGTH * (1 + target.solved.sum())
         found = self._survey(draws[:INCUMBENTS, -1], max(_LEAST_TRAJECTORIES, int(_SETTLING_SHARE * solves / each)))
-        return weighed, {"step": self.sampler.step} | mode_audit.judge(found, halves, heights, weighed), found
+        record = mode_audit.judge(found, halves, heights, self.sampler.state.warmup.highest_start, weighed)
+        return weighed, {"step": self.sampler.step} | record, found
 
     @property
     def _solves(self) -> int:
@@ -57,4 +59,5 @@ class Scout:
 
     def _survey(self, incumbents: np.ndarray, trajectories: int) -> Survey:
         solves = max(_SEARCH_A_PARAMETER * incumbents.shape[1], _SEARCH_SHARE * self._solves)
-        return survey(self.posterior, self.pool, self.crew, self._seed, incumbents, solves, trajectories)
+        effort = Effort(solves, min(_MORE_PATIENT * self.sampler.state.tuning.patience, 1.0), trajectories)
+        return survey(self.posterior, self.pool, self.crew, self._seed, incumbents, effort)

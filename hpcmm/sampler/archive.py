@@ -4,9 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from hpcmm.sampler.clustering import fit
+from hpcmm.sampler.chart import Chart
 from hpcmm.sampler.mixture import Mixture
-from hpcmm.sampler.unbounded import unbounded
+from hpcmm.sampler.straightening import carried, charted
 
 _CAPACITY = 4096
 _LEAST_ROUNDS = 8
@@ -27,17 +27,17 @@ class Archive(NamedTuple):
     size: int
     stride: int  # rounds between two entries
     spread: np.ndarray  # (rung, d) standard deviations of the rows in use
-    walls: np.ndarray  # of the unbounded coordinates, in which the mixtures are
-    modes: Mixture  # those that a search has found and weighed, wherever the chains are
+    modes: Mixture  # those that a search has found and weighed, wherever the chains are; in the plain chart
+    chart: Chart
     mixture: Mixture  # fitted to the coldest rows in use, with a share for the modes
 
     @classmethod
-    def seeded(cls, seeds: np.ndarray, chains: int, room: int, walls: np.ndarray, modes: Mixture) -> Self:
+    def seeded(cls, seeds: np.ndarray, chains: int, room: int, chart: Chart, modes: Mixture) -> Self:
         """`seeds` is (rung, a multiple of chains, d), and `room` the capacity."""
         rungs, size, dimension = seeds.shape
         rows = np.zeros((rungs, room, dimension))
         rows[:, :size] = seeds
-        return cls(rows, size, 1, np.empty(0), walls, modes, modes).refitted(np.eye(1, rungs)[0], chains).measured()
+        return cls(rows, size, 1, np.empty(0), modes, chart, modes).refitted(np.eye(1, rungs)[0], chains).measured()
 
     @property
     def window(self) -> tuple[int, int]:
@@ -74,9 +74,9 @@ class Archive(NamedTuple):
         rungs = betas >= (1 if (betas == 1).sum() > 1 else FITTED_BETA)
         rows, chain = self.rows_at(rungs), np.tile(np.arange(*self.window) % chains, rungs.sum())
         some = np.unique(np.linspace(0, len(rows) - 1, _FITTED_ROWS).astype(int))
-        fitted = fit(unbounded(rows[some], self.walls)[0], chain[some] % 4 == 0, self.modes)
+        chart, fitted = charted(rows[some], chain[some] % 4 == 0, Chart.within(self.chart.walls), self.modes)
         share = np.clip(1 - len(rows) / (_MANY_ROWS * rows.shape[1]), _MODES_SHARE, 1)
-        return self._replace(mixture=fitted.joined(self.modes, share))
+        return self._replace(chart=chart, mixture=fitted.joined(carried(self.modes, chart), share))
 
     def measured(self) -> Self:
         return self._replace(spread=np.maximum(self.sample().std(axis=1), 1e-150))

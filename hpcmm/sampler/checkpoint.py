@@ -7,7 +7,7 @@ import numpy as np
 from hpcmm.sampler.state import State, leaves, refilled
 
 # Raise this when the arrays change, other than by a new move. An older run then goes on from its chains alone.
-LAYOUT = 2
+LAYOUT = 3
 _MOVE_AXES = {"tallies.moves": 2, "tuning.scales": 1, "tuning.memory.moves": 1}
 
 

@@ -10,8 +10,9 @@ _LEAST_GAIN = 0.1  # nats for each held-out draw
 _ROWS_A_COORDINATE = 3  # in a component, at least
 
 
-def fit(rows: np.ndarray, held_out: np.ndarray, known: Mixture) -> Mixture:
-    """Components are split while the `held_out` rows, a mask, gain by it. Then those rows are fitted too.
+def fit(rows: np.ndarray, held_out: np.ndarray, known: Mixture) -> tuple[Mixture, float]:
+    """Components are split while the `held_out` rows, a mask, gain by it. Then those rows are fitted too. Gives also
+    the mean log density that they had before.
 
     The first split is among the `known` components, since halving would not find a small mode.
     """
@@ -34,7 +35,7 @@ def fit(rows: np.ndarray, held_out: np.ndarray, known: Mixture) -> Mixture:
         if not len(mixture.weights) < len(finer.weights) <= MOST_COMPONENTS:
             break
         mixture = finer
-    return _improved(best, rows, spread)
+    return _improved(best, rows, spread), float(record)
 
 
 def _spread(rows: np.ndarray) -> np.ndarray:

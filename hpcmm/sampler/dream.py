@@ -13,7 +13,7 @@ import numpy as np
 from hpcmm.pool import allotted_threads, split, thread_map
 from hpcmm.sampler import checkpoint
 from hpcmm.sampler.adaptation.arrival import Modes, arrived
-from hpcmm.sampler.adaptation.schedule import adapted
+from hpcmm.sampler.adaptation.schedule import adapted, with_patience
 from hpcmm.sampler.metropolis import Metropolis
 from hpcmm.sampler.moves.base import uniforms_needed
 from hpcmm.sampler.plan import Plan
@@ -26,7 +26,7 @@ from hpcmm.sampler.target import Target
 from hpcmm.sampler.travel import travel
 from hpcmm.sampler.walk import walk
 
-_ARCHIVE, _START, _ROUND, _ADAPTATION, _TRANSITION, _TRAJECTORY, _LENGTH, _ARRIVAL = range(8)
+_ARCHIVE, _START, _ROUND, _ADAPTATION, _TRANSITION, _TRAJECTORY, _LENGTH, _ARRIVAL, _PATIENCE = range(9)
 
 
 class Sampler:
@@ -106,7 +106,8 @@ class Sampler:
     def retarget(self, target: Target) -> None:
         """Go on with a more accurate version of the target."""
         self.target, self._readings = target, {}
-        self.state = self.state._replace(chains=rescored(target, self.state.chains))
+        state = self.state._replace(chains=rescored(target, self.state.chains))
+        self.state = with_patience(state, self.plan, target, self._stream(_PATIENCE, self.step))
 
     def statistics(self) -> dict[str, Any]:
         """Counts for the whole run; and rates for each rung since warm-up, or lately while in it."""
@@ -124,7 +125,7 @@ class Sampler:
             "acceptance": (moves[:, ACCEPTED] / np.maximum(moves[:, TRIED], 1)).tolist(),
             "swap_rates": (swaps[:, ACCEPTED] / np.maximum(swaps[:, TRIED], 1)).tolist(),
             "trajectory_length": tuning.trajectories.length,
-            "accepted_jumps": tuning.trajectories.accepted_jumps,
+            **({"accepted_jumps": tuning.trajectories.accepted_jumps} if self.plan.has_trajectories else {}),
             "round_trips": int(tallies.round_trips.sum()),
         }
 

@@ -12,12 +12,13 @@ import numpy as np
 
 from hpcmm.jit import inlined, summing
 from hpcmm.pool import heed_interruption
+from hpcmm.sampler.chart import Chart, bend
+from hpcmm.sampler.haste import patience_for, roughest
 from hpcmm.sampler.mixture import Mixture, look_at
-from hpcmm.sampler.target import Target, log_posterior
-from hpcmm.sampler.unbounded import bend, bounded, unbounded, walls_of
+from hpcmm.sampler.target import Haste, Target, log_posterior
 
 _NEGLIGIBLE_SHARE = 1e-4
-_MOST_GIVEN_UP = 0.2
+_SOLVED_SHARE, _SMALL = 0.8, 1e-6
 _JITTER = 0.4  # of a step's logarithm. Some places need far shorter steps than most.
 
 
@@ -43,37 +44,47 @@ class Metric(NamedTuple):
 
 
 class Landscape:
-    """The posterior to a power beta, times a mixture to the power 1 - beta, in unbounded coordinates.
+    """The posterior to a power beta, times a mixture to the power 1 - beta, in a chart.
 
-    If `hurried`, trajectories fail where a solve takes long. One that strays there would hold up all the others.
+    Its slopes are worked out with some `haste`. A trajectory fails where their solve is given up.
     """
 
-    def __init__(self, target: Target, mixture: Mixture, hurried: bool = False) -> None:
-        self.hurried = hurried
-        self.target, self.mixture, self.walls = target, mixture, walls_of(target.priors)
+    def __init__(self, target: Target, chart: Chart, mixture: Mixture, haste: Haste) -> None:
+        self.target, self.chart, self.mixture, self.haste = target, chart, mixture, haste
         self._mixture = mixture.centres, mixture.whiteners, mixture.heights, mixture.precisions
 
-    def hurried_for(self, points: np.ndarray) -> "Landscape":
-        """Hurried, if most of these points allow it."""
-        failing = np.isnan(self.target.derivatives(points, True)[0]).any(axis=1)
-        return Landscape(self.target, self.mixture, bool(failing.mean() <= _MOST_GIVEN_UP))
+    def with_mixture(self, mixture: Mixture) -> "Landscape":
+        return Landscape(self.target, self.chart, mixture, self.haste)
+
+    def with_haste(self, haste: Haste) -> "Landscape":
+        return Landscape(self.target, self.chart, self.mixture, haste)
+
+    def patient_for(self, points: np.ndarray) -> "Landscape":
+        return self.with_haste(Haste(patience_for(self.target, points, _SOLVED_SHARE)))
+
+    def roughened_for(self, points: np.ndarray, metric: Metric, steps: np.ndarray, length: int) -> "Landscape":
+        """For trajectories from these points. The metric and the steps are of one group, or of one for each point."""
+        free = self.chart.free(points)[0]
+        rates = (self.chart.points(free + (small := _SMALL * self.chart.walls[2])) - self.chart.points(free)) / small
+        rates = rates[:, :, None] * metric.roots * steps[:, None, None]
+        return self.with_haste(roughest(self.target, points, rates, Haste(self.haste.patience), length))
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """From the mixture, in the sampler's coordinates."""
-        return bounded(self.mixture.draw(count, rng), self.walls)
+        return self.chart.points(self.mixture.draw(count, rng))
 
     def densities(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The logarithms of the posterior's and of the mixture's, in the sampler's coordinates."""
         return log_posterior(self.target, points), self.log_mixture(points)
 
     def log_mixture(self, points: np.ndarray) -> np.ndarray:
-        free, log_jacobians = unbounded(points, self.walls)
+        free, log_jacobians = self.chart.free(points)
         return self.mixture.log_density(free) - log_jacobians
 
-    def slopes(self, free: np.ndarray, betas: np.ndarray, hurried: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    def slopes(self, free: np.ndarray, betas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(n, d) gradients of the log density, which are NaN where a solve fails; and (n, d, d) curvatures."""
-        gradients, curvatures = self.target.derivatives(points := bounded(free, self.walls), hurried)
-        _complete(free, betas, gradients, curvatures, *self.target.priors.slopes(points), self.walls, *self._mixture)
+        gradients, curvatures = self.target.hastened(self.haste).derivatives(points := self.chart.points(free))
+        _complete(free, betas, gradients, curvatures, *self.target.priors.slopes(points), *self.chart, *self._mixture)
         return gradients, curvatures
 
     def follow(
@@ -92,7 +103,7 @@ class Landscape:
         reverse would do so too.
         """
         normals, steps = normals[:, :-1], steps * np.exp(_JITTER * normals[:, -1])
-        (free, before), velocities = unbounded(points, self.walls), (metric.roots[groups] @ normals[:, :, None])[..., 0]
+        (free, before), velocities = self.chart.free(points), (metric.roots[groups] @ normals[:, :, None])[..., 0]
         first, taken = (normals**2).sum(axis=1) / 2, np.zeros(len(points), np.int64)
         energies, limit = first.copy(), 100.0 + 2 * points.shape[1]
         for _ in range(length):
@@ -100,11 +111,11 @@ class Landscape:
                 break
             heed_interruption()
             free[live] += steps[live, None] / 2 * velocities[live]
-            slopes = self.slopes(free[live], betas[live], self.hurried)
+            slopes = self.slopes(free[live], betas[live])
             _kick(live, *slopes, metric.masses, groups, steps, free, velocities, energies)
             taken[live] += 1 + self.target.solved.sum()
-        ends = np.where((whole := energies < limit)[:, None], bounded(free, self.walls), points)
-        return ends, np.where(whole, first - energies + unbounded(ends, self.walls)[1] - before, -np.inf), taken
+        ends = np.where((whole := energies < limit)[:, None], self.chart.points(free), points)
+        return ends, np.where(whole, first - energies + self.chart.free(ends)[1] - before, -np.inf), taken
 
 
 @summing
@@ -116,6 +127,7 @@ def _complete(
     prior_slopes: np.ndarray,
     prior_curvatures: np.ndarray,
     walls: np.ndarray,
+    knots: np.ndarray,
     centres: np.ndarray,
     whiteners: np.ndarray,
     heights: np.ndarray,
@@ -127,7 +139,7 @@ def _complete(
     for row, beta in enumerate(betas):
         gradient, curvature = gradients[row], curvatures[row]
         for i in range(size):
-            rates[i], slope, own[i] = bend(free[row, i], walls, i)
+            rates[i], slope, own[i] = bend(free[row, i], walls, knots, i)
             gradient[i] = beta * ((gradient[i] + prior_slopes[row, i]) * rates[i] + slope)
             curvature[i, i] += prior_curvatures[row, i]
         for i in range(size):

@@ -10,7 +10,7 @@ from hpcmm.sampler.moves.base import CHOICE, Proposal, pick
 from hpcmm.sampler.rounds import Round
 from hpcmm.sampler.state import Chains
 from hpcmm.sampler.tallies import MOVE, SHIFT, Tallies, count_outcomes, record
-from hpcmm.sampler.target import Target
+from hpcmm.sampler.target import Haste, Target
 
 
 class Metropolis:
@@ -26,6 +26,11 @@ class Metropolis:
     ) -> None:
         self.shared, self.target, self.chains, self.outcomes = shared, target, chains, outcomes
         self.readings, self.holders = readings, np.arange(len(readings))
+        self._sitting_out = None
+        if shared.patience < 1:
+            self.target = target.hastened(Haste(shared.patience))
+            is_slow = self.target.solve(chains.points.reshape(len(readings), -1))[1] != 0
+            self._sitting_out = is_slow if is_slow.any() else None
 
     def sweep(self, odds: np.ndarray, uniforms: np.ndarray, prior_draws: np.ndarray, tallies: Tallies) -> np.ndarray:
         """Gives which replicas moved."""
@@ -39,6 +44,7 @@ class Metropolis:
                 proposer(order[first:last], proposal)
                 first = last
         ratio = Ratio(target.priors.log_density(candidates), log_factors, *stages)
+        self._hold_back(ratio)
         given = chains.points, chains.log_prior, candidates, choices, uniforms, shared.screened, target.solved
         rows, solves = acceptance.screen(ratio.log_prior, log_factors, ratio.screens, ratio.reverse_screens, *given)
         rows, fresh = rows if self.readings.shape[1] else rows[:solves], rows[:solves]
@@ -54,10 +60,16 @@ class Metropolis:
 
     def test(self, candidates: np.ndarray, ratio: Ratio, rows: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
         """Solve and test the candidates of these rows, which were made elsewhere. Gives which replicas moved."""
+        self._hold_back(ratio)
         log_likelihood, readings, status = self._score(candidates, rows, *self._solve(candidates, rows))
         accepted = self._decide(ratio, rows, log_likelihood, status, uniforms)
         self._accept(accepted, candidates, ratio, rows, log_likelihood, readings)
         return accepted
+
+    def _hold_back(self, ratio: Ratio) -> None:
+        """A replica that could not come back in this round must not leave."""
+        if self._sitting_out is not None:
+            ratio.log_factors[self._sitting_out[self.holders]] = -np.inf
 
     def _solve(self, candidates: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.target.solve(candidates.take(rows, axis=0)) if len(rows) else (self.readings[:0], rows)

@@ -4,6 +4,7 @@ import numpy as np
 
 from hpcmm.sampler.adaptation.ladder import cooled
 from hpcmm.sampler.adaptation.proposals import move_odds
+from hpcmm.sampler.haste import patience_in_round
 from hpcmm.sampler.plan import Plan
 from hpcmm.sampler.state import State
 from hpcmm.sampler.tallies import SHIFTED
@@ -23,6 +24,7 @@ class Round:
     def __init__(self, plan: Plan, state: State) -> None:
         self.plan, self.tuning = plan, (tuning := state.tuning)
         self.betas = cooled(tuning.betas, state.warmup.quarters(state.step - state.step % plan.round_steps))
+        self.patience = patience_in_round(tuning.patience, state.step // plan.round_steps)
         self.sweeps = [move_odds(plan, tuning, False), *[move_odds(plan, tuning, True)] * plan.cheap_sweeps]
         self.transition = [*self.sweeps[:2] * (int(tuning.transition) - 1), self.sweeps[0]] if tuning.transition else []
         self.proposers = [
@@ -32,5 +34,5 @@ class Round:
         # An independent proposal's log factor is mostly there to cancel the likelihood, so it is tested with that.
         self.screened = np.array([plan.settings.tempered and not move.independent for move in plan.moves])
         self.translates = np.array([move.translates for move in plan.moves])
-        self.mixture = state.archive.mixture
+        self.chart, self.mixture = state.archive.chart, state.archive.mixture
         self.shift_shares = earned_shares(tuning.memory.shifts, True, 6)[:, SHIFTED].copy()

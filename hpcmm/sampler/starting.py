@@ -6,13 +6,13 @@ import numpy as np
 
 from hpcmm.errors import InputError
 from hpcmm.sampler.archive import Archive, capacity
+from hpcmm.sampler.chart import Chart
 from hpcmm.sampler.mixture import Mixture
 from hpcmm.sampler.plan import Plan
 from hpcmm.sampler.state import Chains, State, blank_tallies
 from hpcmm.sampler.tallies import Counts
 from hpcmm.sampler.target import Target, evaluate
 from hpcmm.sampler.tuning import Tuning, first_ladder
-from hpcmm.sampler.unbounded import walls_of
 
 _TRIES = 200
 
@@ -66,7 +66,7 @@ def first_state(
     counts = Counts(np.zeros((count, len(target.causes)), np.int64), np.zeros(count, np.int64), np.zeros(count))
     tallies = blank_tallies(count, tuning, step < warmup.end)
     archive = Archive.seeded(
-        seeds, count, capacity(plan.seeds, count), walls_of(target.priors), Mixture.empty(dimension)
+        seeds, count, capacity(plan.seeds, count), Chart.plain(target.priors), Mixture.empty(dimension)
     )
     return State(step, chains, tallies, counts, archive, tuning, warmup)
 

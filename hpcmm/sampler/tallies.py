@@ -62,9 +62,12 @@ def record(
 
 @brief
 def count_outcomes(outcomes: np.ndarray, rungs: int, rows: np.ndarray, solves: int, status: np.ndarray) -> None:
-    """Of these rows the first `solves` were solved anew. The others count only if they failed."""
+    """Of these rows the first `solves` were solved anew. The others count only if they failed.
+
+    A solve that was given up has not failed.
+    """
     for index, row in enumerate(rows):
-        outcomes[row // rungs, status[index]] += index < solves or status[index] != 0
+        outcomes[row // rungs, max(status[index], 0)] += index < solves or status[index] != 0
 
 
 @inlined

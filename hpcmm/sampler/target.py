@@ -1,11 +1,21 @@
 """What the sampler needs to know of a posterior."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from hpcmm.priors.densities import Priors
+
+GIVEN_UP = -1  # the status of a solve for which there was too little patience
+
+
+class Haste(NamedTuple):
+    """How a solver may cut corners, where that cannot change the posterior. A target without a solver ignores it."""
+
+    patience: float = 1.0  # a factor on its budget of steps
+    looseness: float = 1.0  # a factor on its tolerance
+    floor: float = 0.0  # the share of a species' scale below which that tolerance need not hold
 
 
 class Thresholds(Protocol):
@@ -62,10 +72,13 @@ class Target(Protocol):
     def score(self, points: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(n,) log-likelihoods and (n,) status."""
 
-    def derivatives(self, points: np.ndarray, hurried: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    def hastened(self, haste: Haste) -> "Target":
+        """With this haste in place of any other."""
+
+    def derivatives(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log-likelihood's (n, d) gradients, NaN where it has none, and (n, d, d) Fisher matrices.
 
-        They only steer proposals, so they may be rough. If `hurried`, a solve that takes long is given up.
+        They only steer proposals, so they may be rough.
         """
 
 

@@ -11,7 +11,7 @@ _OUTLYING = 3.0  # times the median stiffness
 
 
 class Terrain(NamedTuple):
-    """In unbounded coordinates, where each of some groups of points is."""
+    """In a chart, where each of some groups of points is."""
 
     covariances: np.ndarray  # (group, d, d)
     curvatures: np.ndarray  # (group, d, d) of the log posterior, on average

@@ -24,13 +24,16 @@ def travel(
     shared, chains, tuning = walker.shared, walker.chains, walker.shared.tuning.trajectories
     rows, twins = np.flatnonzero(np.tile(shared.betas == 1, len(streams))), int((shared.betas == 1).sum())
     candidates = chains.points.reshape(-1, chains.points.shape[2]).copy()
-    landscape, groups = Landscape(walker.target, shared.mixture, tuning.hurried), np.zeros(len(rows), np.intp)
+    landscape = Landscape(walker.target, shared.chart, shared.mixture, tuning.haste._replace(patience=shared.patience))
+    groups = np.zeros(len(rows), np.intp)
     if jumps:
         here = candidates[rows].reshape(len(streams), -1, candidates.shape[1])
         fresh = np.array([landscape.draw(twins, stream) for stream in streams])
         particles = Particles(landscape, np.stack([here, fresh], axis=2).reshape(2 * len(rows), -1), streams)
         before, rising = particles.log_posterior[::2].copy(), np.tile([False, True], len(rows))
-        weights = particles.anneal(rising, tuning.terrain, groups.repeat(2), tuning.power, tuning.rungs)
+        # A step that is short because long trajectories meet rough places need not be so short here.
+        terrain = tuning.terrain._replace(steps=np.maximum(tuning.terrain.steps, tuning.terrain.steps**0.5))
+        weights = particles.anneal(rising, terrain, groups.repeat(2), tuning.power, tuning.rungs)
         with np.errstate(invalid="ignore"):  # The test adds the change in the posterior again.
             log_factors = weights[1::2] - weights[::2] - (particles.log_posterior[1::2] - before)
         candidates[rows], solves = particles.points[1::2], particles.solves

@@ -6,6 +6,7 @@ import numpy as np
 
 from hpcmm.sampler.directions import Directions
 from hpcmm.sampler.tallies import REWARD, TRIED
+from hpcmm.sampler.target import Haste
 from hpcmm.sampler.terrain import Terrain
 
 _FIRST_HOTTEST = 1e-4
@@ -26,7 +27,7 @@ class Trajectories(NamedTuple):
     """How they and the annealed jumps are made, at all the posterior's rungs."""
 
     terrain: Terrain
-    hurried: bool = False
+    haste: Haste = Haste()  # of their derivatives, but for the patience
     length: int = 0  # in steps, on average; 0 for neither trajectories nor jumps
     spacing: int = 0  # the sampler's steps from one to the next
     power: float = 1.0  # of the even steps between a jump's temperatures
@@ -53,8 +54,8 @@ class Tuning(NamedTuple):
     guide: np.ndarray  # for the target's thresholds, at all rungs
     trajectories: Trajectories
     transition: float = 0.0  # how many moves a surrogate transition makes; 0 for none
+    patience: float = 1.0  # in most rounds
     barrier: float = 0.0  # the ladder's, halfway through warm-up
-    ladder_suffices: bool = True  # whether tempering found the mass by itself
 
     @classmethod
     def untuned(cls, betas: np.ndarray, moves: int, levels: int, dimension: int, rng: np.random.Generator) -> Self:

@@ -27,6 +27,7 @@ class Warmup(NamedTuple):
         sums: (2, 3) count, sum and sum of squares of the log posterior, in warm-up's last quarter and in this one.
         keeps_ladder: whether draws at this ladder are stored already, so that it must stay.
         has_modes: whether the chains have been given the modes that a search found.
+        highest_start: the log posterior of the highest point in those at which a replica was put.
     """
 
     planned: int
@@ -35,6 +36,7 @@ class Warmup(NamedTuple):
     begin: int = 0
     keeps_ladder: bool = False
     has_modes: bool = False
+    highest_start: float = -np.inf
 
     @classmethod
     def plan(cls, given: int | None, dimension: int, round_steps: int, moves_per_step: int) -> Self:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 
 from hpcmm import InputError, Simulator
-from hpcmm.network import Event
+from hpcmm.network import Event, Network, Reaction, parse
 from hpcmm.network.formula import evaluate
 from hpcmm.ode import Status, layout
 from hpcmm.pool import limit_threads
@@ -226,3 +226,14 @@ def test_the_cache_survives_a_crowd_damage_and_another_cpu(tmp_path, monkeypatch
     entry.write_bytes(entry.read_bytes()[:-50])
     assert len(solve(1)) == 1
     assert len(solve(1, "another CPU")) == 2
+
+
+def test_cells_that_differ_only_by_a_later_dose_settle_alike_in_any_batch():
+    reactions = Reaction(parse("s", "test"), {"A": 1.0}), Reaction(parse("k * A", "test"), {"A": -1.0})
+    model = Network({"A": 0.0}, {"s": 2.0, "k": 1.0, "dose": 0.0}, reactions)
+    simulator = Simulator(model, rtol=1e-7, equilibrate=True, events=[Event(0.0, {"A": "A + dose"})])
+    k, dose, times = np.array([1, 1, 1, 4, 4, 1.0]), np.arange(6.0), np.array([0, 0.5, 1])
+    together = simulator.run(times, {"k": k, "dose": dose})["A"]
+    assert together == pytest.approx(2 / k[:, None] + dose[:, None] * np.exp(-np.outer(k, times)), rel=1e-5)
+    for cell in range(6):
+        assert simulator.run(times, {"k": k[cell], "dose": dose[cell]})["A"][0].tolist() == together[cell].tolist()

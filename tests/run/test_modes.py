@@ -7,10 +7,13 @@ from scipy import stats
 
 import hpcmm
 from hpcmm.analysis import evidence
+from hpcmm.diagnostics import mode_audit
 from hpcmm.diagnostics.convergence import ess_mean
-from hpcmm.diagnostics.evidence import Evidence, bridge
+from hpcmm.diagnostics.evidence import Evidence, bridge, halves_of
 from hpcmm.diagnostics.obstacles import obstacle
 from hpcmm.network import Network, Reaction, parse
+from hpcmm.optimization.modes import Survey
+from hpcmm.posterior.function import FunctionPosterior
 from hpcmm.run import scouting
 
 NAMES = list("abcd")
@@ -63,6 +66,23 @@ def test_the_audit_catches_a_mode_that_warm_up_missed(tmp_path, monkeypatch, cap
     assert narrow_draws(run).mean() == pytest.approx(1 / (1 + np.exp(-3)), abs=0.05)
     assert evidence(run).log_evidence == pytest.approx(np.logaddexp(0, 3) - 4 * np.log(20), abs=0.2)
     assert "an earlier one found a missed mode" in str(run.summary())
+
+
+@pytest.mark.parametrize(("highest_start", "passes"), [(0.0, False), (40.0, True)])
+def test_a_higher_basin_is_set_against_the_searchs_own_weights(toy_halves, highest_start, passes):
+    """The search has weighed both basins 12 nats too low."""
+    halves, heights = toy_halves
+    points = np.array([[[0.0] * 4], [[8.0] * 4]])
+    found = Survey(None, points, np.array([[heights.mean()], [40.0]]), np.full((2, 1), -12.0), 1, 0, 0)
+    record = mode_audit.judge(found, halves, heights, highest_start, Evidence.of((0.0, 0.0), (0.1, 0.1), 0))
+    assert record["passed"] == passes
+
+
+@pytest.fixture
+def toy_halves():
+    draws = np.random.default_rng(0).normal(size=(4, 200, 4))
+    target = FunctionPosterior(mixture(0.5), BOX, True, {}).target()
+    return halves_of(target, draws, 0), stats.norm.logpdf(draws).sum(axis=2).ravel()
 
 
 def test_a_search_never_calls_a_function_at_a_bound(tmp_path):

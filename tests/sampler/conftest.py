@@ -35,7 +35,10 @@ class Toy:
         log_likelihood = self.likelihood(values)
         return log_likelihood, np.isnan(log_likelihood).astype(int)
 
-    def derivatives(self, points, hurried=False):
+    def hastened(self, haste):
+        return self
+
+    def derivatives(self, points):
         size = points.shape[1]
         nearby = (points[:, None] + 1e-6 * np.eye(size + 1)[:, 1:]).reshape(-1, size)
         with np.errstate(all="ignore"):

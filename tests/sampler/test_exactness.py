@@ -4,6 +4,7 @@ Replicas start at exact draws and take one step. If the step is exact, no functi
 reversible, the pairs before and after can change places, so f(x) g(x') - g(x) f(x') has a mean of 0 for any f and g.
 """
 
+from copy import copy
 from itertools import combinations, combinations_with_replacement
 
 import numpy as np
@@ -16,6 +17,7 @@ from hpcmm.sampler import (
     Sampler,
     Settings,
     acceptance,
+    chart,
     dynamics,
     metropolis,
     particles,
@@ -25,7 +27,7 @@ from hpcmm.sampler import (
 )
 from hpcmm.sampler.moves import threshold_shift
 from hpcmm.sampler.plan import repertoire
-from hpcmm.sampler.target import evaluate
+from hpcmm.sampler.target import GIVEN_UP, evaluate
 
 PRIOR = {"prior": "normal", "mean": -0.5, "sd": 1}
 MOVES = [move.name for move in repertoire(Settings(), np.array([False, False, True]))]
@@ -45,7 +47,7 @@ def exact_draws(target, beta, count, rng):
 
 @pytest.fixture
 def asymmetry(monkeypatch):
-    def measure(target, only=None, chains=4000, copies=8, whole=False, guide=(), trajectories=None):
+    def measure(target, only=None, chains=4000, copies=8, whole=False, guide=(), trajectories=None, patience=1.0):
         """The largest statistic, in standard errors. A `whole` step, with all sweeps and swaps, is irreversible."""
         rng, size = np.random.default_rng(1), len(target.solved)
         betas = np.array([*[1.0, 0.4] * copies, 0.0])
@@ -59,7 +61,11 @@ def asymmetry(monkeypatch):
             )
         state.chains.log_prior.flat = target.priors.log_density(before := points.reshape(-1, size).copy())
         state.chains.log_likelihood.flat = evaluate(target, before)[0]
-        tuning = state.tuning._replace(betas=betas, guide=np.array(guide))
+        tuning = state.tuning._replace(betas=betas, guide=np.array(guide), patience=patience)
+        places = np.tile(np.linspace(-3, 3, 20), (size, 1))
+        state = state._replace(
+            archive=state.archive._replace(chart=state.archive.chart.stretched(places, 1 + np.sin(places) / 2))
+        )
         sampler.state = state._replace(
             tuning=tuning._replace(trajectories=tuning.trajectories._replace(**trajectories or {})), step=1
         )
@@ -185,7 +191,7 @@ def crescent(toy):
     target = toy(priors, lambda x: np.where(x[:, 2] > 1, np.nan, -((x[:, 1] - x[:, 0] ** 2) ** 2) + x[:, 2]))
     true = target.derivatives
 
-    def derivatives(points, hurried=False):
+    def derivatives(points):
         return 0.7 * true(points)[0] + 0.3, np.einsum("ni,nj->nij", points, points)
 
     target.derivatives = derivatives
@@ -193,7 +199,7 @@ def crescent(toy):
 
 
 PLANTED_FAR = {
-    "no Jacobian": (dynamics, "unbounded", lambda f, *given: (f(*given)[0], 0 * f(*given)[1])),
+    "no Jacobian": (chart.Chart, "free", lambda f, *given: (f(*given)[0], 0 * f(*given)[1])),
     "a kick that knows the velocity": (dynamics, "_kick", lambda f, rows, g, *rest: f(rows, g - rest[5][rows], *rest)),
     "weights that are too even": (particles.Particles, "anneal", lambda f, *given: f(*given) / 2),
 }
@@ -214,6 +220,17 @@ def test_trajectories_and_jumps(asymmetry, crescent, monkeypatch, kind, error):
     if error:
         spoil(monkeypatch, *PLANTED_FAR[error])
     assert (asymmetry(crescent, chains=1000, copies=20, trajectories=kind) > LIMIT) == bool(error)
+
+
+@pytest.mark.parametrize("planted", [False, True])
+@pytest.mark.parametrize("kind", [None, TRAJECTORY])
+def test_rounds_with_little_patience(asymmetry, crescent, monkeypatch, kind, planted):
+    impatient = copy(crescent)
+    impatient.solve = lambda points: (crescent.solve(points)[0], np.where(points[:, 0] > 0.3, GIVEN_UP, 0))
+    impatient.hastened = crescent.hastened = lambda haste: impatient
+    if planted:
+        monkeypatch.setattr(metropolis.Metropolis, "_hold_back", lambda *_: None)
+    assert (asymmetry(crescent, chains=1000, copies=20, trajectories=kind, patience=0.1) > LIMIT) == planted
 
 
 def test_trajectories_on_a_real_model(asymmetry, blot):

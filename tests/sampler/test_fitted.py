@@ -4,17 +4,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
+from hpcmm.sampler.chart import Chart, bend
 from hpcmm.sampler.clustering import fit
 from hpcmm.sampler.mixture import DEGREES, Mixture
 from hpcmm.sampler.moves.base import uniforms_needed
 from hpcmm.sampler.moves.fitted import _propose
-from hpcmm.sampler.unbounded import bounded, unbounded
+from hpcmm.sampler.straightening import carried, charted
 
-NO_WALLS = np.array([[-np.inf] * 3, [np.inf] * 3, [1.0] * 3])
+NO_WALLS = Chart.within(np.array([[-np.inf] * 3, [np.inf] * 3, [1.0] * 3]))
 
 
 def fitted(rows, known=None):
-    return fit(rows, np.arange(len(rows)) % 4 == 3, known or Mixture.empty(rows.shape[1]))
+    return fit(rows, np.arange(len(rows)) % 4 == 3, known or Mixture.empty(rows.shape[1]))[0]
 
 
 def two_clouds(rng):
@@ -41,7 +42,7 @@ def test_draws_and_densities_match_scipy():
     weights, centres, factors, *_ = mixture = fitted(two_clouds(rng))
     parts = [stats.multivariate_t(c, f @ f.T, DEGREES) for c, f in zip(centres, factors, strict=True)]
     draws, ratios = np.ones((4000, 3)), np.zeros(4000)
-    _propose(np.arange(4000), rng.random((4000, uniforms_needed(3, 1))), draws, ratios, NO_WALLS, *mixture)
+    _propose(np.arange(4000), rng.random((4000, uniforms_needed(3, 1))), draws, ratios, *NO_WALLS, *mixture)
 
     def log_density(x):
         return special.logsumexp([np.log(w) + part.logpdf(x) for w, part in zip(weights, parts, strict=True)], axis=0)
@@ -62,11 +63,28 @@ def test_few_or_repeated_rows_still_give_a_density(count, dimension, distinct, s
     assert np.isfinite(mixture.log_density(rows)).all()
 
 
-@given(st.floats(-12, 20), st.sampled_from([(0, 8), (0, np.inf), (-np.inf, 8), (-np.inf, np.inf)]))
-def test_unbounded_coordinates_lead_back_and_know_their_jacobian(free, bounds):
-    walls = np.array([[*bounds, 1.0]]).T
-    lower, point, upper = bounded(free + np.array([[-1e-3], [0], [1e-3]]), walls)
+@given(st.floats(-12, 20), st.sampled_from([(0, 8), (0, np.inf), (-np.inf, 8), (-np.inf, np.inf)]), st.booleans())
+def test_a_chart_leads_back_and_knows_its_jacobian(free, bounds, stretched):
+    chart, places = Chart.within(np.array([[*bounds, 1.0]]).T), np.linspace(-6, 14, 400)[None]
+    chart = chart.stretched(places, np.exp(-np.exp(-((places - 3) ** 2) / 8))) if stretched else chart
+    lower, point, upper = points = chart.points(free + np.array([[-1e-3], [0], [1e-3]]))
     assert bounds[0] < point[0] < bounds[1]
-    back, log_jacobian = unbounded(point[None], walls)
-    assert back[0, 0] == pytest.approx(free, abs=1e-7)
-    assert np.exp(log_jacobian) == pytest.approx((upper - lower) / 2e-3, rel=1e-5)
+    back, log_jacobians = chart.free(points)
+    assert back[1, 0] == pytest.approx(free, abs=1e-7)
+    rate, slope, _ = bend(free, *chart, 0)
+    assert [np.exp(log_jacobians[1]), rate] == pytest.approx([(upper - lower)[0] / 2e-3] * 2, rel=1e-5)
+    assert slope == pytest.approx((log_jacobians[2] - log_jacobians[0]) / 2e-3, abs=3e-3)
+
+
+def test_a_stretch_straightens_a_bend_and_leaves_a_normal_distribution_alone():
+    """Two rates whose sum is known to 3%, in their logarithms."""
+    rng, held_out = np.random.default_rng(0), np.arange(2000) % 4 == 0
+    first, noise, free = rng.uniform(0.02, 0.9, 2000), *rng.normal(size=(2, 2000))
+    bent = np.column_stack([np.log(first), np.log(1 - first + 0.02 * noise), free])
+    chart, _ = charted(bent, held_out, NO_WALLS, Mixture.empty(3))
+    assert np.corrcoef(bent.T)[0, 1] > -0.8 and np.corrcoef(chart.free(bent)[0].T)[0, 1] < -0.97
+    assert charted(rng.normal(size=(2000, 3)), held_out, NO_WALLS, Mixture.empty(3))[0] is NO_WALLS
+
+    narrow = Mixture.of(np.ones(1), bent[:1], 1e-6 * np.eye(3)[None])
+    free, log_jacobians = chart.free(near := narrow.draw(50, rng))
+    assert carried(narrow, chart).log_density(free) - log_jacobians == pytest.approx(narrow.log_density(near), abs=0.05)

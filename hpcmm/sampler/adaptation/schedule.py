@@ -3,6 +3,7 @@
 import numpy as np
 
 from hpcmm.sampler.adaptation import ladder, proposals, trajectories
+from hpcmm.sampler.haste import patience_for
 from hpcmm.sampler.plan import Plan
 from hpcmm.sampler.state import State, blank_tallies
 from hpcmm.sampler.tallies import TRIED, Tallies
@@ -11,6 +12,7 @@ from hpcmm.sampler.tuning import Memory
 from hpcmm.sampler.warmup import is_milestone
 
 _REFIT_GROWTH = 1.3
+_PROBES, _COLD_SOLVED, _SOLVED = 48, 0.9, 0.75  # The shares are of the replicas at the posterior, and of all.
 
 
 def adapted(state: State, plan: Plan, target: Target, rng: np.random.Generator) -> State:
@@ -31,12 +33,22 @@ def with_blank_tallies(state: State) -> State:
 
 
 def refitted(state: State, plan: Plan, target: Target, rng: np.random.Generator) -> State:
-    """With the mixture and the trajectories fitted to the archive."""
+    """With the mixture, the patience and the trajectories fitted to the archive."""
     state = state._replace(archive=state.archive.refitted(state.tuning.betas, plan.settings.chains))
+    state = with_patience(state, plan, target, rng)
     if plan.has_trajectories and state.step >= state.warmup.step_at(2, plan.round_steps):
         fitted = trajectories.refitted(state, plan, target, rng)
         return state._replace(tuning=state.tuning._replace(trajectories=fitted))
     return state
+
+
+def with_patience(state: State, plan: Plan, target: Target, rng: np.random.Generator) -> State:
+    """Among the many cells of a costly solve, a slow one hardly shows."""
+    if plan.costly or not plan.settings.tempered:
+        return state
+    kinds = (state.tuning.betas == 1, _COLD_SOLVED), (state.tuning.betas >= 0, _SOLVED)
+    needs = [patience_for(target, rng.choice(state.archive.rows_at(rungs), _PROBES), share) for rungs, share in kinds]
+    return state._replace(tuning=state.tuning._replace(patience=max(needs)))
 
 
 def _followed(state: State, plan: Plan, target: Target, rng: np.random.Generator) -> State:
@@ -51,7 +63,7 @@ def _followed(state: State, plan: Plan, target: Target, rng: np.random.Generator
         tuning = trajectories.with_step(tuning, tallies.trajectories.sum(axis=0))
         tallies = tallies._replace(trajectories=0 * tallies.trajectories)
     if tallies.jumps[:, TRIED].any():
-        tuning = trajectories.with_next_jump(tuning, tallies.jumps.sum(axis=0), step, plan, warming)
+        tuning = trajectories.with_next_jump(tuning, tallies.jumps.sum(axis=0), state, plan)
         tallies = tallies._replace(jumps=0 * tallies.jumps)
     state = state._replace(tuning=state.tuning._replace(trajectories=tuning), tallies=tallies)
     return refitted(state, plan, target, rng) if is_due and step != halfway else state
@@ -80,7 +92,8 @@ def _warmed(state: State, plan: Plan, target: Target, rng: np.random.Generator) 
         )
     state = state._replace(archive=archive, tuning=tuning)
     if step == warmup.step_at(2, plan.round_steps) and tuning.memory.swaps.any():
-        return ladder.resized(state._replace(tuning=tuning._replace(barrier=ladder.barrier_of(tuning))), plan, False)
+        tuning = tuning._replace(barrier=ladder.barrier_of(tuning))
+        return ladder.resized(state._replace(tuning=tuning), plan, False)
     # If the posterior's rungs mix by themselves, solves are worth most right there.
     is_simple = step == warmup.end and plan.has_trajectories and ladder.mixes_by_itself(tuning, plan)
     return ladder.resized(state, plan, True) if is_simple else state

@@ -2,27 +2,27 @@
 
 import numpy as np
 
-from hpcmm.sampler.adaptation.ladder import mixes_by_itself
-from hpcmm.sampler.dynamics import Landscape
+from hpcmm.sampler.adaptation.ladder import is_passable, mixes_by_itself
+from hpcmm.sampler.dynamics import Landscape, Metric
 from hpcmm.sampler.particles import ANNEALING_LENGTH, annealing_power
 from hpcmm.sampler.plan import Plan
 from hpcmm.sampler.state import State
 from hpcmm.sampler.tallies import ACCEPTED, TRIED
-from hpcmm.sampler.target import Target
+from hpcmm.sampler.target import Haste, Target
 from hpcmm.sampler.terrain import Terrain, measured
 from hpcmm.sampler.tuning import Trajectories
-from hpcmm.sampler.unbounded import unbounded
 
 ACCEPTANCE = 0.65
 STEP_LIMITS = 1e-3, 4.0
 _POOR_STEP, _USELESS_STEP = 0.2, 0.01
 _LENGTH_LIMITS, _WARMUP_LENGTH = (3, 300), 60
 # Of the cost. How far each kind of move jumps is no guide: the others cross plateaus at once, but not between them.
-_SHARE, _WARMUP_SHARE, _LOW_SHARE = 0.87, 0.6, 0.2
+_SHARE_LIMITS, _WARMUP_SHARE = (0.2, 0.87), 0.6
+_FOR_A_DRAW, _DOUBT = 10, 2  # trajectories; and draws of each kind that are assumed at first
 _OVERHEAD = 25  # solves of a cheap model that cost as much as a chain's share of one step's Python
 _SOLVED_SHARE = 0.7  # of the other moves' proposals
-_LEAST_SPACING, _PROBES = 5, 16
-_JUMP_SHARE = 0.1  # of the derivatives
+_LEAST_SPACING, _PROBES = 10, 16
+_JUMP_SHARE, _WARMUP_JUMP_SHARE = 0.08, 0.2
 _JUMP_ACCEPTANCE, _MOST_RUNGS = (0.02, 0.15, 0.5), 400
 
 
@@ -33,32 +33,36 @@ def with_step(tuning: Trajectories, tally: np.ndarray) -> Trajectories:
     return tuning._replace(terrain=tuning.terrain._replace(steps=steps))
 
 
-def with_next_jump(tuning: Trajectories, tally: np.ndarray, step: int, plan: Plan, warming: bool) -> Trajectories:
+def with_next_jump(tuning: Trajectories, tally: np.ndarray, state: State, plan: Plan) -> Trajectories:
     """Jumps get more rungs while few are accepted, and then come more rarely."""
-    factor = (2, 1.4, 1, 0.7 if warming else 1)[np.searchsorted(_JUMP_ACCEPTANCE, tally[ACCEPTED] / tally[TRIED])]
-    rungs, accepted = int(np.clip(factor * tuning.rungs, 4, _MOST_RUNGS)), tuning.accepted_jumps + int(tally[ACCEPTED])
-    return _scheduled(tuning._replace(rungs=rungs, accepted_jumps=accepted), step, plan)
+    factors = 2, 1.4, 1, 0.7 if state.step <= state.warmup.end else 1
+    rungs = factors[np.searchsorted(_JUMP_ACCEPTANCE, tally[ACCEPTED] / tally[TRIED])] * tuning.rungs
+    accepted = tuning.accepted_jumps + int(tally[ACCEPTED])
+    tuning = tuning._replace(rungs=int(np.clip(rungs, 4, _MOST_RUNGS)), accepted_jumps=accepted)
+    return tuning._replace(next_jump=_next_jump(tuning, state, plan))
 
 
 def refitted(state: State, plan: Plan, target: Target, rng: np.random.Generator) -> Trajectories:
     """For the archive as it is now. There are none if simpler moves do, or if the derivatives are of no use."""
     tuning, archive, is_open = state.tuning.trajectories, state.archive, state.step <= state.warmup.end
-    at_posterior = state.tuning.betas == 1
     is_needless = mixes_by_itself(state.tuning, plan) or tuning.terrain.steps[0] < _USELESS_STEP
     if is_needless if is_open else not tuning.length:
         return tuning._replace(length=0)
-    rows = archive.rows_at(at_posterior)
-    landscape = Landscape(target, archive.mixture).hurried_for(rng.choice(rows, _PROBES))
-    terrain = measured(landscape, unbounded(rows, landscape.walls)[0], rng)._replace(steps=tuning.terrain.steps)
+    rows = archive.rows_at(state.tuning.betas == 1)
+    landscape = Landscape(target, archive.chart, archive.mixture, Haste(state.tuning.patience))
+    terrain = measured(landscape, archive.chart.free(rows)[0], rng)._replace(steps=tuning.terrain.steps)
     length = min(length_on(terrain), _WARMUP_LENGTH) if state.step < state.warmup.end else length_on(terrain)
+    metric = Metric.between(terrain.covariances, terrain.curvatures)
     tuning = tuning._replace(
         terrain=terrain,
-        hurried=landscape.hurried,
+        haste=landscape.roughened_for(rng.choice(rows, _PROBES), metric, terrain.steps, length).haste,
         length=length,
         power=annealing_power(landscape, landscape.draw(32, rng)),
     )
-    tuning = tuning._replace(spacing=_spacing(tuning.length, at_posterior, plan, _share(state)))
-    return tuning if tuning.next_jump >= state.step else _scheduled(tuning, state.step, plan)
+    tuning = tuning._replace(spacing=_spacing(tuning, state, plan))
+    # The first comes at once, since the search's weights are rough, and may have put replicas in a light mode.
+    soonest = min(tuning.next_jump, _next_jump(tuning, state, plan)) if tuning.next_jump >= state.step else state.step
+    return tuning._replace(next_jump=soonest)
 
 
 def length_on(terrain: Terrain) -> int:
@@ -70,22 +74,33 @@ def length_on(terrain: Terrain) -> int:
     return int(np.clip(2.2 * stiffest**0.45 * min(terrain.steps[0], 1 / terrain.steps[0]), *_LENGTH_LIMITS))
 
 
-def _share(state: State) -> float:
-    """Low if the likelihood is rough, or if tempering gets across it."""
-    if state.tuning.trajectories.terrain.steps[0] < _POOR_STEP or state.tuning.ladder_suffices:
-        return _LOW_SHARE
-    return _WARMUP_SHARE if state.step < state.warmup.end else _SHARE  # The other moves need many steps to be tuned.
+def _spacing(tuning: Trajectories, state: State, plan: Plan) -> int:
+    """The steps between two trajectories. They share the cost with the ladder by the independent draws that each gives.
+
+    A round trip is one. So are some trajectories of one replica, unless the likelihood is rough.
+    """
+    twins, steps = (state.tuning.betas == 1).sum(), tuning.length * _gradient_cost(state, plan)
+    if tuning.terrain.steps[0] < _POOR_STEP:
+        share = _SHARE_LIMITS[0]
+    elif state.step < state.warmup.end and not is_passable(state.tuning):
+        share = _WARMUP_SHARE  # The other moves need many steps to be tuned.
+    elif state.step < state.warmup.end:
+        share = _SHARE_LIMITS[0]
+    else:
+        forgone = (state.step - state.warmup.end) / steps * twins * plan.settings.chains / _FOR_A_DRAW
+        odds = (state.tallies.round_trips.sum() + _DOUBT * is_passable(state.tuning)) / (forgone + _DOUBT)
+        share = np.clip(1 / (1 + odds), *_SHARE_LIMITS)
+    return max(round(steps * (1 - share) / share), _LEAST_SPACING)
 
 
-def _spacing(length: int, at_posterior: np.ndarray, plan: Plan, share: float) -> int:
-    """The steps between two trajectories that give them this share of the cost."""
-    overhead = 0 if plan.costly else _OVERHEAD
-    cost = length * (at_posterior.sum() * plan.solves_a_gradient + overhead)
-    return max(round(cost / (_SOLVED_SHARE * len(at_posterior) + overhead) * (1 - share) / share), _LEAST_SPACING)
+def _next_jump(tuning: Trajectories, state: State, plan: Plan) -> int:
+    """A round's first step."""
+    gradient, share = _gradient_cost(state, plan), _WARMUP_JUMP_SHARE if state.step < state.warmup.end else _JUMP_SHARE
+    steps = 2 * tuning.rungs * ANNEALING_LENGTH * gradient / (1 + gradient * tuning.length / max(tuning.spacing, 1))
+    return state.step + max(1, round(steps * (1 - share) / share / plan.round_steps)) * plan.round_steps
 
 
-def _scheduled(tuning: Trajectories, step: int, plan: Plan) -> Trajectories:
-    """A jump is a round's first step."""
-    trajectories = 2 * tuning.rungs * ANNEALING_LENGTH / max(tuning.length, 1) * (1 - _JUMP_SHARE) / _JUMP_SHARE
-    rounds = max(1, round(trajectories * tuning.spacing / plan.round_steps))
-    return tuning._replace(next_jump=step + rounds * plan.round_steps)
+def _gradient_cost(state: State, plan: Plan) -> float:
+    """That of one for each replica at the posterior, in steps of the other moves."""
+    betas, overhead = state.tuning.betas, 0 if plan.costly else _OVERHEAD
+    return ((betas == 1).sum() * plan.solves_a_gradient + overhead) / (_SOLVED_SHARE * len(betas) + overhead)

@@ -4,11 +4,11 @@ import numpy as np
 
 from hpcmm.jit import brief
 from hpcmm.sampler.archive import FITTED_BETA, Archive
+from hpcmm.sampler.chart import bind_one, free_one
 from hpcmm.sampler.mixture import DEGREES, look_at
 from hpcmm.sampler.moves.base import OWN, VARIANT, Move, Proposer, pick
 from hpcmm.sampler.settings import Settings
 from hpcmm.sampler.tuning import Tuning
-from hpcmm.sampler.unbounded import bind_one, free_one
 
 
 class MixtureDraw(Move):
@@ -16,7 +16,7 @@ class MixtureDraw(Move):
     scaling = "fixed"
 
     def prepare(self, scales: np.ndarray, tuning: Tuning, archive: Archive, settings: Settings) -> Proposer:
-        given = archive.walls, *archive.mixture
+        given = *archive.chart, *archive.mixture
         return lambda rows, p: _propose(rows, p.uniforms, p.candidates, p.log_factors, *given)
 
     def reserve(self, betas: np.ndarray) -> np.ndarray:
@@ -30,6 +30,7 @@ def _propose(
     candidates: np.ndarray,
     log_factors: np.ndarray,
     walls: np.ndarray,
+    knots: np.ndarray,
     weights: np.ndarray,
     centres: np.ndarray,
     factors: np.ndarray,
@@ -41,7 +42,7 @@ def _propose(
     for row in rows:
         u, x = uniforms[row], candidates[row]
         for sign in (1, -1):
-            log_jacobian = free_one(x, walls, free)
+            log_jacobian = free_one(x, walls, knots, free)
             log_factors[row] += sign * (look_at(free, centres, whiteners, heights, scores, shares) - log_jacobian)
             if sign < 0:
                 break
@@ -52,4 +53,4 @@ def _propose(
                 free[i] = centres[component, i]
                 for j in range(i + 1):
                     free[i] += factors[component, i, j] * normals[j]
-            bind_one(free, walls, x)
+            bind_one(free, walls, knots, x)
