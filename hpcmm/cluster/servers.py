@@ -21,8 +21,8 @@ import dask
 from distributed import Client, Scheduler, Security, Worker
 from distributed.utils import LoopRunner
 
+from hpcmm.cluster.processes import start_python
 from hpcmm.cluster.remote import answer, pack, unpack
-from hpcmm.cluster.signals import STOP_SIGNALS
 from hpcmm.errors import HpcmmError
 
 _JOIN_SECONDS = 300
@@ -93,13 +93,10 @@ def serve(ticket: Ticket, host: str, threads: int) -> None:
 @contextmanager
 def worker_processes(ticket: Ticket, host: str, count: int, threads: int) -> Iterator[list[subprocess.Popen[bytes]]]:
     """Workers on this machine. They end with this process, however it ends."""
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    environment |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-    command = [sys.executable, "-P", "-c", _WORKER_PROGRAM]
     processes = []
     try:
         for _ in range(count):
-            process = subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, start_new_session=True)
+            process = start_python(_serve_parent)
             processes.append(process)
             assert process.stdin
             process.stdin.write(pack((ticket, host, threads)).hex().encode() + b"\n")
@@ -147,13 +144,3 @@ def _serve_parent() -> None:
     if line := sys.stdin.readline():
         threading.Thread(target=end_with_parent, daemon=True).start()
         serve(*unpack(bytes.fromhex(line)))
-
-
-# Slurm signals every process of a job, and the run needs its workers until it has checkpointed.
-_WORKER_PROGRAM = f"""
-import signal
-for number in {[int(number) for number in STOP_SIGNALS]}:
-    signal.signal(number, signal.SIG_IGN)
-from {__name__} import _serve_parent
-_serve_parent()
-"""

@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hpcmm.analysis import open_run, summary
-from hpcmm.cluster import fail_together, stop_signals, world
+from hpcmm.cluster import Exchange, StopRequest, fail_together, stop_signals, world
 from hpcmm.cluster.slurm import job_state
 from hpcmm.errors import InputError, warn
+from hpcmm.pool import LocalPool, limit_threads
 from hpcmm.posterior.function import FunctionPosterior
 from hpcmm.posterior.loading import load
+from hpcmm.posterior.problem import Problem
 from hpcmm.posterior.protocol import Posterior
 from hpcmm.run.agreement import require_same_command, require_same_problem
 from hpcmm.run.earlier import earlier_chains
@@ -23,8 +25,10 @@ from hpcmm.run.loop import Loop
 from hpcmm.run.memory import Footprint, require_memory
 from hpcmm.run.progress import Listener, display
 from hpcmm.run.recorder import Recorder
-from hpcmm.run.resources import resources
+from hpcmm.run.recruiting import Recruiter
+from hpcmm.run.resources import Resources, resources
 from hpcmm.run.settings import is_finished, settle
+from hpcmm.sampler import Settings
 from hpcmm.store import RunStatus, RunStore, is_vacant
 
 if TYPE_CHECKING:
@@ -135,7 +139,12 @@ def calibrate(
                 if given and recorder and progress is True and (workers or everyone.size > 1):
                     print(given.layout, file=sys.stderr, flush=True)
                 if given:
-                    Loop(posterior, settings, given, recorder, listener, signals, deadline).run(audit)
+                    recruiter = None
+                    # A user's own function may keep state, and is called in their process alone.
+                    if everyone.size == 1 and isinstance(given.pool, LocalPool) and isinstance(posterior, Problem):
+                        job = _run_as_sibling, posterior, settings, audit
+                        recruiter = stack.enter_context(closing(Recruiter(footprint, *job)))
+                    Loop(posterior, settings, given, recorder, listener, signals, deadline, recruiter).run(audit)
             status = everyone.broadcast(recorder.status if recorder else None)
     assert status
     if not status.converged and everyone.rank == 0:
@@ -145,6 +154,13 @@ def calibrate(
             f"{out} holds the checkpoint; {again} resumes it."
         )
     return Run(path, status.converged, status.steps, status)
+
+
+def _run_as_sibling(
+    exchange: Exchange, request: StopRequest, threads: int, posterior: Posterior, settings: Settings, audit: bool
+) -> None:
+    with limit_threads(threads):
+        Loop(posterior, settings, Resources(exchange, LocalPool(), ""), None, None, request, math.inf).run(audit)
 
 
 def sample(

@@ -6,7 +6,8 @@ and none of these changes a draw. Convergence is judged at steps that follow fro
 
 import time
 from collections.abc import Callable
-from dataclasses import asdict
+from contextlib import ExitStack
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from hpcmm.posterior.problem import Problem
 from hpcmm.posterior.protocol import Posterior
 from hpcmm.run.progress import Listener
 from hpcmm.run.recorder import Recorder
+from hpcmm.run.recruiting import Recruiter
 from hpcmm.run.resources import Resources
 from hpcmm.run.scouting import Scout
 from hpcmm.run.threads import ThreadChoice
@@ -53,7 +55,9 @@ class Loop:
         listener: Listener | None,
         signals: StopRequest,
         deadline: float,
+        recruiter: Recruiter | None = None,
     ) -> None:
+        self._recruiter, self._limits = recruiter, ExitStack()
         self._exchange, self._pool = given.exchange, given.pool
         self._recorder, self._listener, self._signals, self._deadline = recorder, listener, signals, deadline
         recalled = (recorder.recall(), recorder.status) if recorder else None
@@ -68,15 +72,27 @@ class Loop:
         else:  # A run that goes on from its chains alone keeps its counts.
             failures = [self.status.failures.get(cause, 0) for cause in self._sampler.target.causes[1:]]
             self._sampler.state.counts.outcomes[0] = self.status.evaluations - sum(failures), *failures
-        parts = [range(*part) for part in split(settings.chains, self._exchange.size)]
+        self._divide()
+
+    def _divide(self) -> None:
+        parts = [range(*part) for part in split(self._sampler.settings.chains, self._exchange.size)]
         self._chains, self._chain_counts = parts[self._exchange.rank], np.array([len(part) for part in parts])
         self._round_steps, self._next_report = 1, 0.0
         self._thread_choice = ThreadChoice(allotted_threads())
 
     def run(self, audited: bool) -> None:
         """Sample until there is a reason to stop, and commit that reason."""
+        with self._limits:
+            reason = self._sample(audited)
+        self.status.stopped_by, self.status.converged = reason, reason == "converged"
+        if self._recorder:
+            self._recorder.checkpoint(self._sampler)
+        self._report("stopped")
+
+    def _sample(self, audited: bool) -> str:
         reason = wish = None
         while not reason:
+            self._recruit()
             try:
                 # These come first, so that a run which was killed during one repeats it.
                 if audited and self._is_preview_due():
@@ -88,13 +104,26 @@ class Loop:
                     wish = self._round()
             except Interruption:
                 reason = next(name for name in self._exchange.gather(self._wish()) if name)
-        self.status.stopped_by, self.status.converged = reason, reason == "converged"
-        if self._recorder:
-            self._recorder.checkpoint(self._sampler)
-        self._report("stopped")
+        return reason
+
+    def _recruit(self) -> None:
+        """Siblings take up the run as it is now, like ranks that resume it."""
+        if (
+            self._recruiter
+            and self._exchange.size == 1
+            and self._sampler.step
+            and (exchange := self._recruiter.exchange())
+        ):
+            exchange.broadcast(((self._sampler.checkpoint(), None), replace(self.status, steps=self._sampler.step)))
+            self._exchange = exchange
+            self._limits.enter_context(limit_threads(self._recruiter.threads))
+            self._divide()
 
     def _wish(self) -> str | None:
-        return self._signals.received or ("max-time" if time.monotonic() >= self._deadline else None)
+        wish = self._signals.received or ("max-time" if time.monotonic() >= self._deadline else None)
+        if wish and self._recruiter:
+            self._recruiter.ask_to_stop(wish)
+        return wish
 
     def _round(self) -> str | None:
         """Advance all chains. Gives the reason, if any rank has one, to break off."""

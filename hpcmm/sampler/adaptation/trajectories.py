@@ -66,12 +66,12 @@ def refitted(state: State, plan: Plan, target: Target, rng: np.random.Generator)
 
 
 def length_on(terrain: Terrain) -> int:
-    """Between the steps that cross a straight ridge's length, and those that a curved one needs.
+    """Fewer than the steps that cross a ridge's length: a replica gets to another height only with a new push.
 
     Where steps must be short, trajectories meet failures or rough places, and are better short too.
     """
     stiffest = np.abs(np.linalg.eigvals(terrain.covariances[0] @ terrain.curvatures[0])).max()
-    return int(np.clip(2.2 * stiffest**0.45 * min(terrain.steps[0], 1 / terrain.steps[0]), *_LENGTH_LIMITS))
+    return int(np.clip(2.6 * stiffest ** (1 / 3) * min(terrain.steps[0], 1), *_LENGTH_LIMITS))
 
 
 def _spacing(tuning: Trajectories, state: State, plan: Plan) -> int:

@@ -1,0 +1,44 @@
+"""When a run on one machine shares its chains among processes, in the place of threads. The draws are the same."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import psutil
+
+from hpcmm.cluster import Exchange
+from hpcmm.cluster.siblings import Siblings
+from hpcmm.machine import memory_limit
+from hpcmm.pool import allotted_threads
+from hpcmm.run.memory import Footprint
+
+_SHORT_RUN_SECONDS = 2.0  # A process takes about half as long to start.
+_MEMORY_SHARE = 0.5
+
+
+class Recruiter:
+    """Starts siblings once the run has proved not to be short. They call `work`, with `threads` and the `arguments`."""
+
+    def __init__(self, footprint: Footprint, work: Callable[..., None], *arguments: Any) -> None:
+        cores, used = allotted_threads(), psutil.Process().memory_info().rss
+        room = int(_MEMORY_SHARE * memory_limit() / (used + footprint.peak(0, 1)))
+        # Equal shares of the chains, since all wait for the slowest.
+        counts = [n for n in range(1, min(cores, footprint.chains, max(room, 1)) + 1) if footprint.chains % n == 0]
+        self._count = max(counts, key=lambda n: n * (cores // n) ** 0.8)
+        self.threads, self._job = cores // self._count, (cores // self._count, *arguments)
+        self._work, self._due = work, time.monotonic() + _SHORT_RUN_SECONDS
+        self._siblings: Siblings | None = None
+
+    def exchange(self) -> Exchange | None:
+        """With the siblings, once they are ready."""
+        if not self._siblings and self._count > 1 and time.monotonic() > self._due:
+            self._siblings = Siblings(self._count - 1, self._work, *self._job)
+        return self._siblings.ready() if self._siblings else None
+
+    def ask_to_stop(self, reason: str) -> None:
+        if self._siblings:
+            self._siblings.ask_to_stop(reason)
+
+    def close(self) -> None:
+        if self._siblings:
+            self._siblings.close()
