@@ -26,11 +26,11 @@ MOST_BASINS, INCUMBENTS = 16, 4
 _LEVELS_APART, _AT_A_LEVEL = 0.3, 4  # nats; and optima, since a ridge's are equally high
 _MOST_LOOKED_AT, _MOST_WITHOUT_FISHER = 128, 24
 _ROUGH_MARGIN, _MARGIN = 30.0, 10.0  # nats below the heaviest, before and after the weighing
-_REACHED = 4.0  # the same, for the chains' own basins; the weights are about so rough
+_REACHED = 4.0  # the same, for the chains' own basins, unless they are as high; the weights are rough
 _HEAVY, _LONGEST_SEARCH = 15.0, 4  # nats below the heaviest, roughly; and times the solves
 _PARTICLES = 8  # for each basin. A costly posterior gets half as many of both.
 _RUNGS_A_POWER = 6
-_ALIKE = 3.0  # standard deviations of the difference between two heights in one mode
+_LEVEL, _ALIKE = 1.5, 3.0  # standard deviations of the difference between two heights in one mode
 
 
 class Effort(NamedTuple):
@@ -53,16 +53,20 @@ class Survey(NamedTuple):
     def modes(self) -> Modes:
         """The weights are rough, so the lighter modes get more than their share, for the sampler to correct."""
         masses = logsumexp(self.log_weights, axis=1)
-        were_reached = bool(masses[: self.incumbents].max() > masses.max() - _REACHED)
+        heights, spread = np.median(self.log_posterior, axis=1), np.sqrt(self.points.shape[2])
+        is_level = np.isclose(heights, heights[masses.argmax()], rtol=0, atol=_LEVEL * spread)
+        is_near = masses > masses.max() - np.where(is_level, _ROUGH_MARGIN / 2, _REACHED)
         shares = np.exp((masses - masses.max()) / 2) * (masses > masses.max() - _MARGIN)
         # One particle may have nearly all of a basin's weight, but the chains must start apart. So others count too,
         # unless their height shows that they are in another mode than it.
         is_better = self.log_weights >= np.sort(self.log_weights, axis=1)[:, [self.points.shape[1] // 2]]
         heaviest = np.take_along_axis(self.log_posterior, self.log_weights.argmax(axis=1)[:, None], axis=1)
         with np.errstate(invalid="ignore"):
-            is_better &= np.abs(self.log_posterior - heaviest) <= _ALIKE * np.sqrt(self.points.shape[2])
+            is_better &= np.abs(self.log_posterior - heaviest) <= _ALIKE * spread
         own = np.sqrt(shares)[:, None] * (is_better & np.isfinite(self.log_weights))
-        return Modes(self.mixture.weighted(shares), self.points[own > 0], own[own > 0], were_reached)
+        return Modes(
+            self.mixture.weighted(shares), self.points[own > 0], own[own > 0], bool(is_near[: self.incumbents].any())
+        )
 
 
 def survey(posterior: Posterior, pool: Pool, crew: Crew, seed: int, incumbents: np.ndarray, effort: Effort) -> Survey:

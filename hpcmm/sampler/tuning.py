@@ -56,6 +56,7 @@ class Tuning(NamedTuple):
     transition: float = 0.0  # how many moves a surrogate transition makes; 0 for none
     patience: float = 1.0  # in most rounds
     barrier: float = 0.0  # the ladder's, halfway through warm-up
+    ladder_suffices: bool = True  # whether tempering found the mass by itself
 
     @classmethod
     def untuned(cls, betas: np.ndarray, moves: int, levels: int, dimension: int, rng: np.random.Generator) -> Self:

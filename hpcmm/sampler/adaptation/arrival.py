@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcmm.sampler.adaptation.ladder import is_passable, resized
+from hpcmm.sampler.adaptation.ladder import resized
 from hpcmm.sampler.adaptation.schedule import refitted, with_blank_tallies
 from hpcmm.sampler.archive import Archive
 from hpcmm.sampler.mixture import Mixture
@@ -16,6 +16,7 @@ from hpcmm.sampler.tuning import Trajectories
 
 # Colder replicas move too. Left in a poor mode, they would draw the ladder's rungs together and rise to the posterior.
 _MOVED_BETA = 0.25
+_HIGHEST_BARRIER = 10.0  # Beyond it, too few replicas get from the prior to the posterior.
 _SEEDS = 8  # for each chain
 
 
@@ -33,9 +34,12 @@ class Modes(NamedTuple):
 
 def arrived(state: State, modes: Modes, plan: Plan, target: Target, rng: np.random.Generator) -> State:
     """Each replica gets a point of its own, as far as they go round, so that the chains start apart."""
-    suffices = modes.were_reached and is_passable(state.tuning)
-    state = state._replace(warmup=state.warmup.halfway_at(state.step, plan.round_steps)._replace(has_modes=True))
-    if plan.has_trajectories and not is_passable(state.tuning):  # It would only keep the trajectories waiting.
+    suffices = modes.were_reached and state.tuning.barrier < _HIGHEST_BARRIER
+    state = state._replace(
+        tuning=state.tuning._replace(ladder_suffices=suffices),
+        warmup=state.warmup.halfway_at(state.step, plan.round_steps)._replace(has_modes=True),
+    )
+    if plan.has_trajectories and not suffices:  # A long ladder would keep replicas waiting for their trajectories.
         state = resized(state, plan, True)
     chains, archive, count = state.chains, state.archive, plan.settings.chains
     moved, points = state.tuning.betas >= (1 if suffices else _MOVED_BETA), chains.points.copy()

@@ -10,7 +10,6 @@ from hpcmm.sampler.tuning import Memory, Tuning, first_ladder
 _MOST_RUNGS, _SHORT = 40, 10
 _RUNGS_PER_BARRIER = 1.7
 _MORE_IF_CHEAP = 2.5  # Where solves are cheap, further rungs cost less than they bring: they fill the solver's lanes.
-_HIGHEST_BARRIER = 9.0  # Beyond it, too few replicas get from the prior to the posterior.
 _SELF_MIXING = 0.1  # the acceptance of independent proposals at the posterior's rung
 
 
@@ -48,10 +47,6 @@ def barrier_of(tuning: Tuning) -> float:
     """The summed rejection rates of swaps, which hardly depends on the number of rungs."""
     swaps = tuning.memory.swaps[:-1]
     return float((1 - swaps[:, ACCEPTED] / np.maximum(swaps[:, TRIED], 1e-9)).sum())
-
-
-def is_passable(tuning: Tuning) -> bool:
-    return tuning.barrier < _HIGHEST_BARRIER
 
 
 def rungs_for(barrier: float, plan: Plan, short: bool = False) -> int:

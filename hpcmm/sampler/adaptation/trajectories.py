@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hpcmm.sampler.adaptation.ladder import is_passable, mixes_by_itself
+from hpcmm.sampler.adaptation.ladder import mixes_by_itself
 from hpcmm.sampler.dynamics import Landscape, Metric
 from hpcmm.sampler.particles import ANNEALING_LENGTH, annealing_power
 from hpcmm.sampler.plan import Plan
@@ -17,12 +17,11 @@ STEP_LIMITS = 1e-3, 4.0
 _POOR_STEP, _USELESS_STEP = 0.2, 0.01
 _LENGTH_LIMITS, _WARMUP_LENGTH = (3, 300), 60
 # Of the cost. How far each kind of move jumps is no guide: the others cross plateaus at once, but not between them.
-_SHARE_LIMITS, _WARMUP_SHARE = (0.2, 0.87), 0.6
-_FOR_A_DRAW, _DOUBT = 10, 2  # trajectories; and draws of each kind that are assumed at first
+_SHARE, _WARMUP_SHARE, _SHARE_WITH_LADDER, _LEAST_SHARE = 0.87, 0.6, 0.5, 0.1
 _OVERHEAD = 25  # solves of a cheap model that cost as much as a chain's share of one step's Python
 _SOLVED_SHARE = 0.7  # of the other moves' proposals
 _LEAST_SPACING, _PROBES = 10, 16
-_JUMP_SHARE, _WARMUP_JUMP_SHARE = 0.08, 0.2
+_JUMP_SHARE, _WARMUP_JUMP_SHARE = 0.05, 0.2
 _JUMP_ACCEPTANCE, _MOST_RUNGS = (0.02, 0.15, 0.5), 400
 
 
@@ -75,22 +74,11 @@ def length_on(terrain: Terrain) -> int:
 
 
 def _spacing(tuning: Trajectories, state: State, plan: Plan) -> int:
-    """The steps between two trajectories. They share the cost with the ladder by the independent draws that each gives.
-
-    A round trip is one. So are some trajectories of one replica, unless the likelihood is rough.
-    """
-    twins, steps = (state.tuning.betas == 1).sum(), tuning.length * _gradient_cost(state, plan)
-    if tuning.terrain.steps[0] < _POOR_STEP:
-        share = _SHARE_LIMITS[0]
-    elif state.step < state.warmup.end and not is_passable(state.tuning):
-        share = _WARMUP_SHARE  # The other moves need many steps to be tuned.
-    elif state.step < state.warmup.end:
-        share = _SHARE_LIMITS[0]
-    else:
-        forgone = (state.step - state.warmup.end) / steps * twins * plan.settings.chains / _FOR_A_DRAW
-        odds = (state.tallies.round_trips.sum() + _DOUBT * is_passable(state.tuning)) / (forgone + _DOUBT)
-        share = np.clip(1 / (1 + odds), *_SHARE_LIMITS)
-    return max(round(steps * (1 - share) / share), _LEAST_SPACING)
+    """The steps between two trajectories. Their share is low if the likelihood is rough, or if tempering crosses it."""
+    share = _WARMUP_SHARE if state.step < state.warmup.end else _SHARE  # The other moves need many steps to be tuned.
+    if (step := tuning.terrain.steps[0]) < _POOR_STEP or state.tuning.ladder_suffices:
+        share = max(_LEAST_SHARE, _SHARE_WITH_LADDER * min(step, 1) ** 2)
+    return max(round(tuning.length * _gradient_cost(state, plan) * (1 - share) / share), _LEAST_SPACING)
 
 
 def _next_jump(tuning: Trajectories, state: State, plan: Plan) -> int:
