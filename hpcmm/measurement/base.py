@@ -156,6 +156,10 @@ class Measurement:
         """(batch,); anything that is not finite is a counted rejection."""
         return np.ascontiguousarray(self.pointwise(x, p)).sum(axis=1)
 
+    def parts(self, x: np.ndarray, p: Values) -> np.ndarray:
+        """(batch, any) which add up to the log-likelihood. Where they are rows, derivatives cost less."""
+        return np.asarray(self.log_likelihood(x, p), float)[:, None]
+
     def information(self, x: np.ndarray, p: Values) -> Terms:
         """By default the rows' own log-likelihoods, whose slopes estimate the Fisher matrix where the model fits."""
         return [(self.pointwise(x, p), 1.0)] if self.factorises else []

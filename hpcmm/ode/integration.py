@@ -215,7 +215,9 @@ class Integration:
             before = state.copy()
             waiting = self._follow(now, now + span, self.times[:0], clock, timed)
             # A stop may change anything, so only a stretch that has none begins with a long step.
-            is_smooth = not self._stops or not (clock or self._stops.depend_on_state)
+            is_smooth = not (
+                self._stops and (timed or self._stops.depend_on_state or (clock and self.reduction.switches))
+            )
             self._first_step = _RESUMED_STEP if is_smooth else _FIRST_STEP
             moved = np.abs(state - before) > self.effort.rtol * np.abs(state) + negligible + self.unresolved()
             now = np.where(moved.any(axis=1) | waiting | (index == 0), now + span, np.nan)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,13 @@ from hpcmm.tables.time_units import seconds_in
 
 # The rows of a table that a problem covers.
 FITTED, ALL, DESIGN = "fitted", "all", "design"
+
+
+class Details(NamedTuple):
+    """What a score leaves for derivatives: its (batch, any) parts, and terms with weights of their own shape."""
+
+    parts: list[np.ndarray]
+    terms: list[tuple[np.ndarray, ...]]
 
 
 def require_one_clock(datasets: Iterable["Dataset"], place: str) -> None:
@@ -165,13 +173,17 @@ class Dataset:
         total: np.ndarray,
         status: np.ndarray,
         code: int,
-        terms: list | None,
+        details: Details | None,
     ) -> None:
         """Add to `total`. Where `status` is still 0, an undefined reading sets `code`, and a failure the next."""
-        x, p = self.x(readings), self.p(values)
-        _add(total, status, self.measurement.log_likelihood(x, p), self.undefined(x), code)
-        if terms is not None:
-            terms += [np.broadcast_arrays(*pair) for pair in self.measurement.information(x, p)]
+        x, p, measurement = self.x(readings), self.p(values), self.measurement
+        if details is None:
+            own = measurement.log_likelihood(x, p)
+        else:
+            details.parts.append(measurement.parts(x, p))
+            details.terms.extend(np.broadcast_arrays(*pair) for pair in measurement.information(x, p))
+            own = details.parts[-1].sum(axis=1)
+        _add(total, status, own, self.undefined(x), code)
 
     def _cells(self, kind: type[Measurement], whole: Table, data: Data, planner: Planner) -> tuple[np.ndarray, ...]:
         """The rows that ask for readings, their cells (row, cell), and each row's index among those rows."""

@@ -13,6 +13,7 @@ from hpcmm.errors import InputError
 from hpcmm.faults import naming_parameters
 from hpcmm.pool import LocalPool, Pool, limit_threads, split
 from hpcmm.posterior.derivatives import quick_derivatives
+from hpcmm.posterior.grouping import Grouping
 from hpcmm.posterior.protocol import Information
 from hpcmm.priors.densities import Priors
 from hpcmm.priors.parameters import Parameters
@@ -130,13 +131,13 @@ class FunctionTarget:
         return readings.reshape(*points.shape[:2], 1), status.reshape(points.shape[:2])
 
     def information(self, points: np.ndarray, readings: np.ndarray, *, weighed: int = 0) -> Information:
-        return Information(*self.score(points, readings), readings[:, :0], readings[:weighed, :0])
+        return Information(*self.score(points, readings), readings, readings[:, :0], readings[:weighed, :0])
 
     def hastened(self, haste: Haste) -> Self:
         return self
 
     def derivatives(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return quick_derivatives(self, points)
+        return quick_derivatives(self, points, Grouping.singles(points.shape[1]))
 
     def score(self, points: np.ndarray, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return readings[:, 0], (~(readings[:, 0] < np.inf)).astype(np.int64)

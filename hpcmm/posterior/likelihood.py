@@ -20,7 +20,7 @@ from hpcmm.measurement.features.reader import Reader
 from hpcmm.network import Formula
 from hpcmm.ode import DEFAULT_RTOL, Status
 from hpcmm.pool import Pool
-from hpcmm.posterior.dataset import ALL, FITTED, Dataset, require_one_clock
+from hpcmm.posterior.dataset import ALL, FITTED, Dataset, Details, require_one_clock
 from hpcmm.priors.densities import Priors
 from hpcmm.priors.parameters import Parameters
 from hpcmm.scenario.sources import Sources
@@ -131,18 +131,15 @@ class Likelihood:
         return self.scaled.appended(values, solved), status
 
     def score(
-        self, values: np.ndarray, readings: np.ndarray, terms: list | None = None
+        self, values: np.ndarray, readings: np.ndarray, details: Details | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Log-likelihoods (n,), and status (n,). Where the status is not 0 the log-likelihood is -inf.
-
-        The measurement models' information is added to `terms`, each with weights of its own shape.
-        """
+        """Log-likelihoods (n,), and status (n,). Where the status is not 0 the log-likelihood is -inf."""
         if self._rows != FITTED:
             raise ValueError("a problem with rows to predict has no likelihood")
         total, status = np.zeros(len(values)), np.zeros(len(values), np.int64)
         with np.errstate(all="ignore"):
             for index, dataset in enumerate(self.datasets.values()):
-                dataset.add_score(values, readings, total, status, _SOLVER_CAUSES + 2 * index, terms)
+                dataset.add_score(values, readings, total, status, _SOLVER_CAUSES + 2 * index, details)
         return total, status
 
     def log_likelihood(self, values: np.ndarray, pool: Pool | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -16,6 +16,7 @@ class Information(NamedTuple):
 
     log_likelihood: np.ndarray
     status: np.ndarray
+    parts: np.ndarray  # (n, part) which add up to the log-likelihood
     terms: np.ndarray  # (n, term)
     weights: np.ndarray  # for the first points
 

@@ -10,7 +10,9 @@ from hpcmm.experiment.surrogate import PILOT_DRAWS, Interpolator, worthwhile
 from hpcmm.faults import naming_parameters
 from hpcmm.ode import DEFAULT_RTOL, Status
 from hpcmm.pool import Pool
+from hpcmm.posterior.dataset import Details
 from hpcmm.posterior.derivatives import quick_derivatives
+from hpcmm.posterior.grouping import Grouping
 from hpcmm.posterior.likelihood import Likelihood
 from hpcmm.posterior.protocol import Information
 from hpcmm.posterior.thresholds import TiedThresholds
@@ -74,15 +76,18 @@ class ModelTarget:
     @naming_parameters
     def information(self, points: np.ndarray, readings: np.ndarray, *, weighed: int = 0) -> Information:
         (values, readings), count = self._completed(points, readings), len(points)
-        pairs = list[tuple[np.ndarray, ...]]()
-        scores = self._problem.score(values, readings, pairs)
-        terms = [np.empty((count, 0)), *(part.reshape(count, -1) for part, _ in pairs)]
-        weighed = min(weighed, count)
-        weights = [np.empty((weighed, 0)), *(part[:weighed].reshape(weighed, part[0].size) for _, part in pairs)]
-        return Information(*scores, np.hstack(terms), np.hstack(weights))
+        details = Details([np.empty((count, 0))], [])
+        scores, weighed = self._problem.score(values, readings, details), min(weighed, count)
+        terms = [np.empty((count, 0)), *(term.reshape(count, -1) for term, _ in details.terms)]
+        weights = [np.empty((weighed, 0)), *(w[:weighed].reshape(weighed, w[0].size) for _, w in details.terms)]
+        return Information(*scores, np.hstack(details.parts), np.hstack(terms), np.hstack(weights))
 
     def derivatives(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return quick_derivatives(self, points)
+        return quick_derivatives(self, points, self._hastened[Haste()]._grouping)
+
+    @cached_property
+    def _grouping(self) -> Grouping:
+        return Grouping.of(self)
 
     def hastened(self, haste: Haste) -> "ModelTarget":
         if haste not in self._hastened:

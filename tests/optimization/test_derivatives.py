@@ -11,6 +11,7 @@ from hpcmm.network import Network, Reaction, parse
 from hpcmm.network.model import TriggeredEvent
 from hpcmm.pool import limit_threads
 from hpcmm.posterior.derivatives import linearise
+from hpcmm.posterior.grouping import Grouping
 from tests.support import ranks
 
 T, Y = np.array([0.5, 1.0, 2.0, 3.5, 6.0]), np.array([1.3, 0.9, 1.1, 0.4, 0.7])
@@ -167,3 +168,14 @@ def test_snapshots_of_a_population_match_its_closed_form():
     assert hpcmm.gradient(study, {"k": 0.7})["k"] == pytest.approx((up - down) / 2e-5, rel=1e-5)
     # One mean, whose error is known, nearly alone: the variance adds a little.
     assert 0.9 < hpcmm.fisher(study, {"k": 0.7}).loc["k", "k"] / (1 / 0.3**2 / (2 / 200)) < 1.5
+
+
+def test_scales_and_noise_of_different_rows_move_together_and_give_the_same_derivatives():
+    table = pd.DataFrame({"t": T, "value": Y})
+    gels = {name: {"kind": "relative", "file": table, "time": "t", "observable": "A"} for name in "xyz"}
+    target = hpcmm.build(model=model("c - k * A"), parameters={"a k c": WIDE}, data=gels).target()
+    assert Grouping.of(target).members.sum(axis=1).tolist() == [1, 1, 1, 3, 3, 3]
+    points = target.priors.draw(np.random.default_rng(0).uniform(0.3, 0.7, (5, 12)))
+    (gradients, fishers), exact = target.derivatives(points), linearise(target, points)
+    assert gradients == pytest.approx(exact.gradient, rel=1e-4, abs=1e-4)
+    assert fishers == pytest.approx(exact.fisher, rel=1e-5, abs=1e-5)

@@ -27,6 +27,7 @@ from hpcmm.sampler import (
 )
 from hpcmm.sampler.moves import threshold_shift
 from hpcmm.sampler.plan import repertoire
+from hpcmm.sampler.straightening import carried
 from hpcmm.sampler.target import GIVEN_UP, evaluate
 
 PRIOR = {"prior": "normal", "mean": -0.5, "sd": 1}
@@ -63,9 +64,8 @@ def asymmetry(monkeypatch):
         state.chains.log_likelihood.flat = evaluate(target, before)[0]
         tuning = state.tuning._replace(betas=betas, guide=np.array(guide), patience=patience)
         places = np.tile(np.linspace(-3, 3, 20), (size, 1))
-        state = state._replace(
-            archive=state.archive._replace(chart=state.archive.chart.stretched(places, 1 + np.sin(places) / 2))
-        )
+        bent = state.archive.chart.stretched(places, 1 + np.sin(places) / 2)
+        state = state._replace(archive=state.archive._replace(chart=bent, mixture=carried(state.archive.mixture, bent)))
         sampler.state = state._replace(
             tuning=tuning._replace(trajectories=tuning.trajectories._replace(**trajectories or {})), step=1
         )
@@ -226,7 +226,7 @@ def test_trajectories_and_jumps(asymmetry, crescent, monkeypatch, kind, error):
 @pytest.mark.parametrize("kind", [None, TRAJECTORY])
 def test_rounds_with_little_patience(asymmetry, crescent, monkeypatch, kind, planted):
     impatient = copy(crescent)
-    impatient.solve = lambda points: (crescent.solve(points)[0], np.where(points[:, 0] > 0.3, GIVEN_UP, 0))
+    impatient.solve = lambda points: (crescent.solve(points)[0], np.where(points[:, 1] > 0.5, GIVEN_UP, 0))
     impatient.hastened = crescent.hastened = lambda haste: impatient
     if planted:
         monkeypatch.setattr(metropolis.Metropolis, "_hold_back", lambda *_: None)

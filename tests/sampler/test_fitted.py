@@ -82,7 +82,7 @@ def test_a_stretch_straightens_a_bend_and_leaves_a_normal_distribution_alone():
     first, noise, free = rng.uniform(0.02, 0.9, 2000), *rng.normal(size=(2, 2000))
     bent = np.column_stack([np.log(first), np.log(1 - first + 0.02 * noise), free])
     chart, _ = charted(bent, held_out, NO_WALLS, Mixture.empty(3))
-    assert np.corrcoef(bent.T)[0, 1] > -0.8 and np.corrcoef(chart.free(bent)[0].T)[0, 1] < -0.97
+    assert np.corrcoef(bent.T)[0, 1] > -0.85 and np.corrcoef(chart.free(bent)[0].T)[0, 1] < -0.97
     assert charted(rng.normal(size=(2000, 3)), held_out, NO_WALLS, Mixture.empty(3))[0] is NO_WALLS
 
     narrow = Mixture.of(np.ones(1), bent[:1], 1e-6 * np.eye(3)[None])

@@ -99,6 +99,10 @@ class Continuous(Measurement):
             )
         return terms
 
+    def parts(self, x: np.ndarray, p: Values) -> np.ndarray:
+        is_own = type(self).log_likelihood is Continuous.log_likelihood  # and not a subclass's
+        return np.ascontiguousarray(self.pointwise(x, p)) if is_own else super().parts(x, p)
+
     def information(self, x: np.ndarray, p: Values) -> Terms:
         exact = self.noise.information(*self._centre_and_sd(x, p), p.get("degrees"), np.isnan(self.censoring_bounds[0]))
         return [*exact, (self.pointwise(x, p)[:, self.censored], 1.0)] if len(self.censored) else exact
