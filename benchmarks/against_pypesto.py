@@ -41,6 +41,12 @@ def cpu_seconds(work):
     return time.process_time() - began, result
 
 
+def peer_of(file, folder):
+    peer = pypesto.petab.PetabImporter.from_yaml(str(file), output_folder=folder).create_problem(verbose=False)
+    peer.objective.amici_solver.set_sensitivity_method(SensitivityMethod.forward)
+    return peer
+
+
 def set_rtol(peer, rtol, atol):
     peer.objective.amici_solver.set_relative_tolerance(rtol)
     peer.objective.amici_solver.set_absolute_tolerance(atol)
@@ -149,9 +155,7 @@ def main():
     print("|---" * 9 + "|")
     for name in given.names:
         file = yaml_of(given.folder, name)
-        problem, folder = hpcmm.load(file), f"{given.models}/amici/{name}"
-        peer = pypesto.petab.PetabImporter.from_yaml(str(file), output_folder=folder).create_problem(verbose=False)
-        peer.objective.amici_solver.set_sensitivity_method(SensitivityMethod.forward)
+        problem, peer = hpcmm.load(file), peer_of(file, f"{given.models}/amici/{name}")
         batch, alone, theirs, agreement = gradients(problem, peer)
         soon = gmean([our_first_hit(problem, BEST[name] - NEAR, seed) for seed in range(SEEDS)])
         waits = [their_first_hit(peer, BEST[name] - NEAR, given.limit, seed) for seed in range(SEEDS)]

@@ -15,26 +15,7 @@ from hpcmm.network import Network, Reaction, parse
 from hpcmm.optimization.modes import Survey
 from hpcmm.posterior.function import FunctionPosterior
 from hpcmm.run import scouting
-
-NAMES = list("abcd")
-BOX = {" ".join(NAMES): {"prior": "uniform", "lower": -10, "upper": 10}}
-
-
-def mixture(narrow_share):
-    """Its integral is 1. The narrow mode's peak is 1e8 times as high for its mass."""
-
-    def log_likelihood(values):
-        x = np.array([values[name] for name in NAMES])
-        narrow = stats.norm.logpdf(x, 4, 0.01).sum(axis=0)
-        # Its skirt gives a search a slope to follow.
-        narrow = np.logaddexp(narrow + np.log1p(-1e-6), stats.norm.logpdf(x, 4, 1).sum(axis=0) + np.log(1e-6))
-        return np.logaddexp(np.log(narrow_share) + narrow, np.log1p(-narrow_share) + stats.norm.logpdf(x, -4).sum(0))
-
-    return log_likelihood
-
-
-def narrow_draws(run):
-    return (hpcmm.open_run(run.path).read("a") > 0).astype(float)
+from tests.support.mixtures import BOX, LOG_EVIDENCE, NAMES, mixture, narrow_draws
 
 
 @pytest.mark.parametrize("share", [0.01, 0.5, 0.99])
@@ -43,7 +24,7 @@ def test_a_narrow_mode_gets_its_weight(tmp_path, share):
     inside, found = narrow_draws(run), run.summary()
     assert run.converged and 0 < inside.mean() < 1
     assert inside.mean() == pytest.approx(share, abs=4 * np.sqrt(share * (1 - share) / ess_mean(inside)))
-    assert found.log_evidence == pytest.approx(-4 * np.log(20), abs=4 * found.log_evidence_error)
+    assert found.log_evidence == pytest.approx(LOG_EVIDENCE, abs=4 * found.log_evidence_error)
     assert found.to_dict()["log_evidence_error"] < 0.1
 
 
@@ -64,7 +45,7 @@ def test_the_audit_catches_a_mode_that_warm_up_missed(tmp_path, monkeypatch, cap
     assert run.converged and run.status.first_draw > 0 and "mass that the chains had not seen" in caplog.text
     assert [audit["passed"] for audit in run.status.mode_audits] == [False, True]
     assert narrow_draws(run).mean() == pytest.approx(1 / (1 + np.exp(-3)), abs=0.05)
-    assert evidence(run).log_evidence == pytest.approx(np.logaddexp(0, 3) - 4 * np.log(20), abs=0.2)
+    assert evidence(run).log_evidence == pytest.approx(np.logaddexp(0, 3) + LOG_EVIDENCE, abs=0.2)
     assert "an earlier one found a missed mode" in str(run.summary())
 
 

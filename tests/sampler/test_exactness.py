@@ -223,7 +223,7 @@ def test_trajectories_and_jumps(asymmetry, crescent, monkeypatch, kind, error):
 
 
 @pytest.mark.parametrize("planted", [False, True])
-@pytest.mark.parametrize("kind", [None, TRAJECTORY])
+@pytest.mark.parametrize("kind", [None, TRAJECTORY | {"length": 1}])
 def test_rounds_with_little_patience(asymmetry, crescent, monkeypatch, kind, planted):
     impatient = copy(crescent)
     impatient.solve = lambda points: (crescent.solve(points)[0], np.where(points[:, 1] > 0.5, GIVEN_UP, 0))

@@ -77,14 +77,14 @@ def test_a_chart_leads_back_and_knows_its_jacobian(free, bounds, stretched):
 
 
 def test_a_stretch_straightens_a_bend_and_leaves_a_normal_distribution_alone():
-    """Two rates whose sum is known to 3%, in their logarithms."""
+    """Five pairs of rates, each with a sum that is known to 2%, in their logarithms."""
     rng, held_out = np.random.default_rng(0), np.arange(2000) % 4 == 0
-    first, noise, free = rng.uniform(0.02, 0.9, 2000), *rng.normal(size=(2, 2000))
-    bent = np.column_stack([np.log(first), np.log(1 - first + 0.02 * noise), free])
-    chart, _ = charted(bent, held_out, NO_WALLS, Mixture.empty(3))
-    assert np.corrcoef(bent.T)[0, 1] > -0.85 and np.corrcoef(chart.free(bent)[0].T)[0, 1] < -0.97
-    assert charted(rng.normal(size=(2000, 3)), held_out, NO_WALLS, Mixture.empty(3))[0] is NO_WALLS
+    plain, first = Chart.within(NO_WALLS.walls[:, [0] * 10]), rng.uniform(0.02, 0.9, (2000, 5))
+    bent = np.log(np.hstack([first, 1 - first + 0.02 * rng.normal(size=first.shape)]))
+    chart, _ = charted(bent, held_out, plain, Mixture.empty(10))
+    assert np.corrcoef(bent.T)[0, 5] > -0.85 and np.corrcoef(chart.free(bent)[0].T)[0, 5] < -0.97
+    assert charted(rng.normal(size=bent.shape), held_out, plain, Mixture.empty(10))[0] is plain
 
-    narrow = Mixture.of(np.ones(1), bent[:1], 1e-6 * np.eye(3)[None])
+    narrow = Mixture.of(np.ones(1), bent[:1], 1e-8 * np.eye(10)[None])
     free, log_jacobians = chart.free(near := narrow.draw(50, rng))
     assert carried(narrow, chart).log_density(free) - log_jacobians == pytest.approx(narrow.log_density(near), abs=0.05)
