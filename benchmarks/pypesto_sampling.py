@@ -53,7 +53,8 @@ def theirs(peer, start, seconds):
     set_rtol(peer, 1e-3, 1e-12)
     quiet = {"show_progress": False}
     inner = pypesto.sample.AdaptiveMetropolisSampler(options=quiet)
-    sampler = pypesto.sample.AdaptiveParallelTemperingSampler(internal_sampler=inner, n_chains=RUNGS, options=quiet)
+    options = quiet | {"warm_start_parallel_chains": 1.0}
+    sampler = pypesto.sample.AdaptiveParallelTemperingSampler(internal_sampler=inner, n_chains=RUNGS, options=options)
     # `sample` starts its ladder's adaptation anew in each call, so the time is kept from within one.
     began, adjust = time.process_time(), sampler.adjust_betas
 
