@@ -6,6 +6,7 @@ share its solve.
 
 from collections.abc import Mapping
 from copy import copy
+from typing import Any
 
 import numpy as np
 
@@ -51,9 +52,9 @@ class Experiment:
     def subset(self, units: np.ndarray) -> "Experiment":
         return Experiment(self.trajectories.subset(units), self.reader.subset(units))
 
-    def hastened(self, patience: float, looseness: float, floor: float) -> "Experiment":
+    def hastened(self, *haste: Any) -> "Experiment":
         trajectories = copy(self.trajectories)
-        trajectories.simulator = trajectories.simulator.hastened(patience, looseness, floor)
+        trajectories.simulator = trajectories.simulator.hastened(*haste)
         return Experiment(trajectories, self.reader)
 
     def _offset(self, pair: int) -> int:

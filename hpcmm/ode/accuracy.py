@@ -38,8 +38,8 @@ def solve_accurately(
     solution = _solve(reduction, kernels, effort, batch, values, _MOST_RESCALINGS * (check != "none"))
 
     def again(cells: np.ndarray, rtol: float) -> Integration:
-        budgets = (round(n * more_steps(effort.rtol, rtol)) for n in (effort.budget, effort.settling_budget))
-        other = Effort(rtol, effort.atol * rtol / effort.rtol, effort.share, *budgets)
+        budget, settling = (round(n * more_steps(effort.rtol, rtol)) for n in (effort.budget, effort.settling_budget))
+        other = Effort(rtol, effort.atol * rtol / effort.rtol, effort.share, budget, settling)
         return _solve(reduction, kernels, other, batch.only(cells), None, _MOST_RESCALINGS)
 
     if check in TIGHTENS:

@@ -37,6 +37,7 @@ class Effort(NamedTuple):
     share: float
     budget: int
     settling_budget: int
+    shortcut: bool = False  # whether variants may skip the way to their steady state
 
 
 class Batch(NamedTuple):
@@ -193,32 +194,45 @@ class Integration:
 
     def _equilibrate(self, clock: float) -> None:
         """Neighbours that differ only by what comes later share one solve."""
-        cells, reduction = self.cells, self.reduction
-        repeats = np.zeros(len(cells.status), bool)
-        if self._stops and not self._stops.depend_on_state:
-            given = np.hstack([cells.parameters[:, reduction.before_events], cells.state, cells.scales])
+        cells, leaders, repeats = self.cells, self._leaders, np.zeros(len(self.cells.status), bool)
+        is_plain = not (self._stops and self._stops.depend_on_state)
+        if self._stops and is_plain:
+            given = np.hstack([cells.parameters[:, self.reduction.before_events], cells.state, cells.scales])
             repeats[1:] = (given[1:] == given[:-1]).all(axis=1)
-            if (leaders := self._leaders) is not None:
-                firsts = np.flatnonzero(~repeats)[(~repeats).cumsum() - 1]
-                repeats[1:] &= firsts[leaders[1:]] == firsts[leaders[:-1]]
-        firsts = np.flatnonzero(~repeats)[(~repeats).cumsum() - 1]
-        self._leaders = None if (leaders := self._leaders) is None else firsts[leaders]
-        self._settle(np.where(repeats, np.nan, self.start), clock, timed=False)
+            if leaders is not None:
+                repeats[1:] &= np.diff(_sources(repeats)[leaders]) == 0
+        sources, now = _sources(repeats), np.where(repeats, np.nan, self.start)
+        self._leaders = None if leaders is None else sources[leaders]
+        if self._leaders is not None and self.effort.shortcut and is_plain:
+            self._settle_near(self._leaders, now, clock)
+        else:
+            self._settle(now, clock, timed=False)
         self._leaders = leaders
-        for array in (cells.state, cells.peaks, cells.scales, cells.noise, cells.status, cells.steps, cells.turns):
-            array[:] = array[firsts]
+        if repeats.any():
+            for array in (cells.state, cells.peaks, cells.scales, cells.noise, cells.status, cells.steps, cells.turns):
+                array[:] = array[sources]
 
-    def _settle(self, now: np.ndarray, clock: float, timed: bool) -> None:
-        state, status = self.cells.state, self.cells.status
+    def _settle_near(self, leaders: np.ndarray, now: np.ndarray, clock: float) -> None:
+        """Slight variants go on from their leaders' steady states. That is wrong if the way there matters."""
+        cells, offsets = self.cells, self.cells.state - self.cells.state[leaders]
+        ends = self._settle(np.where(leaders == np.arange(len(now)), now, np.nan), clock, timed=False)[leaders]
+        for array in (cells.state, cells.peaks, cells.scales, cells.status):
+            array[:] = array[leaders]
+        cells.state[:] += offsets
+        self._first_step = _RESUMED_STEP
+        self._follow(ends + 0 * now, 2 * ends - now, self.times[:0], clock, timed=False)
+        self._first_step = _FIRST_STEP
+
+    def _settle(self, now: np.ndarray, clock: float, timed: bool) -> np.ndarray:
+        """Gives the times by which the cells had settled."""
+        state, status, ends = self.cells.state, self.cells.status, now
         chosen, negligible = status == Status.OK, _NEGLIGIBLE_START * np.abs(state)
+        # A stop may change anything, so only a stretch that has none begins with a long step.
+        may_stop = self._stops and (timed or self._stops.depend_on_state or (clock and self.reduction.switches))
         for index, span in enumerate(_SETTLING_SPANS):
-            before = state.copy()
+            before, ends = state.copy(), np.fmax(ends, now + span)
             waiting = self._follow(now, now + span, self.times[:0], clock, timed)
-            # A stop may change anything, so only a stretch that has none begins with a long step.
-            is_smooth = not (
-                self._stops and (timed or self._stops.depend_on_state or (clock and self.reduction.switches))
-            )
-            self._first_step = _RESUMED_STEP if is_smooth else _FIRST_STEP
+            self._first_step = _FIRST_STEP if may_stop else _RESUMED_STEP
             moved = np.abs(state - before) > self.effort.rtol * np.abs(state) + negligible + self.unresolved()
             now = np.where(moved.any(axis=1) | waiting | (index == 0), now + span, np.nan)
             if not (unsettled := ~np.isnan(now) & (status == Status.OK)).any():
@@ -226,6 +240,7 @@ class Integration:
         self._first_step = _FIRST_STEP
         restless = (status == Status.STEP_BUDGET) | (status == Status.TOO_MANY_SWITCHES)
         status[unsettled | (chosen & restless)] = Status.NO_STEADY_STATE
+        return ends
 
     def _record(self, ends: np.ndarray | int) -> None:
         """Work out each cell's outputs before these indices that are still open, with the parameters now in force."""
@@ -243,3 +258,8 @@ class Integration:
             if np.isnan(value := evaluate(formula, known)).any():
                 value = evaluate(reduction.outputs_with_limits[index], known)
             np.copyto(self.values[:, index, shown], value, where=where)
+
+
+def _sources(repeats: np.ndarray) -> np.ndarray:
+    """For each cell, the last one up to it that is no repeat."""
+    return np.flatnonzero(~repeats)[(~repeats).cumsum() - 1]

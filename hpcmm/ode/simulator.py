@@ -112,11 +112,11 @@ class Simulator:
         other._set_options(**options)
         return other
 
-    def hastened(self, patience: float, looseness: float, floor: float) -> "Simulator":
+    def hastened(self, patience: float, looseness: float, floor: float, shortcut: bool) -> "Simulator":
         """A copy with factors on its budget and its tolerances, which hold down to `floor` of a species' scale."""
-        other, (rtol, atol, share, *budgets) = copy(self), self._effort
+        other, (rtol, atol, share, *budgets, _) = copy(self), self._effort
         looseness, budgets = min(looseness, _LOOSEST / rtol), [round(patience * budget) for budget in budgets]
-        other._effort = Effort(rtol * looseness, atol * looseness, max(share, floor), *budgets)
+        other._effort = Effort(rtol * looseness, atol * looseness, max(share, floor), budgets[0], budgets[1], shortcut)
         other._check = "none" if floor else self._check
         return other
 

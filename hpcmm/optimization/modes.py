@@ -33,7 +33,7 @@ _RUNGS_A_POWER = 6
 _LEVEL, _ALIKE = 1.5, 3.0  # standard deviations of the difference between two heights in one mode
 
 
-class Effort(NamedTuple):
+class Budget(NamedTuple):
     solves: float  # of the search, at most about
     patience: float  # of its solver
     trajectories: int  # to settle
@@ -69,16 +69,16 @@ class Survey(NamedTuple):
         )
 
 
-def survey(posterior: Posterior, pool: Pool, crew: Crew, seed: int, incumbents: np.ndarray, effort: Effort) -> Survey:
+def survey(posterior: Posterior, pool: Pool, crew: Crew, seed: int, incumbents: np.ndarray, budget: Budget) -> Survey:
     """Search; then settle and weigh the best optima, along with the `incumbents`, which the chains have found."""
-    (solves, patience, trajectories), target = effort, posterior.target(pool)
+    (solves, patience, trajectories), target = budget, posterior.target(pool)
     quick = _Quick(posterior, Haste(patience))
     search = GlobalSearch(Climber(quick, pool, crew.exchange, crew.wish), quick(pool), seed)
     landscape = basins.bare_landscape(quick(pool).hastened(Haste()))
     # A false optimum that is easily found can end a search early, and here a miss would cost a whole run.
     least, thrift = (0, 2) if target.cells >= COSTLY_CELLS else (solves / _LONGEST_SEARCH, 1)
-    for budget in (solves, _LONGEST_SEARCH * solves):
-        while search.solves < least or not (search.is_done or search.solves > budget):
+    for most in (solves, _LONGEST_SEARCH * solves):
+        while search.solves < least or not (search.is_done or search.solves > most):
             search.advance()
             if search.climber.stopped_by:
                 raise Interruption

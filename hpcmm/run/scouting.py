@@ -11,7 +11,7 @@ import numpy as np
 from hpcmm.cluster.crew import Crew
 from hpcmm.diagnostics import evidence, mode_audit
 from hpcmm.optimization import basins
-from hpcmm.optimization.modes import INCUMBENTS, MOST_BASINS, Effort, Survey, survey
+from hpcmm.optimization.modes import INCUMBENTS, MOST_BASINS, Budget, Survey, survey
 from hpcmm.pool import Pool
 from hpcmm.posterior.protocol import Posterior
 from hpcmm.sampler import Sampler
@@ -59,5 +59,5 @@ class Scout:
 
     def _survey(self, incumbents: np.ndarray, trajectories: int) -> Survey:
         solves = max(_SEARCH_A_PARAMETER * incumbents.shape[1], _SEARCH_SHARE * self._solves)
-        effort = Effort(solves, min(_MORE_PATIENT * self.sampler.state.tuning.patience, 1.0), trajectories)
-        return survey(self.posterior, self.pool, self.crew, self._seed, incumbents, effort)
+        budget = Budget(solves, min(_MORE_PATIENT * self.sampler.state.tuning.patience, 1.0), trajectories)
+        return survey(self.posterior, self.pool, self.crew, self._seed, incumbents, budget)

@@ -40,7 +40,7 @@ def roughest(target: Target, points: np.ndarray, rates: np.ndarray, haste: Haste
     exact, usual = target.hastened(haste).derivatives(points)[0], haste
     if not (usable := np.isfinite(exact).all(axis=1)).any():
         return haste
-    for name, values in (("floor", _FLOORS), ("looseness", _LOOSENESSES)):
+    for name, values in (("shortcut", [True]), ("floor", _FLOORS), ("looseness", _LOOSENESSES)):
         for value in values:
             rough = target.hastened(rougher := haste._replace(**{name: value}))
             if rough is target.hastened(usual):

@@ -16,6 +16,7 @@ class Haste(NamedTuple):
     patience: float = 1.0  # a factor on its budget of steps
     looseness: float = 1.0  # a factor on its tolerance
     floor: float = 0.0  # the share of a species' scale below which that tolerance need not hold
+    shortcut: bool = False  # whether a derivative's variants begin at the point's own steady state
 
 
 class Thresholds(Protocol):

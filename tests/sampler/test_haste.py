@@ -39,3 +39,22 @@ def test_every_patience_costs_about_the_same_in_all():
 def test_derivatives_are_rough_only_where_the_data_allow_it(sd, is_rough):
     points = np.log(np.linspace(3, 9, 8))[:, None]
     assert (roughest(oscillator(sd), points, np.full((8, 1, 1), 0.01), Haste(), 20).looseness > 1) == is_rough
+
+
+@pytest.mark.parametrize(("second", "way_matters"), [({"B": -1.0}, False), ({"A": -1.0}, True)])
+def test_variants_skip_the_way_to_a_steady_state_only_if_it_does_not_matter(second, way_matters):
+    """In a race for A, the rates decide how much B there is, and afterwards have no effect."""
+    first = Reaction(parse("k * A", "test"), {"A": -1.0, "B": 1.0})
+    other = Reaction(parse(f"c * {next(iter(second))}", "test"), second | ({} if way_matters else {"A": 1.0}))
+    table = pd.DataFrame({"t": [1.0], "value": [0.9]})
+    target = hpcmm.build(
+        model=Network({"A": "a", "B": 0.0}, {"a": 1.0, "k": 1.0, "c": 1.0}, (first, other)),
+        parameters={"a k c": {"prior": "log-normal", "sd_log10": 0.3}},
+        conditions={"rested": {"equilibrate": True}},
+        data={"d": {"file": table, "time": "t", "observable": "B", "sd": 0.1, "condition": "rested"}},
+    ).target()
+    points = np.random.default_rng(0).normal(0, 0.3, (8, 3))
+    assert roughest(target, points, np.tile(0.1 * np.eye(3), (8, 1, 1)), Haste(), 20).shortcut != way_matters
+    if not way_matters:
+        quick, usual = (target.hastened(Haste(shortcut=way)).derivatives(points)[0] for way in (True, False))
+        assert quick == pytest.approx(usual, rel=1e-3)
