@@ -24,16 +24,24 @@ class Crew:
         threads = sum(self.exchange.gather(allotted_threads()))
         return [slice(*part) for part in split(count, threads // groups)]
 
+    @property
+    def size(self) -> int:
+        return self.exchange.size
+
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         rank, size = self.exchange.rank, self.exchange.size
-        found = self.exchange.gather(self.alone(lambda: list(thread_map(function, items[rank::size]))))
-        return [found[index % size][index // size] for index in range(len(items))]
+        found = self.exchange.gather(self._attempt(lambda: list(thread_map(function, items[rank::size]))))
+        if not all(found):
+            raise Interruption
+        return [found[index % size][0][index // size] for index in range(len(items))]
 
     def alone(self, work: Callable[[], Result]) -> Result:
         """This rank's own work, if no rank's was broken off."""
-        done = []
-        with suppress(Interruption), interruptible(self.wish):
-            done.append(work())
-        if not all(self.exchange.gather(bool(done))):
+        if not all(self.exchange.gather(bool(done := self._attempt(work)))):
             raise Interruption
         return done[0]
+
+    def _attempt(self, work: Callable[[], Result]) -> list[Result]:
+        with suppress(Interruption), interruptible(self.wish):
+            return [work()]
+        return []

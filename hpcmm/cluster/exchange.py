@@ -17,6 +17,7 @@ from hpcmm.cluster.launcher import launched_size
 from hpcmm.cluster.signals import fatal_signals
 from hpcmm.errors import InputError
 from hpcmm.faults import EXPECTED, SharedRefusal, explain
+from hpcmm.pool import split
 
 Item = TypeVar("Item")
 
@@ -58,6 +59,15 @@ class Exchange:
         _wait(self._communicator.Iallgatherv(mine.view(np.uint8), receiver))
         return from_records(joined)
 
+    def total(self, arrays: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
+        """Each array of floats summed over the ranks, in any order."""
+        if self.size == 1:
+            return arrays
+        mine = np.concatenate([array.ravel() for array in arrays])
+        _wait(self._communicator.Iallreduce(mine, summed := np.empty_like(mine)))
+        parts = np.split(summed, np.cumsum([array.size for array in arrays])[:-1])
+        return [part.reshape(array.shape) for part, array in zip(parts, arrays, strict=True)]
+
     def broadcast(self, item: Item) -> Item:
         """Rank 0's item: itself there, and a copy on the other ranks."""
         copies: list[Any] = self.gather(item if self.rank == 0 else None)
@@ -84,8 +94,14 @@ class Exchange:
         if count >= self.size:
             yield self
             return
-        group = self._communicator.Split(int(self.rank >= count), self.rank)
-        yield Exchange(group) if self.rank < count else None
+        with self.among(range(count) if self.rank < count else range(count, self.size)) as group:
+            yield group if self.rank < count else None
+
+    @contextmanager
+    def among(self, ranks: range) -> Iterator["Exchange"]:
+        """The group of some neighbours, which this rank is among. Every rank enters, each with its own group."""
+        group = self._communicator.Split(ranks.start, self.rank)
+        yield Exchange(group)
         group.Free()
 
 
@@ -158,3 +174,8 @@ def _wait(request: Any) -> None:
             os.sched_yield()
         else:
             time.sleep(min(waited / 50, _LONGEST_NAP_SECONDS))
+
+
+def teams_of(ranks: int, chains: int) -> list[range]:
+    """The ranks that share each chain. There must be at least as many."""
+    return [range(*part) for part in split(ranks, chains)]

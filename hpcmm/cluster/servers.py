@@ -12,17 +12,16 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import dask
 from distributed import Client, Scheduler, Security, Worker
-from distributed.utils import LoopRunner
 
 from hpcmm.cluster.processes import start_python
-from hpcmm.cluster.remote import answer, pack, unpack
+from hpcmm.cluster.remote import pack, unpack
 from hpcmm.errors import HpcmmError
 
 _JOIN_SECONDS = 300
@@ -49,39 +48,39 @@ class Ticket:
 
 @contextmanager
 def scheduler(host: str) -> Iterator[Ticket]:
-    """A scheduler on a thread of this process. It only keeps the list of workers, and ends them at last."""
+    """A scheduler on a thread of this process. It ends the workers at last."""
     security = Security.temporary()
 
-    async def start() -> Scheduler:
-        with dask.config.set(_CONFIGURATION):
-            server = await Scheduler(host=host, security=security, **_SERVER)
-        server.http_server.stop()
-        return server
+    started: Future[str] = Future()
+    finished: Future[None] = Future()
 
-    runner = LoopRunner()
-    runner.start()
-    try:
-        with _quiet():
-            server = runner.run_sync(start)
-            try:
-                yield Ticket(server.address, security)
-            finally:
-                runner.run_sync(server.close)
-    finally:
-        runner.stop()
+    async def keep() -> None:
+        try:
+            with dask.config.set(_CONFIGURATION):
+                server = await Scheduler(host=host, security=security, **_SERVER)
+        except Exception as error:
+            return started.set_exception(error)
+        server.http_server.stop()
+        started.set_result(server.address)
+        await asyncio.wrap_future(finished)
+        await server.close()
+
+    thread = threading.Thread(target=lambda: asyncio.run(keep()), daemon=True)
+    with _quiet():
+        thread.start()
+        try:
+            yield Ticket(started.result(), security)
+        finally:
+            finished.set_result(None)
+            thread.join()
 
 
 def serve(ticket: Ticket, host: str, threads: int) -> None:
     """Be a worker until the scheduler closes."""
-    compute = ThreadPoolExecutor(1, thread_name_prefix="hpcmm-work")
-
-    async def handle(key: str, shared: bytes | None, work: bytes) -> bytes:
-        return await asyncio.wrap_future(compute.submit(answer, key, shared, work, threads))
 
     async def work() -> None:
         options: dict[str, Any] = {"nthreads": threads, "memory_limit": 0, "death_timeout": _JOIN_SECONDS}
         worker = Worker(ticket.address, host=host, security=ticket.security, **options, **_SERVER)
-        worker.handlers["hpcmm_answer"] = handle
         async with worker:
             worker.http_server.stop()
             await worker.finished()

@@ -30,7 +30,7 @@ from hpcmm.sampler.terrain import Terrain, measured
 
 DRAWS = 4000
 _DIRECT_LIMITS = 32, 1000  # pairs for each half, without annealing
-_BLOCKS, _PAIRS = 4, 2  # in each half's batch, and in each block, with it
+_BLOCKS, _PAIRS = 8, 1  # in each half's batch, and in each block, with it
 _LEAST_PAIRS = 24  # for each half, before an error is believed
 _FIRST_RUNGS, _MOST_GROWTH, _MOST_RUNGS = 8, 4, 4000
 # Between the two kinds' median weights, in nats. It falls as one over the rungs, and solves buy most near the first.

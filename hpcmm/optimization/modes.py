@@ -1,6 +1,6 @@
 """Finds a posterior's modes and weighs them. The highest need not hold the mass, so none is picked by its height."""
 
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,8 @@ from hpcmm.optimization.basins import Basins
 from hpcmm.optimization.climber import Climber
 from hpcmm.optimization.search import GlobalSearch
 from hpcmm.pool import Interruption, Pool
-from hpcmm.posterior.protocol import Posterior, SmoothTarget
+from hpcmm.posterior.protocol import Posterior
+from hpcmm.posterior.quick import Quick
 from hpcmm.sampler.adaptation.arrival import Modes
 from hpcmm.sampler.dynamics import Landscape, Metric
 from hpcmm.sampler.mixture import Mixture
@@ -72,7 +73,7 @@ class Survey(NamedTuple):
 def survey(posterior: Posterior, pool: Pool, crew: Crew, seed: int, incumbents: np.ndarray, budget: Budget) -> Survey:
     """Search; then settle and weigh the best optima, along with the `incumbents`, which the chains have found."""
     (solves, patience, trajectories), target = budget, posterior.target(pool)
-    quick = _Quick(posterior, Haste(patience))
+    quick = Quick(posterior, Haste(patience))
     search = GlobalSearch(Climber(quick, pool, crew.exchange, crew.wish), quick(pool), seed)
     landscape = basins.bare_landscape(quick(pool).hastened(Haste()))
     # A false optimum that is easily found can end a search early, and here a miss would cost a whole run.
@@ -107,23 +108,6 @@ def survey(posterior: Posterior, pool: Pool, crew: Crew, seed: int, incumbents: 
     spent = (search.solves + found.solves.sum() + spent.sum()) * landscape.target.cells / target.cells
     points, exact, log_weights = (x.reshape(len(starts), -1, *x.shape[1:]) for x in (points, exact, log_weights))
     return Survey(mixture, points, exact, log_weights, len(incumbents), len(search.ends.values), int(spent))
-
-
-class _Quick:
-    """Makes the posterior's target; or gives its surrogate, which takes many solves to make and so is kept."""
-
-    def __init__(self, posterior: Posterior, haste: Haste) -> None:
-        self._posterior, self._haste = posterior, haste
-
-    @cached_property
-    def _surrogate(self) -> SmoothTarget | None:
-        return self._posterior.target().surrogate
-
-    def __call__(self, pool: Pool | None) -> SmoothTarget:
-        return (self._surrogate or self._posterior.target(pool)).hastened(self._haste)
-
-    def __reduce__(self) -> tuple:
-        return _Quick, (self._posterior, self._haste)
 
 
 def _promising(

@@ -135,7 +135,7 @@ def calibrate(
         settings, status, footprint = everyone.broadcast((settings, status, footprint))
         if settings and footprint:
             require_memory(everyone, footprint)
-            with resources(workers, client, scheduler_file, settings.chains) as given:
+            with resources(workers, client, scheduler_file, footprint.ranks) as given:
                 if given and recorder and progress is True and (workers or everyone.size > 1):
                     print(given.layout, file=sys.stderr, flush=True)
                 if given:

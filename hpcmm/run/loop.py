@@ -1,4 +1,4 @@
-"""The loop that every chain rank runs, on a laptop or a cluster.
+"""The loop that every rank runs, on a laptop or a cluster.
 
 Wall time decides only where a round is cut, on how many threads it runs, when to checkpoint and when to break off,
 and none of these changes a draw. Convergence is judged at steps that follow from the scenario and the seed alone.
@@ -8,11 +8,13 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, replace
+from functools import partial
 
 import numpy as np
 
 from hpcmm.cluster import StopRequest
 from hpcmm.cluster.crew import Crew
+from hpcmm.cluster.exchange import Exchange, teams_of
 from hpcmm.diagnostics import audit, evidence
 from hpcmm.diagnostics.auditor import Auditor
 from hpcmm.diagnostics.solver_auditor import SolverAuditor
@@ -23,6 +25,7 @@ from hpcmm.optimization.modes import Survey
 from hpcmm.pool import Interruption, allotted_threads, limit_threads, split
 from hpcmm.posterior.problem import Problem
 from hpcmm.posterior.protocol import Posterior
+from hpcmm.posterior.quick import Quick
 from hpcmm.run.progress import Listener
 from hpcmm.run.recorder import Recorder
 from hpcmm.run.recruiting import Recruiter
@@ -30,7 +33,10 @@ from hpcmm.run.resources import Resources
 from hpcmm.run.scouting import Scout
 from hpcmm.run.threads import ThreadChoice
 from hpcmm.sampler import Sampler, Settings
-from hpcmm.sampler.state import join, leaves, refilled
+from hpcmm.sampler.state import Report, combined, leaves, refilled
+from hpcmm.sampler.tallies import Tallies
+from hpcmm.sampler.target import Haste
+from hpcmm.sampler.team import ALONE, Team, Workers
 from hpcmm.sampler.warmup import is_milestone
 from hpcmm.text import plain
 
@@ -66,7 +72,7 @@ class Loop:
         if not self.status.steps:
             self._posterior = self._posterior.loosened(DEFAULT_RTOL)
             self._adopt(self._auditor().for_start())
-        self._sampler = Sampler(self._posterior.target(self._pool), settings, settings.seed, earlier)
+        self._sampler = Sampler(self._posterior.target(self._pool), settings, settings.seed, earlier, self._workers())
         if arrays:
             self._sampler.restore(arrays)
         else:  # A run that goes on from its chains alone keeps its counts.
@@ -75,8 +81,19 @@ class Loop:
         self._divide()
 
     def _divide(self) -> None:
-        parts = [range(*part) for part in split(self._sampler.settings.chains, self._exchange.size)]
-        self._chains, self._chain_counts = parts[self._exchange.rank], np.array([len(part) for part in parts])
+        """Each rank gets some chains; or if there are more ranks, each chain a team, whose first reports for it."""
+        (rank, size), chains = (self._exchange.rank, self._exchange.size), self._sampler.settings.chains
+        if size <= chains:
+            parts, self._team = [range(*part) for part in split(chains, size)], Exchange()
+            self._chains, self._chain_counts = parts[rank], np.array([len(part) for part in parts])
+        else:
+            teams = teams_of(size, chains)
+            chain = next(index for index, team in enumerate(teams) if rank in team)
+            self._chains, self._team = (
+                range(chain, chain + 1),
+                self._limits.enter_context(self._exchange.among(teams[chain])),
+            )
+            self._chain_counts = np.isin(np.arange(size), [team[0] for team in teams]).astype(int)
         self._round_steps, self._next_report = 1, 0.0
         self._thread_choice = ThreadChoice(allotted_threads())
 
@@ -132,25 +149,38 @@ class Loop:
             self._arrive(self._scout().first_survey())
         steps = min(self._round_steps, sampler.steps_left_in_round, sampler.settings.max_steps - sampler.step)
         warming, started = sampler.warming, time.monotonic()
+        team: Team = Crew(self._team) if self._team.size > 1 else ALONE
         if sampler.is_about_to_jump:  # It may take too long to wait for.
-            report = Crew(self._exchange, self._wish).alone(lambda: join(sampler.advance(self._chains, 1)))
-            steps, seconds = 1, _ROUND_SECONDS / self._round_steps
+            jump = partial(sampler.advance, self._chains, 1, Crew(self._team, self._wish))
+            reports, steps, seconds = Crew(self._exchange).alone(jump), 1, _ROUND_SECONDS / self._round_steps
         elif sampler.has_trajectory(steps):  # Threads pay here, however short the other steps are.
-            report, seconds = join(sampler.advance(self._chains, steps)), time.monotonic() - started
+            reports, seconds = sampler.advance(self._chains, steps, team), time.monotonic() - started
         else:
             with limit_threads(self._thread_choice.threads):
-                report = join(sampler.advance(self._chains, steps))
+                reports = sampler.advance(self._chains, steps, team)
             self._thread_choice.record((seconds := time.monotonic() - started) / steps)
-        note = np.tile([_WISHES.index(self._wish()), seconds], (len(self._chains), 1))
-        notes, *arrays = self._exchange.concatenate([note, *(array for _, array in leaves(report))], self._chain_counts)
-        draws = sampler.merge([refilled(report, iter(arrays))], steps)
-        strongest_wish, seconds = notes.max(axis=0)
+        report, (strongest_wish, seconds) = self._synchronised(combined(reports), seconds)
+        draws = sampler.merge([report], steps)
         self._round_steps = max(1, int(steps * _ROUND_SECONDS / seconds))
         if self._recorder:
             self._recorder.add(draws, warming, sampler)
         if time.monotonic() >= self._next_report:
             self._report("warm-up" if sampler.warming else "sampling")
         return _WISHES[int(strongest_wish)]
+
+    def _synchronised(self, own: Report, seconds: float) -> tuple[Report, np.ndarray]:
+        """The report of all chains; and the strongest wish and the most seconds of any rank."""
+        note, count = (
+            [max(self._team.gather(_WISHES.index(self._wish()))), seconds],
+            self._chain_counts[self._exchange.rank],
+        )
+        arrays = [np.tile(note, (count, 1)), *(array[:count] for _, array in leaves(own.outcome))]
+        notes, *arrays = self._exchange.concatenate(arrays, self._chain_counts)
+        tallies = Tallies(*self._exchange.total(own.tallies if count else own.tallies.blank()))
+        return Report(refilled(own.outcome, iter(arrays)), tallies), notes.max(axis=0)
+
+    def _workers(self) -> Workers:
+        return Workers(self._pool, Quick(self._posterior, Haste()))
 
     def _scout(self) -> Scout:
         return Scout(self._posterior, self._pool, Crew(self._exchange, self._wish), self._sampler)
@@ -185,7 +215,7 @@ class Loop:
     def _sharpen(self, precision: Precision | None) -> None:
         if precision != self._posterior.precision:
             self._adopt(precision)
-            self._sampler.retarget(self._posterior.target(self._pool))
+            self._sampler.retarget(self._posterior.target(self._pool), self._workers())
             if self._recorder:
                 self._recorder.discount_draws(self._sampler)
 

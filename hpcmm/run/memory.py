@@ -14,6 +14,7 @@ from hpcmm.posterior.protocol import Posterior
 from hpcmm.sampler import Settings
 from hpcmm.sampler.adaptation.ladder import rungs_for
 from hpcmm.sampler.archive import capacity
+from hpcmm.sampler.moves.base import uniforms_needed
 from hpcmm.sampler.plan import Plan
 from hpcmm.store import RunStore
 
@@ -25,13 +26,15 @@ class Footprint:
     """The sizes, in numbers, of the arrays that grow with a run's chains, temperatures and parameters.
 
     Attributes:
-        state: of all chains, as they exchange it. In warm-up each replica has a parameter-by-parameter matrix.
+        ranks: the most that have work with the chains.
+        state: of all chains, as they exchange it.
         shared: the archive and the tuning.
         batch: the readings and proposals of one step.
         draws: the latest and a thinned copy, on the first rank.
     """
 
     chains: int
+    ranks: int
     rungs: int
     parameters: int
     state: int
@@ -50,17 +53,19 @@ class Footprint:
         readings, _ = target.solve(target.priors.draw(np.full((1, dimension), 0.5)))
         return cls(
             chains,
+            chains * plan.team_size,
             rungs,
             dimension,
-            state=chains * rungs * dimension * (1 if tuned_rungs else dimension),
+            state=chains * rungs * dimension,
             shared=rungs * dimension * (capacity(plan.seeds, chains) + 4 * dimension),
-            batch=chains * rungs * (readings.size + 2 * dimension),
+            batch=chains * rungs * (readings.size + 2 * dimension + uniforms_needed(dimension, settings.pairs))
+            + chains * dimension * (2 * plan.round_steps + plan.twins * dimension * plan.has_trajectories),
             draws=chains * dimension * min(settings.max_steps // plan.thin, _DRAWS_IN_MEMORY),
         )
 
     def peak(self, rank: int, ranks: int) -> float:
         """Bytes. The numbers of copies that exist at once are measured."""
-        if rank >= self.chains:
+        if rank >= self.ranks:
             return 0.0
         own = 1 / min(ranks, self.chains)
         # The first rank also copies the state for a checkpoint, and keeps draws once the state has shrunk.

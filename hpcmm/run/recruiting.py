@@ -23,7 +23,8 @@ class Recruiter:
         cores, used = allotted_threads(), psutil.Process().memory_info().rss
         room = int(_MEMORY_SHARE * memory_limit() / (used + footprint.peak(0, 1)))
         # Equal shares of the chains, since all wait for the slowest.
-        counts = [n for n in range(1, min(cores, footprint.chains, max(room, 1)) + 1) if footprint.chains % n == 0]
+        self._chains, most = footprint.chains, min(cores, footprint.ranks, max(room, 1))
+        counts = [n for n in range(1, most + 1) if self._chains % n == 0 or n % self._chains == 0]
         self._count = max(counts, key=lambda n: n * (cores // n) ** 0.8)
         self.threads, self._job = cores // self._count, (cores // self._count, *arguments)
         self._work, self._due = work, time.monotonic() + _SHORT_RUN_SECONDS
@@ -32,7 +33,7 @@ class Recruiter:
     def exchange(self) -> Exchange | None:
         """With the siblings, once they are ready."""
         if not self._siblings and self._count > 1 and time.monotonic() > self._due:
-            self._siblings = Siblings(self._count - 1, self._work, *self._job)
+            self._siblings = Siblings(self._count - 1, self._chains, self._work, *self._job)
         return self._siblings.ready() if self._siblings else None
 
     def ask_to_stop(self, reason: str) -> None:

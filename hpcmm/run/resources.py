@@ -34,11 +34,11 @@ class Resources:
 
 @contextmanager
 def resources(
-    workers: int = 0, client: "Client | None" = None, scheduler_file: str | os.PathLike | None = None, chains: int = 1
+    workers: int = 0, client: "Client | None" = None, scheduler_file: str | os.PathLike | None = None, drivers: int = 1
 ) -> Iterator[Resources | None]:
     """What a job runs on. Under an MPI launcher every rank enters, and an exception on one ends them all.
 
-    The first `chains` ranks get `Resources`. Any others serve as pool workers meanwhile, and then get None.
+    The first `drivers` ranks get `Resources`. Any others serve as pool workers meanwhile, and then get None.
 
     Args:
         workers: Dask workers to start on this machine.
@@ -46,7 +46,7 @@ def resources(
     """
     with ExitStack() as stack, fail_together():
         everyone = world()
-        spare = max(0, everyone.size - chains)
+        spare = max(0, everyone.size - drivers)
         _check_options(workers, client, scheduler_file, spare)
         places = everyone.gather(mine := Place.here())
         if everyone.rank == 0 and (warning := wasteful_binding(mine, places)):
@@ -54,13 +54,13 @@ def resources(
         stack.enter_context(limit_threads(threads_of_rank(mine, places)))
         # A matrix product's last bits can depend on its threads, and those would take other ranks' cores.
         stack.enter_context(threadpool_limits(1))
-        exchange = stack.enter_context(everyone.first(chains))
+        exchange = stack.enter_context(everyone.first(drivers))
         pool: Pool | None = LocalPool()
         if workers or spare:
             pool = _own_pool(stack, everyone, exchange, places, workers)
         elif client or scheduler_file:
             pool = _users_pool(stack, everyone, client, scheduler_file)
-        layout = _describe(places[:chains], places[chains:] + places[:1] * workers)
+        layout = _describe(places[:drivers], places[drivers:] + places[:1] * workers)
         yield Resources(exchange, pool, layout) if exchange and pool else None
         if exchange:
             exchange.gather(None)  # The first rank's scheduler must outlast the others' work.
@@ -74,16 +74,14 @@ def _describe(ranks: list[Place], workers: list[Place]) -> str:
 
     pool = f"; {count(workers, 'pool worker')}" if workers else ""
     binding = " (bound to one core)" if ranks[0].is_one_core else ""
-    return f"{count(ranks, 'chain rank')}{pool}; threads on the first rank: {allotted_threads()}{binding}"
+    return f"{count(ranks, 'rank')}{pool}; threads on the first rank: {allotted_threads()}{binding}"
 
 
 def _check_options(workers: int, client: object, scheduler_file: str | os.PathLike | None, spare: int) -> None:
     if not 0 <= workers <= MAX_WORKERS:
         raise InputError(f"--workers is {workers}. Give 0 to {MAX_WORKERS}; for more, use spare MPI ranks.")
     if bool(workers or spare) + bool(client) + bool(scheduler_file) > 1:
-        raise InputError(
-            "Choose one pool: --workers or spare MPI ranks (those beyond the chains), a scheduler file, or a client."
-        )
+        raise InputError("Choose one pool: --workers or spare MPI ranks, a scheduler file, or a client.")
     if scheduler_file and not Path(scheduler_file).is_file():
         raise InputError(f"The scheduler file {scheduler_file} does not exist. Start that scheduler first.")
 
@@ -108,7 +106,7 @@ def _own_pool(
     client = stack.enter_context(servers.connect(ticket, workers + spare, processes))
     exchange.gather(None)  # Every rank has counted the workers before any can be lost.
     own_cores = None if spare else cores / exchange.size
-    pool = DaskPool(client, direct=True, rank=exchange.rank, ranks=exchange.size, cores=own_cores)
+    pool = DaskPool(client, rank=exchange.rank, ranks=exchange.size, cores=own_cores)
     return stack.enter_context(closing(pool))
 
 
@@ -129,5 +127,5 @@ def _users_pool(
     for address, found in client.run(version, "hpcmm", on_error="return").items():
         if found != __version__:
             raise InputError(f"The Dask worker {address} lacks hpcmm {__version__} ({found}). Install it there.")
-    pool = DaskPool(client, direct=False, rank=exchange.rank, ranks=exchange.size)
+    pool = DaskPool(client, rank=exchange.rank, ranks=exchange.size)
     return stack.enter_context(closing(pool))

@@ -8,7 +8,7 @@ from hpcmm.sampler.state import State, leaves, refilled
 
 # Raise this when the arrays change, other than by a new move. An older run then goes on from its chains alone.
 LAYOUT = 3
-_MOVE_AXES = {"tallies.moves": 2, "tuning.scales": 1, "tuning.memory.moves": 1}
+_MOVE_AXES = {"tallies.moves": 1, "tuning.scales": 1, "tuning.memory.moves": 1}
 
 
 def to_arrays(state: State, moves: Sequence[str]) -> dict[str, np.ndarray]:

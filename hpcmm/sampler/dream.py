@@ -4,8 +4,7 @@ A chain's random numbers follow from the seed, its index and the round alone, an
 between rounds. So the draws do not depend on who advances which chain, nor on where a run is interrupted.
 """
 
-import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,10 +19,13 @@ from hpcmm.sampler.plan import Plan
 from hpcmm.sampler.rounds import Round
 from hpcmm.sampler.settings import Settings
 from hpcmm.sampler.starting import Earlier, first_state, rescored, start
-from hpcmm.sampler.state import Draws, Record, Report, join
+from hpcmm.sampler.state import Draws, Outcome, Record, Report, combined
+from hpcmm.sampler.surrogate_transition import transition
 from hpcmm.sampler.tallies import ACCEPTED, TRIED
 from hpcmm.sampler.target import Target
+from hpcmm.sampler.team import ALONE, Team, Workers, solve
 from hpcmm.sampler.travel import travel
+from hpcmm.sampler.uniforms import uniforms_from
 from hpcmm.sampler.walk import walk
 
 _ARCHIVE, _START, _ROUND, _ADAPTATION, _TRANSITION, _TRAJECTORY, _LENGTH, _ARRIVAL, _PATIENCE = range(9)
@@ -32,7 +34,15 @@ _ARCHIVE, _START, _ROUND, _ADAPTATION, _TRANSITION, _TRAJECTORY, _LENGTH, _ARRIV
 class Sampler:
     """Holds the whole `state` of a run. Any process may `advance` any chains; all must then `merge`."""
 
-    def __init__(self, target: Target, settings: Settings, seed: int, earlier: Earlier | None = None) -> None:
+    def __init__(
+        self,
+        target: Target,
+        settings: Settings,
+        seed: int,
+        earlier: Earlier | None = None,
+        workers: Workers | None = None,
+    ) -> None:
+        self._workers = workers
         self.target, self.settings, self.seed, self.plan = target, settings, seed, Plan(target, settings)
         self.state = first_state(target, self.plan, self._stream(_ARCHIVE), self._stream(_ADAPTATION, 0), earlier)
         # The last solution at each chain's points. It can be made again, so it is no part of the state.
@@ -70,21 +80,27 @@ class Sampler:
         """Whether any of so many next steps has one."""
         return any(map(self.state.tuning.trajectories.is_due, range(self.step, self.step + steps)))
 
-    def advance(self, chains: range, steps: int) -> list[Report]:
-        """Take at most `steps_left_in_round` steps with these chains, on the allotted threads."""
+    def advance(self, chains: range, steps: int, team: Team = ALONE) -> list[Report]:
+        """Take at most `steps_left_in_round` steps with these chains, on the allotted threads.
+
+        All of a `team` make the same call, for one chain, and get the same report.
+        """
         if not 0 < steps <= self.steps_left_in_round:
             raise ValueError(f"cannot take {steps} steps with {self.steps_left_in_round} left in the round")
         if not chains:
             return []
         shared = Round(self.plan, self.state)
-        # A costly solve spreads itself over threads or workers. A surrogate's solves are too short for that.
-        groups = split(len(chains), 1 if self.plan.costly and not shared.transition else allotted_threads())
+        # Costly solves and surrogate transitions spread themselves over threads or workers.
+        groups = split(len(chains), 1 if self.plan.costly else allotted_threads())
         self._readings = {chain: self._readings[chain] for chain in chains if chain in self._readings}
-        return list(thread_map(lambda group: self._walk(shared, chains[group[0] : group[1]], steps), list(groups)))
+        return list(
+            thread_map(lambda group: self._walk(shared, chains[group[0] : group[1]], steps, team), list(groups))
+        )
 
     def merge(self, reports: Sequence[Report], steps: int) -> Draws:
         """Take in the reports of all chains on these steps, in chain order. Gives the new draws."""
-        chains, tallies, counts, draws = join(reports)
+        (chains, counts, draws), tallies = combined(reports)
+        tallies.add(self.state.tallies)
         state = self.state._replace(step=self.step + steps, chains=chains, tallies=tallies, counts=counts)
         number, rest = divmod(state.step, self.plan.round_steps)
         if not rest:
@@ -103,16 +119,16 @@ class Sampler:
         rng = self._stream(_ARRIVAL, self.step)
         self.state, self._readings = arrived(self.state, modes, self.plan, self.target, rng), {}
 
-    def retarget(self, target: Target) -> None:
+    def retarget(self, target: Target, workers: Workers | None = None) -> None:
         """Go on with a more accurate version of the target."""
-        self.target, self._readings = target, {}
+        self.target, self._workers, self._readings = target, workers, {}
         state = self.state._replace(chains=rescored(target, self.state.chains))
         self.state = with_patience(state, self.plan, target, self._stream(_PATIENCE, self.step))
 
     def statistics(self) -> dict[str, Any]:
         """Counts for the whole run; and rates for each rung since warm-up, or lately while in it."""
         tallies, counts, tuning = self.state.tallies, self.state.counts, self.state.tuning
-        moves, swaps = tallies.moves.sum(axis=0), tallies.swaps.sum(axis=0)
+        moves, swaps = tallies.moves, tallies.swaps
         if self.warming:
             moves, swaps = tuning.memory.moves, tuning.memory.swaps[:-1]
         moves = moves[:, [not move.cheap for move in self.plan.moves]].sum(axis=1)
@@ -138,14 +154,17 @@ class Sampler:
         self.state, self._readings = checkpoint.from_arrays(arrays, self.state, names), {}
 
     def _stream(self, *key: int) -> np.random.Generator:
-        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
+        return np.random.default_rng(self._seed(*key))
 
-    def _walk(self, shared: Round, indices: range, steps: int) -> Report:
+    def _seed(self, *key: int) -> np.random.SeedSequence:
+        return np.random.SeedSequence(self.seed, spawn_key=key)
+
+    def _walk(self, shared: Round, indices: range, steps: int, team: Team) -> Report:
         def own(record: Record) -> Record:
             return type(record)(*(array[indices.start : indices.stop].copy() for array in record))
 
         target, state, round_steps = self.target, self.state, self.plan.round_steps
-        chains, tallies, counts = own(state.chains), own(state.tallies), own(state.counts)
+        chains, tallies, counts = own(state.chains), state.tallies.blank(), own(state.counts)
         (number, first), (_, rungs, dimension) = divmod(state.step, round_steps), chains.points.shape
         if np.isnan(chains.log_likelihood).any():
             start(target, chains, counts.outcomes, [self._stream(_START, chain, state.step) for chain in indices])
@@ -155,38 +174,28 @@ class Sampler:
         elif all(chain in self._readings for chain in indices):
             readings = np.concatenate([self._readings[chain] for chain in indices])
         else:
-            readings = target.solve(chains.points.reshape(-1, dimension))[0]
+            readings = solve(team, target, chains.points.reshape(-1, dimension))[0]
 
         shape = rungs, uniforms_needed(dimension, self.settings.pairs)
         streams = [self._stream(_ROUND, chain, number) for chain in indices]
         for_prior = np.stack([s.random((round_steps, dimension))[first : first + steps] for s in streams], 1)
         drawn = target.priors.draw(for_prior.reshape(-1, dimension))
         prior_draws = np.column_stack([drawn, target.priors.log_density(drawn)]).reshape(steps, len(indices), -1)
-        uniforms = _uniforms(streams, shape, first * len(shared.sweeps))
+        uniforms = uniforms_from(streams, shape, first * len(shared.sweeps))
 
-        def for_transition(step: int) -> Iterator[np.ndarray]:
-            return _uniforms([self._stream(_TRANSITION, chain, step) for chain in indices], shape)
+        walker = Metropolis(shared, target, chains, readings, counts.outcomes, team)
 
-        walker = Metropolis(shared, target, chains, readings, counts.outcomes)
+        def on_surrogate(step: int, numbers: np.ndarray, prior_draw: np.ndarray) -> np.ndarray:
+            seeds = [self._seed(_TRANSITION, chain, step) for chain in indices]
+            return transition(walker, self._workers, seeds, numbers, prior_draw, tallies, counts)
 
         def far_move(step: int) -> None:
             if shared.tuning.trajectories.is_due(step):
                 length = round(shared.tuning.trajectories.length * self._stream(_LENGTH, step).uniform(0.5, 1.5))
-                own = [self._stream(_TRAJECTORY, chain, step) for chain in indices]
+                own = [self._seed(_TRAJECTORY, chain, step) for chain in indices]
                 travel(walker, own, length, step == shared.tuning.trajectories.next_jump, tallies)
 
         taken = range(state.step, state.step + steps)
-        draws = walk(walker, taken, uniforms, prior_draws, for_transition, far_move, tallies, counts)
+        draws = walk(walker, taken, uniforms, prior_draws, on_surrogate, far_move, tallies, counts)
         self._readings.update(zip(indices, np.split(readings[walker.holders], len(indices)), strict=True))
-        return Report(chains, tallies, counts, draws)
-
-
-def _uniforms(streams: list[np.random.Generator], shape: tuple[int, int], used: int = 0) -> Iterator[np.ndarray]:
-    """Each replica's row, sweep by sweep, past the first `used`. Each overwrites the last, to stay cached."""
-    numbers = np.empty((len(streams) * shape[0], shape[1]))
-    own = list(zip(streams, np.split(numbers, len(streams)), strict=True))
-    for sweep in itertools.count():
-        for stream, rows in own:
-            stream.random(out=rows)
-        if sweep >= used:
-            yield numbers
+        return Report(Outcome(chains, counts, draws), tallies)

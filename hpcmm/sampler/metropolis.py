@@ -11,6 +11,7 @@ from hpcmm.sampler.rounds import Round
 from hpcmm.sampler.state import Chains
 from hpcmm.sampler.tallies import MOVE, SHIFT, Tallies, count_outcomes, record
 from hpcmm.sampler.target import Haste, Target
+from hpcmm.sampler.team import ALONE, Team, solve
 
 
 class Metropolis:
@@ -22,20 +23,27 @@ class Metropolis:
     """
 
     def __init__(
-        self, shared: Round, target: Target, chains: Chains, readings: np.ndarray, outcomes: np.ndarray
+        self,
+        shared: Round,
+        target: Target,
+        chains: Chains,
+        readings: np.ndarray,
+        outcomes: np.ndarray,
+        team: Team = ALONE,
     ) -> None:
+        self.team = team
         self.shared, self.target, self.chains, self.outcomes = shared, target, chains, outcomes
         self.readings, self.holders = readings, np.arange(len(readings))
         self._sitting_out = None
         if shared.patience < 1:
             self.target = target.hastened(Haste(shared.patience))
-            is_slow = self.target.solve(chains.points.reshape(len(readings), -1))[1] != 0
+            is_slow = solve(team, self.target, chains.points.reshape(len(readings), -1))[1] != 0
             self._sitting_out = is_slow if is_slow.any() else None
 
     def sweep(self, odds: np.ndarray, uniforms: np.ndarray, prior_draws: np.ndarray, tallies: Tallies) -> np.ndarray:
         """Gives which replicas moved."""
         shared, target, chains = self.shared, self.target, self.chains
-        candidates, choices, order, bounds = _choose(chains.points, odds, uniforms)
+        candidates, choices, order, bounds = _choose(chains.points, chains.log_prior.ravel(), odds, uniforms)
         log_factors, *stages = np.zeros((3, len(candidates)))
         proposal = Proposal(uniforms, candidates, log_factors, choices, chains.log_prior.ravel(), prior_draws)
         first = 0
@@ -54,7 +62,7 @@ class Metropolis:
         log_likelihood, readings, status = self._score(candidates, rows, readings, status)
         accepted = self._decide(ratio, rows, log_likelihood, status, uniforms)
         counted = tallies.moves, tallies.levels, tallies.shifts, tallies.directions, tallies.travel
-        record(*counted, shared.tuning.worth, chains.points, candidates, choices, accepted)
+        record(*counted, shared.tuning.worth, shared.spread, chains.points, candidates, choices, accepted)
         self._accept(accepted, candidates, ratio, rows, log_likelihood, readings[:solves])
         return accepted
 
@@ -72,7 +80,7 @@ class Metropolis:
             ratio.log_factors[self._sitting_out[self.holders]] = -np.inf
 
     def _solve(self, candidates: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.target.solve(candidates.take(rows, axis=0)) if len(rows) else (self.readings[:0], rows)
+        return solve(self.team, self.target, candidates.take(rows, axis=0)) if len(rows) else (self.readings[:0], rows)
 
     def _shift_thresholds(self, proposal: Proposal, ratio: Ratio, rows: np.ndarray, readings: np.ndarray) -> None:
         shared, target, points = self.shared, self.target, proposal.candidates.take(rows, axis=0)
@@ -122,15 +130,19 @@ class Metropolis:
 
 @brief
 def _choose(
-    points: np.ndarray, odds: np.ndarray, uniforms: np.ndarray
+    points: np.ndarray, log_prior: np.ndarray, odds: np.ndarray, uniforms: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """A proposal's first candidates and choices; the rows in the order of their moves, and where each move's end."""
+    """A proposal's first candidates and choices; the rows in the order of their moves, and where each move's end.
+
+    A replica whose log prior is NaN makes none.
+    """
     choices, counts = np.full((len(uniforms), SHIFT + 1), -1), np.zeros(odds.shape[1], np.int64)
-    for row in range(len(uniforms)):
+    rows = np.flatnonzero(~np.isnan(log_prior))
+    for row in rows:
         choices[row, MOVE] = pick(odds[row % len(odds)], uniforms[row, CHOICE])
         counts[choices[row, MOVE]] += 1
     order, bounds = np.empty(len(uniforms), np.int64), counts.cumsum() - counts
-    for row in range(len(uniforms)):
+    for row in rows:
         order[bounds[choices[row, MOVE]]] = row
         bounds[choices[row, MOVE]] += 1
     return points.copy().reshape(len(uniforms), -1), choices, order, bounds

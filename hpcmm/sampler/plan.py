@@ -31,6 +31,7 @@ class Plan:
         unsolved: (d,) the coordinates that cheap sweeps move.
         stride: the least steps between two fits of the mixture, in whole rounds.
         twins: the rungs at the posterior itself, from halfway through warm-up.
+        team_size: the most ranks that one chain has work for.
     """
 
     def __init__(self, target: Target, settings: Settings) -> None:
@@ -55,8 +56,11 @@ class Plan:
         solves = target.cells * self.solves_a_gradient * settings.chains
         self.twins = int(np.clip(-(-_SOLVES_IN_A_BATCH // solves), *_TWINS)) if self.has_trajectories else 1
         self.first_rungs = (settings.temperatures or (8 if costly else 16)) if settings.tempered else 1
+        self.team_size = self.first_rungs if costly else self.twins
         self.seeds = -(-max(settings.archive_seeds or 10 * dimension, 20) // settings.chains) * settings.chains
-        self.warmup = Warmup.plan(settings.warmup, dimension, self.round_steps, max(1, int(moves / 5)))
+        self.warmup = Warmup.plan(
+            settings.warmup, dimension, self.round_steps, max(1, int(moves / 5)) * max(settings.chains, 4)
+        )
         self.moves = repertoire(settings, self.unsolved)
 
 

@@ -22,7 +22,7 @@ class Round:
     """
 
     def __init__(self, plan: Plan, state: State) -> None:
-        self.plan, self.tuning = plan, (tuning := state.tuning)
+        self._state, self.plan, self.tuning = state, plan, (tuning := state.tuning)
         self.betas = cooled(tuning.betas, state.warmup.quarters(state.step - state.step % plan.round_steps))
         self.patience = patience_in_round(tuning.patience, state.step // plan.round_steps)
         self.sweeps = [move_odds(plan, tuning, False), *[move_odds(plan, tuning, True)] * plan.cheap_sweeps]
@@ -34,5 +34,16 @@ class Round:
         # An independent proposal's log factor is mostly there to cancel the likelihood, so it is tested with that.
         self.screened = np.array([plan.settings.tempered and not move.independent for move in plan.moves])
         self.translates = np.array([move.translates for move in plan.moves])
-        self.chart, self.mixture = state.archive.chart, state.archive.mixture
+        self.chart, self.mixture, self.spread = state.archive.chart, state.archive.mixture, state.archive.spread
         self.shift_shares = earned_shares(tuning.memory.shifts, True, 6)[:, SHIFTED].copy()
+
+    def __reduce__(self) -> tuple:
+        """Without the archive's rows that are not in use."""
+        archive = self._state.archive
+        rows = archive.rows[:, slice(*archive.window)]
+        return _received, (self.plan, self._state._replace(archive=archive._replace(rows=rows)))
+
+
+def _received(plan: Plan, state: State) -> Round:
+    rows = np.pad(state.archive.rows, ((0, 0), (state.archive.window[0], 0), (0, 0)))
+    return Round(plan, state._replace(archive=state.archive._replace(rows=rows)))

@@ -64,7 +64,7 @@ def first_state(
     tuning = Tuning.untuned(betas, len(plan.moves), settings.gamma_levels, dimension, for_directions)
     tuning = tuning._replace(transition=plan.longest_transition / 2)
     counts = Counts(np.zeros((count, len(target.causes)), np.int64), np.zeros(count, np.int64), np.zeros(count))
-    tallies = blank_tallies(count, tuning, step < warmup.end)
+    tallies = blank_tallies(tuning, step < warmup.end)
     archive = Archive.seeded(
         seeds, count, capacity(plan.seeds, count), Chart.plain(target.priors), Mixture.empty(dimension)
     )

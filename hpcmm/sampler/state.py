@@ -32,13 +32,17 @@ class Draws(NamedTuple):
     step: np.ndarray  # (chain, draw)
 
 
+class Outcome(NamedTuple):
+    chains: Chains
+    counts: Counts
+    draws: Draws
+
+
 class Report(NamedTuple):
     """What some neighbouring chains did in some steps."""
 
-    chains: Chains
+    outcome: Outcome
     tallies: Tallies
-    counts: Counts
-    draws: Draws
 
 
 class State(NamedTuple):
@@ -53,19 +57,19 @@ class State(NamedTuple):
     warmup: Warmup
 
 
-def blank_tallies(chains: int, tuning: Tuning, warming: bool) -> Tallies:
+def blank_tallies(tuning: Tuning, warming: bool) -> Tallies:
     memory, (rungs, dimension, _) = tuning.memory, tuning.worth.shape
     return Tallies(
-        moves=np.zeros((chains, *memory.moves.shape)),
-        levels=np.zeros((chains, *memory.levels.shape)),
-        shifts=np.zeros((chains, *memory.shifts.shape)),
-        directions=np.zeros((chains, len(tuning.directions.scales) * warming, 3)),
-        travel=np.zeros((chains, rungs, dimension * warming, dimension)),
-        swaps=np.zeros((chains, rungs - 1, 2)),
-        transitions=np.zeros((chains, rungs, 2)),
-        trajectories=np.zeros((chains, 2)),
-        jumps=np.zeros((chains, 2)),
-        round_trips=np.zeros(chains, np.int64),
+        moves=np.zeros(memory.moves.shape),
+        levels=np.zeros(memory.levels.shape),
+        shifts=np.zeros(memory.shifts.shape),
+        directions=np.zeros((len(tuning.directions.scales) * warming, 3)),
+        travel=np.zeros((rungs, dimension * warming, dimension)),
+        swaps=np.zeros((rungs - 1, 2)),
+        transitions=np.zeros((rungs, 2)),
+        trajectories=np.zeros(2),
+        jumps=np.zeros(2),
+        round_trips=np.zeros(1),
     )
 
 
@@ -86,3 +90,10 @@ def join(records: Sequence[Record]) -> Record:
         return records[0]
     columns = zip(*([array for _, array in leaves(record)] for record in records), strict=True)
     return refilled(records[0], map(np.concatenate, columns))
+
+
+def combined(reports: Sequence[Report]) -> Report:
+    tallies = reports[0].tallies.blank()
+    for report in reports:
+        tallies.add(report.tallies)
+    return Report(join([report.outcome for report in reports]), tallies)

@@ -14,19 +14,31 @@ MOVE, LEVEL, DIRECTION, SHIFT = range(4)
 UNSHIFTED, SHIFTED = range(2)
 
 
-class Tallies(NamedTuple):
-    """These start again whenever adaptation has used them."""
+# Each addend is a limited multiple of a power of two. Sums are then exact, and so the same in any order.
+_REWARD_GRID, _MOST_REWARD = 2.0**-20, 2.0**16
+_TRAVEL_GRID, _LONGEST_JUMP = 2.0**-30, 8.0
 
-    moves: np.ndarray  # (chain, rung, move, 3)
-    levels: np.ndarray  # (chain, rung, gamma level, 3)
-    shifts: np.ndarray  # (chain, rung, 2, 3)
-    directions: np.ndarray  # (chain, direction, 3); empty after warm-up
-    travel: np.ndarray  # (chain, rung, d, d) summed outer products of jumps; empty after warm-up
-    swaps: np.ndarray  # (chain, rung - 1, 2) tries, and summed acceptance probabilities
-    transitions: np.ndarray  # (chain, rung, 2) surrogate transitions
-    trajectories: np.ndarray  # (chain, 2)
-    jumps: np.ndarray  # (chain, 2) annealed ones
-    round_trips: np.ndarray  # (chain,) arrivals at the prior from the posterior from the prior
+
+class Tallies(NamedTuple):
+    """Sums over the chains. They start again whenever adaptation has used them."""
+
+    moves: np.ndarray  # (rung, move, 3)
+    levels: np.ndarray  # (rung, gamma level, 3)
+    shifts: np.ndarray  # (rung, 2, 3)
+    directions: np.ndarray  # (direction, 3); empty after warm-up
+    travel: np.ndarray  # (rung, d, d) outer products of jumps, in the archive's spreads; empty after warm-up
+    swaps: np.ndarray  # (rung - 1, 2) tries, and summed acceptance probabilities
+    transitions: np.ndarray  # (rung, 2) surrogate transitions
+    trajectories: np.ndarray  # (2,)
+    jumps: np.ndarray  # (2,) annealed ones
+    round_trips: np.ndarray  # (1,) arrivals at the prior from the posterior from the prior
+
+    def blank(self) -> "Tallies":
+        return Tallies(*map(np.zeros_like, self))
+
+    def add(self, other: "Tallies") -> None:
+        for own, more in zip(self, other, strict=True):
+            own += more
 
 
 class Counts(NamedTuple):
@@ -43,6 +55,7 @@ def record(
     directions: np.ndarray,
     travel: np.ndarray,
     worth: np.ndarray,
+    spread: np.ndarray,
     points: np.ndarray,
     candidates: np.ndarray,
     choices: np.ndarray,
@@ -53,11 +66,11 @@ def record(
         chain, rung = divmod(row, points.shape[1])
         reward, (move, level, direction, shift) = 0.0, choices[row]
         if accepted[row] and travel.size:
-            reward = _weigh(candidates[row] - points[chain, rung], worth[rung], travel[chain, rung])
-        _add(moves[chain, rung], move, accepted[row], reward)
-        _add(levels[chain, rung], level, accepted[row], reward)
-        _add(shifts[chain, rung], shift, accepted[row], reward)
-        _add(directions[chain], direction, accepted[row], reward)
+            reward = _weigh(candidates[row] - points[chain, rung], worth[rung], spread[rung], travel[rung])
+        _add(moves[rung], move, accepted[row], reward)
+        _add(levels[rung], level, accepted[row], reward)
+        _add(shifts[rung], shift, accepted[row], reward)
+        _add(directions, direction, accepted[row], reward)
 
 
 @brief
@@ -79,11 +92,17 @@ def _add(tally: np.ndarray, index: int, accepted: bool, reward: float) -> None:
 
 
 @inlined
-def _weigh(jump: np.ndarray, worth: np.ndarray, travel: np.ndarray) -> float:
+def _weigh(jump: np.ndarray, worth: np.ndarray, spread: np.ndarray, travel: np.ndarray) -> float:
     """Add the jump's outer product to `travel`, and give jump' worth jump."""
     moved, total = np.flatnonzero(jump), 0.0
+    scaled = np.minimum(np.maximum(jump / spread, -_LONGEST_JUMP), _LONGEST_JUMP)
     for i in moved:
         for j in moved:
-            travel[i, j] += jump[i] * jump[j]
+            travel[i, j] += rounded(scaled[i] * scaled[j], _TRAVEL_GRID)
             total += jump[i] * worth[i, j] * jump[j]
-    return max(total, 0.0)
+    return rounded(min(max(total, 0.0), _MOST_REWARD), _REWARD_GRID)
+
+
+@inlined
+def rounded(value: float, grid: float = _REWARD_GRID) -> float:
+    return np.rint(value / grid) * grid

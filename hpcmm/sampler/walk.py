@@ -9,8 +9,7 @@ from hpcmm.sampler.metropolis import Metropolis
 from hpcmm.sampler.moves.base import SWAP
 from hpcmm.sampler.plan import DIRECT_EVERY
 from hpcmm.sampler.state import Draws
-from hpcmm.sampler.surrogate_transition import transition
-from hpcmm.sampler.tallies import ACCEPTED, TRIED, Counts, Tallies
+from hpcmm.sampler.tallies import ACCEPTED, TRIED, Counts, Tallies, rounded
 
 
 def walk(
@@ -18,14 +17,14 @@ def walk(
     steps: range,
     uniforms: Iterator[np.ndarray],
     prior_draws: np.ndarray,
-    for_transition: Callable[[int], Iterator[np.ndarray]],
+    transition: Callable[[int, np.ndarray, np.ndarray], np.ndarray],
     far_move: Callable[[int], None],
     tallies: Tallies,
     counts: Counts,
 ) -> Draws:
-    """`uniforms` gives each sweep's numbers, and `for_transition` those of a step's surrogate transition.
+    """`uniforms` gives each sweep's numbers.
 
-    `far_move` makes a step's trajectory or jump, if it has one.
+    `transition` takes a first sweep's place, if there is a surrogate. `far_move` makes any trajectory or jump.
     """
     shared, chains, thin = walker.shared, walker.chains, walker.shared.plan.thin
     stored = np.array([step + 1 for step in steps if (step + 1) % thin == 0], dtype=np.int64)
@@ -38,7 +37,7 @@ def walk(
         for index, odds in enumerate(shared.sweeps):
             numbers = next(uniforms)
             if index == 0 and shared.transition and step % DIRECT_EVERY:
-                accepted = transition(walker, numbers, for_transition(step), prior_draw, tallies, counts)
+                accepted = transition(step, numbers, prior_draw)
             else:
                 accepted = walker.sweep(odds, numbers, prior_draw, tallies)
             if index == 0:
@@ -72,8 +71,8 @@ def swap(
             hot = cold + 1
             gain = log_likelihood[chain, hot] - log_likelihood[chain, cold]
             probability = np.exp(min(0.0, (betas[cold] - betas[hot]) * gain))
-            swaps[chain, cold, TRIED] += 1
-            swaps[chain, cold, ACCEPTED] += probability
+            swaps[cold, TRIED] += 1
+            swaps[cold, ACCEPTED] += rounded(probability)
             # Twins that always swapped would take turns, and draws that recur in turn pass for independent ones.
             if uniforms[chain * rungs + cold, SWAP] < (0.5 if betas[hot] == betas[cold] else probability):
                 for i in range(dimension):
@@ -82,7 +81,7 @@ def swap(
                 _exchange(log_likelihood[chain], cold)
                 _exchange(heading[chain], cold)
                 _exchange(holders, chain * rungs + cold)
-        round_trips[chain] += heading[chain, -1] == -1
+        round_trips[0] += heading[chain, -1] == -1
         heading[chain, -1] = 1
         heading[chain, 0] = -abs(heading[chain, 0])
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-_MOVES_PER_PARAMETER = 100
+_MOVES_PER_PARAMETER = 400  # of all chains together, on each rung
 _LEAST_ROUNDS = 40
 _MOST_QUARTERS = 40
 _DRIFT, _UPHEAVAL = 0.4, 2.0  # in standard deviations of the log posterior

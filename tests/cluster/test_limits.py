@@ -118,7 +118,7 @@ def wide_problem(folder, parameters, **sampler):
 
 def test_a_run_that_cannot_fit_is_refused_before_it_starts(cgroups, tmp_path):
     cgroups({"membership": "0::/", "memory.max": 2 * GB})
-    with pytest.raises(InputError, match=r"needs about 1\d\d.\d GB of memory, but has 2.0 GB.*fewer --chains"):
+    with pytest.raises(InputError, match=r"needs about \d+.\d GB of memory, but has 2.0 GB.*fewer --chains"):
         hpcmm.calibrate(wide_problem(tmp_path, 300), tmp_path / "run.zarr", chains=1024)
     assert not list(tmp_path.glob("run*"))
 

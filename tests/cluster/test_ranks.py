@@ -52,8 +52,8 @@ def out(tmp_path):
 
 @pytest.fixture
 def launch(offline, population, out):
-    def run(ranks, workers=0, steps=STEPS, mishap="none", threads="1"):
-        program = [sys.executable, "-c", PROGRAM, population, out, steps, workers, mishap]
+    def run(ranks, workers=0, steps=STEPS, mishap="none", threads="1", scenario=population):
+        program = [sys.executable, "-c", PROGRAM, scenario, out, steps, workers, mishap]
         return offline.run("mpiexec", "-n", ranks, *program, env={"HPCMM_THREADS": threads})
 
     return run
@@ -64,18 +64,31 @@ def remote_calls(done):
     return sorted(map(int, done.stdout.split()))
 
 
-@pytest.mark.parametrize(("ranks", "workers", "threads"), [(1, 1, "3"), (2, 2, "1"), (3, 0, "2"), (4, 0, "")])
+@pytest.mark.parametrize(
+    ("ranks", "workers", "threads"), [(1, 1, "3"), (2, 2, "1"), (3, 0, "2"), (4, 0, ""), (7, 0, "1")]
+)
 def test_ranks_workers_and_threads_change_no_draw(launch, population, out, ranks, workers, threads):
     assert [calls > 0 for calls in remote_calls(launch(ranks, workers, threads=threads))] == [workers > 0] * ranks
     assert contents(out) == contents(population.with_name("local.zarr"))
 
 
-def test_a_spare_rank_serves_all_chains_of_a_resumed_run(launch, population, out):
-    hpcmm.calibrate(hpcmm.load(population), out, max_steps=17, progress=False)
-    done = launch(5)
-    assert [calls > 0 for calls in remote_calls(done)] == [False, True, True, True, True]
+def test_a_spare_rank_serves_all_chains_of_a_resumed_run(launch, tmp_path, out):
+    """Without a ladder, a chain has work for one rank."""
+    scenario = write_scenario(tmp_path, "[sampler]\nchains = 2\ntempered = false", cells=25)
+    local = hpcmm.calibrate(scenario, tmp_path / "local.zarr", max_steps=STEPS, progress=False)
+    hpcmm.calibrate(scenario, out, max_steps=17, progress=False)
+    done = launch(3, scenario=scenario)
+    assert [calls > 0 for calls in remote_calls(done)] == [False, True, True]
     assert [line.partition(":")[0] for line in done.stderr.splitlines()] == ["Not converged"]
-    assert contents(out) == contents(population.with_name("local.zarr"))
+    assert contents(out) == contents(local.path)
+
+
+def test_ranks_share_a_ladders_trajectories_and_jumps(launch, tmp_path, out):
+    scenario = write_scenario(tmp_path, "[sampler]\nchains = 2\nwarmup = 400")
+    local = hpcmm.calibrate(scenario, tmp_path / "local.zarr", max_steps=300, progress=False)
+    assert RunStore(local.path).sampler_state()["tuning.trajectories.accepted_jumps"] > 0
+    assert remote_calls(launch(5, steps=300, scenario=scenario)) == [0] * 5
+    assert contents(out) == contents(local.path)
 
 
 def test_a_killed_worker_changes_no_draw(launch, population, out):

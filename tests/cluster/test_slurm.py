@@ -59,14 +59,14 @@ def test_a_two_node_job_is_signalled_requeues_and_gives_the_local_draws(slurm, s
     options = ["--chains", 2, "--max-steps", steps, "--nodes", 2, "--tasks", 4]
     # Only the login node has Perl.
     job = Job(slurm, scenario, "--out", out, *options, "--setup", "export BNGPATH=/no/such/folder")
-    wait_for(lambda: "chain ranks" in job.log(), slurm)
+    wait_for(lambda: "ranks on" in job.log(), slurm)
     slurm.run("scancel", "--signal=USR1", job.id)
     job.skip_the_pause_after_requeueing()
     status = RunStore(out).status
     assert (status.stopped_by, status.slurm_job, 0 < status.steps < steps) == ("SIGUSR1", job.id, True)
     job.wait_for_state("FAILED", "COMPLETED")
     assert (job.ask("RestartCnt"), RunStore(out).status.stopped_by) == ("1", "max-steps"), job.log()
-    assert job.log().count("2 chain ranks on alpha, beta; 2 pool workers on alpha, beta") == 2
+    assert job.log().count("4 ranks on alpha, beta;") == 2  # They are dealt in turn, so each ladder spans both.
     local = hpcmm.calibrate(hpcmm.load(scenario), tmp_path / "local.zarr", chains=2, max_steps=steps)
     assert contents(out) == contents(local.path)
 

@@ -74,7 +74,7 @@ def test_a_corrected_run_matches_importance_sampling_of_the_closed_form(tmp_path
     problem = blot()
     hpcmm.calibrate(problem, tmp_path / "run.zarr", stop="strict", progress=False)
     store = RunStore(tmp_path / "run.zarr")
-    assert (store.sampler_state()["tallies.shifts"][:, :4, :, 1].sum(axis=(0, 1)) > 0).all()
+    assert (store.sampler_state()["tallies.shifts"][:4, :, 1].sum(axis=0) > 0).all()
     for draws, prior in zip(np.moveaxis(store.points(store.judged), 2, 0), [k, leak, *gaps], strict=True):
         for level in np.quantile(draws, [0.1, 0.5, 0.9]):
             expected, below = weights @ (prior < level), 1.0 * (draws < level)

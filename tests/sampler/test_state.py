@@ -7,6 +7,7 @@ from hpcmm.pool import limit_threads
 from hpcmm.sampler import Sampler, Settings, plan
 from hpcmm.sampler.moves.snooker import Snooker
 from hpcmm.sampler.tallies import ACCEPTED
+from hpcmm.sampler.team import ALONE
 
 WIDE = {"prior": "normal", "mean": 0, "sd": 5}
 
@@ -27,7 +28,8 @@ def draws_of(target, options, steps, seed=3, rng=None):
                 checkpoint, sampler = sampler.checkpoint(), Sampler(target, options, seed)
                 sampler.restore(checkpoint)
         with limit_threads(int(rng.integers(1, 4)) if rng else 1):
-            pieces.append(sampler.merge([report for part in parts for report in sampler.advance(part, count)], count))
+            team = Several() if rng and rng.random() < 0.5 else ALONE
+            pieces.append(sampler.merge([one for part in parts for one in sampler.advance(part, count, team)], count))
     pieces = [piece._replace(log_likelihood=piece.log_likelihood[..., :4]) for piece in pieces]  # rungs come and go
     return [np.concatenate(field, axis=1) for field in zip(*pieces, strict=True)]
 
@@ -47,6 +49,21 @@ def test_draws_depend_on_the_seed_alone(toy, correctable, way, seed):
         undisturbed, draws_of(target, options, 63, rng=np.random.default_rng(seed)), strict=True
     ):
         assert np.array_equal(expected, found)
+
+
+class Several:
+    """A team whose one process does each member's share in turn."""
+
+    size = 3
+
+    def map(self, function, items):
+        assert len(items) <= self.size
+        return list(map(function, items))
+
+
+def test_warm_up_counts_the_moves_of_all_chains(toy):
+    four, sixteen = (plan.Plan(toy([WIDE] * 100), Settings(chains=n)).warmup.planned for n in (4, 16))
+    assert (four, sixteen) == (10_000, 2400)
 
 
 def test_chains_and_seeds_have_their_own_streams(toy):
@@ -80,7 +97,7 @@ def test_a_checkpoint_serves_a_sampler_with_a_new_move(toy, sample, monkeypatch)
     after.restore(before.checkpoint())
     assert np.array_equal(np.delete(after.state.tuning.scales, 2, axis=1), before.state.tuning.scales)
     after.run_round()
-    assert after.state.tallies.moves[:, :, 2, ACCEPTED].sum() > 0
+    assert after.state.tallies.moves[:, 2, ACCEPTED].sum() > 0
 
 
 def test_options_go_by_pydream_names_too():

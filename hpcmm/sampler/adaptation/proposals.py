@@ -37,7 +37,7 @@ def move_odds(plan: Plan, tuning: Tuning, cheap: bool) -> np.ndarray:
 
 
 def learned(tuning: Tuning, tallies: Tallies, plan: Plan) -> Tuning:
-    """After one round, whose tallies are summed over the chains."""
+    """After one round."""
     old, scales, directions = tuning.memory, tuning.scales, tuning.directions
     fading = np.array([[_INDEPENDENT_MEMORY if move.independent and move.share is None else 1] for move in plan.moves])
     new = tallies.moves, tallies.levels, tallies.shifts, np.pad(tallies.swaps, ((0, 1), (0, 0))), tallies.travel

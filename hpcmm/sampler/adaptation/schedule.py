@@ -6,7 +6,7 @@ from hpcmm.sampler.adaptation import ladder, proposals, trajectories
 from hpcmm.sampler.haste import patience_for
 from hpcmm.sampler.plan import Plan
 from hpcmm.sampler.state import State, blank_tallies
-from hpcmm.sampler.tallies import TRIED, Tallies
+from hpcmm.sampler.tallies import TRIED
 from hpcmm.sampler.target import Target
 from hpcmm.sampler.tuning import Memory
 from hpcmm.sampler.warmup import is_milestone
@@ -29,7 +29,7 @@ def adapted(state: State, plan: Plan, target: Target, rng: np.random.Generator) 
 
 
 def with_blank_tallies(state: State) -> State:
-    return state._replace(tallies=blank_tallies(len(state.chains.points), state.tuning, state.step < state.warmup.end))
+    return state._replace(tallies=blank_tallies(state.tuning, state.step < state.warmup.end))
 
 
 def refitted(state: State, plan: Plan, target: Target, rng: np.random.Generator) -> State:
@@ -60,10 +60,10 @@ def _followed(state: State, plan: Plan, target: Target, rng: np.random.Generator
         not rest and (step > halfway or strides > 3) and is_milestone(strides, _REFIT_GROWTH)
     )
     if warming or is_due:
-        tuning = trajectories.with_step(tuning, tallies.trajectories.sum(axis=0))
+        tuning = trajectories.with_step(tuning, tallies.trajectories)
         tallies = tallies._replace(trajectories=0 * tallies.trajectories)
-    if tallies.jumps[:, TRIED].any():
-        tuning = trajectories.with_next_jump(tuning, tallies.jumps.sum(axis=0), state, plan)
+    if tallies.jumps[TRIED]:
+        tuning = trajectories.with_next_jump(tuning, tallies.jumps, state, plan)
         tallies = tallies._replace(jumps=0 * tallies.jumps)
     state = state._replace(tuning=state.tuning._replace(trajectories=tuning), tallies=tallies)
     return refitted(state, plan, target, rng) if is_due and step != halfway else state
@@ -71,7 +71,7 @@ def _followed(state: State, plan: Plan, target: Target, rng: np.random.Generator
 
 def _warmed(state: State, plan: Plan, target: Target, rng: np.random.Generator) -> State:
     step, chains, archive, warmup, settings = state.step, state.chains, state.archive, state.warmup, plan.settings
-    tallies = Tallies(*(tally.sum(axis=0) for tally in state.tallies))
+    tallies = state.tallies._replace(travel=state.tallies.travel * archive.spread[:, None] * archive.spread[:, :, None])
     tuning, quarters = proposals.learned(state.tuning, tallies, plan), warmup.quarters(step)
     if step == warmup.begin + plan.round_steps and not warmup.keeps_ladder:
         tuning = tuning._replace(betas=ladder.spanned(tuning.betas, chains.log_likelihood))
