@@ -14,7 +14,6 @@ from hpcmm.posterior.protocol import Posterior
 from hpcmm.sampler import Settings
 from hpcmm.sampler.adaptation.ladder import rungs_for
 from hpcmm.sampler.archive import capacity
-from hpcmm.sampler.moves.base import uniforms_needed
 from hpcmm.sampler.plan import Plan
 from hpcmm.store import RunStore
 
@@ -29,7 +28,7 @@ class Footprint:
         ranks: the most that have work with the chains.
         state: of all chains, as they exchange it.
         shared: the archive and the tuning.
-        batch: the readings and proposals of one step.
+        batch: the readings, proposals and derivatives of one step.
         draws: the latest and a thinned copy, on the first rank.
     """
 
@@ -51,15 +50,19 @@ class Footprint:
         if settings.tempered and not (tuned_rungs or settings.temperatures) and settings.max_steps >= halfway:
             rungs = rungs_for(rungs - 1, plan)
         readings, _ = target.solve(target.priors.draw(np.full((1, dimension), 0.5)))
+        room, rounds = capacity(plan.seeds, chains), settings.max_steps // plan.round_steps
+        # A checkpoint copies the archive's rows, and then compresses them.
+        copied = 2 * min(room, plan.seeds + chains * rounds)
+        moving = plan.twins * dimension * (plan.has_trajectories and settings.max_steps >= halfway)
         return cls(
             chains,
             chains * plan.team_size,
             rungs,
             dimension,
             state=chains * rungs * dimension,
-            shared=rungs * dimension * (capacity(plan.seeds, chains) + 4 * dimension),
-            batch=chains * rungs * (readings.size + 2 * dimension + uniforms_needed(dimension, settings.pairs))
-            + chains * dimension * (2 * plan.round_steps + plan.twins * dimension * plan.has_trajectories),
+            shared=rungs * dimension * (room + copied + 8 * dimension),
+            batch=chains * rungs * (readings.size + 5 * dimension)
+            + chains * dimension * (2 * plan.round_steps + moving),
             draws=chains * dimension * min(settings.max_steps // plan.thin, _DRAWS_IN_MEMORY),
         )
 
@@ -68,9 +71,8 @@ class Footprint:
         if rank >= self.ranks:
             return 0.0
         own = 1 / min(ranks, self.chains)
-        # The first rank also copies the state for a checkpoint, and keeps draws once the state has shrunk.
-        held = max(6 * self.state, 4 * self.draws) if rank == 0 else (3 + 2 * own) * self.state
-        return 8 * (held + 2 * self.shared + 2 * own * self.batch)
+        held = 6 * self.state + 4 * self.draws if rank == 0 else (3 + 2 * own) * self.state
+        return 8 * (held + self.shared + 2 * own * self.batch)
 
     def require(self, wanted: float, limit: float, where: str) -> None:
         if wanted > limit:

@@ -12,7 +12,7 @@ from hpcmm.sampler.target import GIVEN_UP, Haste, Target
 
 _LEAST_PATIENCE, _MARGIN = 2.0**-18, 2
 _RARER = 4  # A round that is so many times as patient is as many times as rare.
-_FLOORS, _LOOSENESSES = (1e-9, 1e-6, 1e-3), (3.0, 10.0, 30.0)
+_ROUGHER: dict[str, list] = {"shortcut": [True], "floor": [1e-9, 1e-6, 1e-3], "looseness": [3.0, 10.0, 30.0]}
 _ENERGY_NOISE = 0.25  # the variance that rough derivatives may add to a trajectory's energy
 
 
@@ -40,7 +40,7 @@ def roughest(target: Target, points: np.ndarray, rates: np.ndarray, haste: Haste
     exact, usual = target.hastened(haste).derivatives(points)[0], haste
     if not (usable := np.isfinite(exact).all(axis=1)).any():
         return haste
-    for name, values in (("shortcut", [True]), ("floor", _FLOORS), ("looseness", _LOOSENESSES)):
+    for name, values in _ROUGHER.items():
         for value in values:
             rough = target.hastened(rougher := haste._replace(**{name: value}))
             if rough is target.hastened(usual):

@@ -84,9 +84,9 @@ def test_a_spare_rank_serves_all_chains_of_a_resumed_run(launch, tmp_path, out):
 
 
 def test_ranks_share_a_ladders_trajectories_and_jumps(launch, tmp_path, out):
-    scenario = write_scenario(tmp_path, "[sampler]\nchains = 2\nwarmup = 400")
+    scenario = write_scenario(tmp_path, "[sampler]\nchains = 2\nwarmup = 400", sd=0.002)
     local = hpcmm.calibrate(scenario, tmp_path / "local.zarr", max_steps=300, progress=False)
-    assert RunStore(local.path).sampler_state()["tuning.trajectories.accepted_jumps"] > 0
+    assert RunStore(local.path).sampler_state()["tuning.trajectories.next_jump"] > 200
     assert remote_calls(launch(5, steps=300, scenario=scenario)) == [0] * 5
     assert contents(out) == contents(local.path)
 

@@ -240,7 +240,7 @@ def test_trajectories_on_a_real_model(asymmetry, blot):
 @pytest.mark.parametrize("planted", [False, True])
 def test_transitions_on_the_real_surrogate(asymmetry, population, monkeypatch, planted):
     if planted:
-        spoil(monkeypatch, surrogate_transition, "Ratio", lambda f, a, factors, *rest: f(a, 0 * factors, *rest))
+        spoil(monkeypatch, surrogate_transition, "Walked", lambda f, a, b, factors, *rest: f(a, b, 0 * factors, *rest))
     assert (asymmetry(population, copies=1) > LIMIT) == planted
 
 

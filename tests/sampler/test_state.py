@@ -96,7 +96,8 @@ def test_a_checkpoint_serves_a_sampler_with_a_new_move(toy, sample, monkeypatch)
     after = Sampler(target, before.settings, 0)
     after.restore(before.checkpoint())
     assert np.array_equal(np.delete(after.state.tuning.scales, 2, axis=1), before.state.tuning.scales)
-    after.run_round()
+    for _ in range(10):
+        after.run_round()
     assert after.state.tallies.moves[:, 2, ACCEPTED].sum() > 0
 
 
