@@ -9,16 +9,14 @@ from pathlib import Path
 import numpy as np
 
 import hpcmm
-from hpcmm.diagnostics.convergence import rhat
 from hpcmm.store import RunStore
 from tests.support.aearm import FOLDER
 
 # Study, rule, seeds, and the seconds after which it is stopped.
 RUNS = [
-    ("fluorescence_albeck2008", "paper", [0], 120),
-    ("fluorescence_albeck2008", "default", [0, 1, 2], 600),
-    ("ordinal_60s", "paper", [0, 1, 2, 3, 4], 600),
-    ("ordinal_60s", "default", [0], 1800),
+    ("fluorescence_albeck2008", "default", [1], 600),
+    ("fluorescence_albeck2008", "strict", [1], 600),
+    ("ordinal_60s", "default", [1], 600),
     ("nominal", "paper", [0], 3600),
     ("mixed", "paper", [0], 3600),
 ]
@@ -33,14 +31,6 @@ def describe(path):
         f"{'yes' if status.converged else '**no**'} | {status.seconds:,.0f} | {status.evaluations:,} | "
         f"{summary['max_rhat']:.2f} | {summary['min_ess']:.0f} | {likelihood:.1f} | {area:.1f}"
     )
-
-
-def rhat_across(paths):
-    """Each run as one chain, thinned to a common length."""
-    runs = [store.points(store.judged) for store in map(RunStore, paths)]
-    length = min(run.shape[1] for run in runs)
-    pooled = np.array([np.concatenate(run[:, np.linspace(0, run.shape[1] - 1, length).astype(int)]) for run in runs])
-    return max(map(rhat, np.moveaxis(pooled, 2, 0)))
 
 
 def main():
@@ -64,8 +54,6 @@ def main():
                     if done.returncode not in (0, 3):
                         sys.exit(done.stderr.decode())
                 print(f"| {study} | {rule} | {seed} | {describe(path)} |", flush=True)
-            if len(paths) > 1:
-                print(f"| {study} | {rule} | across seeds | | | | {rhat_across(paths):.2f} | | | |")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 Threads take turns at Python's lock, which costs a small model up to half of their gain.
 """
 
+import logging
 import os
 import pickle
 import subprocess
@@ -120,6 +121,7 @@ def _serve(*descriptors: str) -> None:
         os._exit(0)
 
     request, (pipe, *in_team) = StopRequest(), [Connection(int(descriptor)) for descriptor in descriptors]
+    logging.disable()  # The first rank has said it all.
     threading.Thread(target=listen, daemon=True).start()
     with suppress(Exception):
         rank, size, job = pipe.recv()

@@ -91,9 +91,10 @@ class ModelTarget:
 
     def hastened(self, haste: Haste) -> "ModelTarget":
         if haste not in self._hastened:
-            other = self._hastened[haste] = copy(self)
+            other = copy(self)
             other._experiments = [experiment.hastened(*haste) for experiment in self._hastened[Haste()]._experiments]
             other._is_impatient = haste.patience < 1
+            self._hastened[haste] = other
         return self._hastened[haste]
 
     def _read(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

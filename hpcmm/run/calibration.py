@@ -17,7 +17,6 @@ from hpcmm.errors import InputError, warn
 from hpcmm.pool import LocalPool, limit_threads
 from hpcmm.posterior.function import FunctionPosterior
 from hpcmm.posterior.loading import load
-from hpcmm.posterior.problem import Problem
 from hpcmm.posterior.protocol import Posterior
 from hpcmm.run.agreement import require_same_command, require_same_problem
 from hpcmm.run.earlier import earlier_chains
@@ -25,7 +24,7 @@ from hpcmm.run.loop import Loop
 from hpcmm.run.memory import Footprint, require_memory
 from hpcmm.run.progress import Listener, display
 from hpcmm.run.recorder import Recorder
-from hpcmm.run.recruiting import Recruiter
+from hpcmm.run.recruiting import Recruiter, can_be_shared
 from hpcmm.run.resources import Resources, resources
 from hpcmm.run.settings import is_finished, settle
 from hpcmm.sampler import Settings
@@ -140,8 +139,7 @@ def calibrate(
                     print(given.layout, file=sys.stderr, flush=True)
                 if given:
                     recruiter = None
-                    # A user's own function may keep state, and is called in their process alone.
-                    if everyone.size == 1 and isinstance(given.pool, LocalPool) and isinstance(posterior, Problem):
+                    if everyone.size == 1 and isinstance(given.pool, LocalPool) and can_be_shared(posterior):
                         job = _run_as_sibling, posterior, settings, audit
                         recruiter = stack.enter_context(closing(Recruiter(footprint, *job)))
                     Loop(posterior, settings, given, recorder, listener, signals, deadline, recruiter).run(audit)

@@ -14,7 +14,6 @@ import numpy as np
 
 from hpcmm.cluster import StopRequest
 from hpcmm.cluster.crew import Crew
-from hpcmm.cluster.exchange import Exchange, teams_of
 from hpcmm.diagnostics import audit, evidence
 from hpcmm.diagnostics.auditor import Auditor
 from hpcmm.diagnostics.solver_auditor import SolverAuditor
@@ -22,10 +21,11 @@ from hpcmm.errors import warn
 from hpcmm.experiment.precision import Precision
 from hpcmm.ode import DEFAULT_RTOL
 from hpcmm.optimization.modes import Survey
-from hpcmm.pool import Interruption, allotted_threads, limit_threads, split
+from hpcmm.pool import Interruption, allotted_threads, limit_threads
 from hpcmm.posterior.problem import Problem
 from hpcmm.posterior.protocol import Posterior
 from hpcmm.posterior.quick import Quick
+from hpcmm.run.division import Division
 from hpcmm.run.progress import Listener
 from hpcmm.run.recorder import Recorder
 from hpcmm.run.recruiting import Recruiter
@@ -33,8 +33,7 @@ from hpcmm.run.resources import Resources
 from hpcmm.run.scouting import Scout
 from hpcmm.run.threads import ThreadChoice
 from hpcmm.sampler import Sampler, Settings
-from hpcmm.sampler.state import Report, combined, leaves, refilled
-from hpcmm.sampler.tallies import Tallies
+from hpcmm.sampler.state import combined
 from hpcmm.sampler.target import Haste
 from hpcmm.sampler.team import ALONE, Team, Workers
 from hpcmm.sampler.warmup import is_milestone
@@ -81,19 +80,7 @@ class Loop:
         self._divide()
 
     def _divide(self) -> None:
-        """Each rank gets some chains; or if there are more ranks, each chain a team, whose first reports for it."""
-        (rank, size), chains = (self._exchange.rank, self._exchange.size), self._sampler.settings.chains
-        if size <= chains:
-            parts, self._team = [range(*part) for part in split(chains, size)], Exchange()
-            self._chains, self._chain_counts = parts[rank], np.array([len(part) for part in parts])
-        else:
-            teams = teams_of(size, chains)
-            chain = next(index for index, team in enumerate(teams) if rank in team)
-            self._chains, self._team = (
-                range(chain, chain + 1),
-                self._limits.enter_context(self._exchange.among(teams[chain])),
-            )
-            self._chain_counts = np.isin(np.arange(size), [team[0] for team in teams]).astype(int)
+        self._division = Division(self._exchange, self._sampler.settings.chains, self._limits)
         self._round_steps, self._next_report = 1, 0.0
         self._thread_choice = ThreadChoice(allotted_threads())
 
@@ -125,12 +112,8 @@ class Loop:
 
     def _recruit(self) -> None:
         """Siblings take up the run as it is now, like ranks that resume it."""
-        if (
-            self._recruiter
-            and self._exchange.size == 1
-            and self._sampler.step
-            and (exchange := self._recruiter.exchange())
-        ):
+        is_alone = self._exchange.size == 1 and self._sampler.step > 0
+        if is_alone and self._recruiter and (exchange := self._recruiter.exchange()):
             exchange.broadcast(((self._sampler.checkpoint(), None), replace(self.status, steps=self._sampler.step)))
             self._exchange = exchange
             self._limits.enter_context(limit_threads(self._recruiter.threads))
@@ -149,17 +132,19 @@ class Loop:
             self._arrive(self._scout().first_survey())
         steps = min(self._round_steps, sampler.steps_left_in_round, sampler.settings.max_steps - sampler.step)
         warming, started = sampler.warming, time.monotonic()
-        team: Team = Crew(self._team) if self._team.size > 1 else ALONE
+        chains, mates = self._division.chains, self._division.team
+        team: Team = Crew(mates) if mates.size > 1 else ALONE
         if sampler.is_about_to_jump:  # It may take too long to wait for.
-            jump = partial(sampler.advance, self._chains, 1, Crew(self._team, self._wish))
+            jump = partial(sampler.advance, chains, 1, Crew(mates, self._wish))
             reports, steps, seconds = Crew(self._exchange).alone(jump), 1, _ROUND_SECONDS / self._round_steps
         elif sampler.has_trajectory(steps):  # Threads pay here, however short the other steps are.
-            reports, seconds = sampler.advance(self._chains, steps, team), time.monotonic() - started
+            reports, seconds = sampler.advance(chains, steps, team), time.monotonic() - started
         else:
             with limit_threads(self._thread_choice.threads):
-                reports = sampler.advance(self._chains, steps, team)
+                reports = sampler.advance(chains, steps, team)
             self._thread_choice.record((seconds := time.monotonic() - started) / steps)
-        report, (strongest_wish, seconds) = self._synchronised(combined(reports), seconds)
+        note = [_WISHES.index(self._wish()), seconds]
+        report, (strongest_wish, seconds) = self._division.synchronised(combined(reports), note)
         draws = sampler.merge([report], steps)
         self._round_steps = max(1, int(steps * _ROUND_SECONDS / seconds))
         if self._recorder:
@@ -167,17 +152,6 @@ class Loop:
         if time.monotonic() >= self._next_report:
             self._report("warm-up" if sampler.warming else "sampling")
         return _WISHES[int(strongest_wish)]
-
-    def _synchronised(self, own: Report, seconds: float) -> tuple[Report, np.ndarray]:
-        """The report of all chains; and the strongest wish and the most seconds of any rank."""
-        note, count = (
-            [max(self._team.gather(_WISHES.index(self._wish()))), seconds],
-            self._chain_counts[self._exchange.rank],
-        )
-        arrays = [np.tile(note, (count, 1)), *(array[:count] for _, array in leaves(own.outcome))]
-        notes, *arrays = self._exchange.concatenate(arrays, self._chain_counts)
-        tallies = Tallies(*self._exchange.total(own.tallies if count else own.tallies.blank()))
-        return Report(refilled(own.outcome, iter(arrays)), tallies), notes.max(axis=0)
 
     def _workers(self) -> Workers:
         return Workers(self._pool, Quick(self._posterior, Haste()))
@@ -240,7 +214,8 @@ class Loop:
     def _audit_modes(self, searching: bool) -> str | None:
         points, stored = self._draws(evidence.DRAWS)
         heights = stored.ravel() + self._posterior.priors.log_density(points.reshape(stored.size, -1))
-        weighed, record, found = self._scout().audit(points, heights, searching)
+        has_failed = not all(past["passed"] for past in self.status.mode_audits)
+        weighed, record, found = self._scout().audit(points, heights, searching, has_failed)
         self.status.mode_audits += [record] if record else []
         if not (record and found) or record["passed"]:
             self.status.evidence = plain(asdict(weighed))

@@ -1,7 +1,9 @@
 """When a run on one machine shares its chains among processes, in the place of threads. The draws are the same."""
 
+import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import psutil
@@ -10,10 +12,18 @@ from hpcmm.cluster import Exchange
 from hpcmm.cluster.siblings import Siblings
 from hpcmm.machine import memory_limit
 from hpcmm.pool import allotted_threads
+from hpcmm.posterior.problem import Problem
+from hpcmm.posterior.protocol import Posterior
 from hpcmm.run.memory import Footprint
 
 _SHORT_RUN_SECONDS = 2.0  # A process takes about half as long to start.
 _MEMORY_SHARE = 0.5
+
+
+def can_be_shared(posterior: Posterior) -> bool:
+    """A user's own code may hang on what they have set in their process, and would then differ in another."""
+    kinds = [type(data.measurement) for data in posterior.datasets.values()] if isinstance(posterior, Problem) else []
+    return bool(kinds) and all(kind.__module__.startswith("hpcmm.") for kind in kinds)
 
 
 class Recruiter:
@@ -32,8 +42,10 @@ class Recruiter:
 
     def exchange(self) -> Exchange | None:
         """With the siblings, once they are ready."""
-        if not self._siblings and self._count > 1 and time.monotonic() > self._due:
-            self._siblings = Siblings(self._count - 1, self._chains, self._work, *self._job)
+        if self._count > 1 and time.monotonic() > self._due:
+            self._due = math.inf
+            with suppress(OSError):  # Where no more processes may start, threads do.
+                self._siblings = Siblings(self._count - 1, self._chains, self._work, *self._job)
         return self._siblings.ready() if self._siblings else None
 
     def ask_to_stop(self, reason: str) -> None:

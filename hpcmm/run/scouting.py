@@ -35,7 +35,7 @@ class Scout:
         return self._survey(points, int(np.clip(points.shape[1] // 2, _LEAST_TRAJECTORIES, _MOST_AT_FIRST)))
 
     def audit(
-        self, draws: np.ndarray, heights: np.ndarray, searching: bool
+        self, draws: np.ndarray, heights: np.ndarray, searching: bool, has_failed: bool
     ) -> tuple[evidence.Evidence, dict[str, Any] | None, Survey | None]:
         """From (chain, draw, d) points and their log posterior: the evidence; and the audit's record and survey."""
         target, solves = self.sampler.target, self._solves
@@ -46,7 +46,8 @@ class Scout:
             return weighed, None, None
         each = MOST_BASINS * basins.LENGTH * (1 + target.solved.sum())
         found = self._survey(draws[:INCUMBENTS, -1], max(_LEAST_TRAJECTORIES, int(_SETTLING_SHARE * solves / each)))
-        record = mode_audit.judge(found, halves, heights, self.sampler.state.warmup.highest_start, weighed)
+        highest = self.sampler.state.warmup.highest_start if has_failed else None
+        record = mode_audit.judge(found, halves, heights, highest, weighed)
         return weighed, {"step": self.sampler.step} | record, found
 
     @property

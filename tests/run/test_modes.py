@@ -49,8 +49,10 @@ def test_the_audit_catches_a_mode_that_warm_up_missed(tmp_path, monkeypatch, cap
     assert "an earlier one found a missed mode" in str(run.summary())
 
 
-@pytest.mark.parametrize(("highest_start", "passes"), [(0.0, False), (40.0, True)])
-def test_a_higher_basin_is_set_against_the_searchs_own_weights(toy_halves, highest_start, passes):
+@pytest.mark.parametrize(("highest_start", "passes"), [(None, False), (0.0, False), (40.0, True)])
+def test_a_basin_that_the_chains_have_not_tried_is_set_against_the_searchs_own_weights(
+    toy_halves, highest_start, passes
+):
     """The search has weighed both basins 12 nats too low."""
     halves, heights = toy_halves
     points = np.array([[[0.0] * 4], [[8.0] * 4]])

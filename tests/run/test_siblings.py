@@ -28,10 +28,13 @@ def joined(monkeypatch):
     return found
 
 
-def test_siblings_change_no_draw_and_no_audit(tmp_path, joined, monkeypatch):
-    scenario = write_scenario(tmp_path)
+@pytest.mark.parametrize("cores", [2, 4])
+def test_siblings_change_no_draw_and_no_audit(tmp_path, joined, monkeypatch, cores):
+    """With four, each chain has a team."""
+    monkeypatch.setenv("HPCMM_THREADS", str(cores))
+    scenario = write_scenario(tmp_path, "[sampler]\nchains = 2")
     shared = hpcmm.calibrate(scenario, tmp_path / "shared.zarr", progress=False)
-    assert len(joined) == 1 and not joined[0].is_running()
+    assert len(joined) == cores - 1 and not any(process.is_running() for process in joined)
     monkeypatch.undo()
     with limit_threads(1):
         alone = hpcmm.calibrate(scenario, tmp_path / "alone.zarr", progress=False)
@@ -51,3 +54,11 @@ def test_a_killed_sibling_is_named_and_the_run_resumes(tmp_path, joined, monkeyp
         hpcmm.calibrate(scenario, out, checkpoint_seconds=1e-9, progress=False)
     monkeypatch.undo()
     assert hpcmm.calibrate(scenario, out, max_steps=300, progress=False).steps == 300
+
+
+def test_a_users_own_code_stays_in_their_process(tmp_path):
+    problem = hpcmm.load(write_scenario(tmp_path))
+    assert recruiting.can_be_shared(problem)
+    measurement = problem.datasets["B"].measurement
+    measurement.__class__ = type("Own", (type(measurement),), {"__module__": __name__})
+    assert not recruiting.can_be_shared(problem)
