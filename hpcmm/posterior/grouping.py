@@ -32,7 +32,7 @@ class Grouping(NamedTuple):
         touched: np.ndarray = np.zeros(1, bool)
         for _ in range(_TRIALS):
             here, there = target.priors.draw(rng.uniform(0.3, 0.7, (2, size)))
-            points = np.where(np.eye(size + 1, dtype=bool)[:, 1:], there, here)
+            points = here + np.eye(size + 1)[:, 1:] * (there - here)
             found = target.information(points, np.tile(rng.uniform(0.5, 1.5, target.width), (size + 1, 1)))
             both = np.hstack([found.parts, found.terms])
             touched = touched | (both[1:] != both[0]) | target.solved[:, None]
