@@ -33,7 +33,7 @@ class Grouping(NamedTuple):
         for _ in range(_TRIALS):
             here, there = target.priors.draw(rng.uniform(0.3, 0.7, (2, size)))
             points = here + np.eye(size + 1)[:, 1:] * (there - here)
-            found = target.information(points, np.tile(rng.uniform(0.5, 1.5, target.width), (size + 1, 1)))
+            found = target.information(points, np.tile(rng.uniform(0.1, 0.9, target.width), (size + 1, 1)))
             both = np.hstack([found.parts, found.terms])
             touched = touched | (both[1:] != both[0]) | target.solved[:, None]
         groups: list[list[int]] = []
