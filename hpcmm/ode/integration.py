@@ -85,7 +85,6 @@ class Integration:
         for earlier, scales in zip(() if peaks is None else peaks, self.cells.scales, strict=False):
             raise_scales(earlier, scales, False)
         self._stops = Stops(reduction, self.cells) if reduction.has_stops else None
-        self._first_step = _FIRST_STEP
         self._recorded = np.zeros(count, np.intp)  # how many of each cell's outputs are final
 
         end, last = times[-1], times[-2] if len(times) > 1 else start
@@ -128,6 +127,7 @@ class Integration:
         times: np.ndarray,
         clock: float = 1.0,
         timed: bool = True,
+        first_step: float = _FIRST_STEP,
     ) -> np.ndarray | bool:
         """Take the cells whose `now` is not NaN to `end`. Gives those that have a stop still ahead.
 
@@ -135,7 +135,7 @@ class Integration:
         """
         stops, cells = self._stops, self.cells
         if stops is None or not (clock or stops.depend_on_state):
-            self._advance(now, end, times, clock)
+            self._advance(now, end, times, clock, first_step)
             return False
         ahead, beyond = np.zeros(len(cells.status), bool), just_after(end)
         now = now + np.zeros(len(ahead))
@@ -148,7 +148,7 @@ class Integration:
             # A stop at the very end still counts: its event shows in the last output.
             final = stop > beyond
             ahead, stop = ahead | (final & (stop < np.inf)), np.where(final, np.maximum(now, end), stop)
-            stretches = self._advance(now, stop, times, clock)
+            stretches = self._advance(now, stop, times, clock, first_step)
             if cells.crossed.size:
                 rooted = cells.crossed.any(axis=1)
                 cells.turns[:] += rooted
@@ -160,7 +160,7 @@ class Integration:
         cells.status[~np.isnan(now)] = Status.TOO_MANY_SWITCHES
         return ahead
 
-    def _advance(self, now: Any, stop: Any, times: np.ndarray, clock: float) -> np.ndarray:
+    def _advance(self, now: Any, stop: Any, times: np.ndarray, clock: float, first_step: float) -> np.ndarray:
         """Gives the stretches, each with the end that it reached."""
         stretches = np.empty((np.size(now), 3))
         stretches[:, 0], stretches[:, 1] = (now, stop) if clock else (now * 0 + self.start, self.start + (stop - now))
@@ -180,7 +180,7 @@ class Integration:
                 (effort.rtol, effort.atol, effort.share),
                 budget,
                 clock,
-                self._first_step,
+                first_step,
                 stretches,
                 times,
                 self.cells,
@@ -219,9 +219,8 @@ class Integration:
         for array in (cells.state, cells.peaks, cells.scales, cells.status):
             array[:] = array[leaders]
         cells.state[:] += offsets
-        self._first_step = _RESUMED_STEP
-        self._follow(ends + 0 * now, 2 * ends - now, self.times[:0], clock, timed=False)
-        self._first_step = _FIRST_STEP
+        starts = np.where(np.isnan(now), np.nan, ends)
+        self._follow(starts, 2 * ends - now, self.times[:0], clock, timed=False, first_step=_RESUMED_STEP)
 
     def _settle(self, now: np.ndarray, clock: float, timed: bool) -> np.ndarray:
         """Gives the times by which the cells had settled."""
@@ -231,13 +230,12 @@ class Integration:
         may_stop = self._stops and (timed or self._stops.depend_on_state or (clock and self.reduction.switches))
         for index, span in enumerate(_SETTLING_SPANS):
             before, ends = state.copy(), np.fmax(ends, now + span)
-            waiting = self._follow(now, now + span, self.times[:0], clock, timed)
-            self._first_step = _FIRST_STEP if may_stop else _RESUMED_STEP
+            first_step = _FIRST_STEP if may_stop or index == 0 else _RESUMED_STEP
+            waiting = self._follow(now, now + span, self.times[:0], clock, timed, first_step)
             moved = np.abs(state - before) > self.effort.rtol * np.abs(state) + negligible + self.unresolved()
             now = np.where(moved.any(axis=1) | waiting | (index == 0), now + span, np.nan)
             if not (unsettled := ~np.isnan(now) & (status == Status.OK)).any():
                 break
-        self._first_step = _FIRST_STEP
         restless = (status == Status.STEP_BUDGET) | (status == Status.TOO_MANY_SWITCHES)
         status[unsettled | (chosen & restless)] = Status.NO_STEADY_STATE
         return ends

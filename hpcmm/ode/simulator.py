@@ -114,9 +114,16 @@ class Simulator:
 
     def hastened(self, patience: float, looseness: float, floor: float, shortcut: bool) -> "Simulator":
         """A copy with factors on its budget and its tolerances, which hold down to `floor` of a species' scale."""
-        other, (rtol, atol, share, *budgets, _) = copy(self), self._effort
-        looseness, budgets = min(looseness, _LOOSEST / rtol), [round(patience * budget) for budget in budgets]
-        other._effort = Effort(rtol * looseness, atol * looseness, max(share, floor), budgets[0], budgets[1], shortcut)
+        other, usual = copy(self), self._effort
+        looseness = min(looseness, _LOOSEST / usual.rtol)
+        other._effort = Effort(
+            rtol=usual.rtol * looseness,
+            atol=usual.atol * looseness,
+            share=max(usual.share, floor),
+            budget=round(patience * usual.budget),
+            settling_budget=round(patience * usual.settling_budget),
+            shortcut=shortcut,
+        )
         other._check = "none" if floor else self._check
         return other
 
