@@ -108,7 +108,9 @@ class Half:
             exact = log_posterior(self._target, np.where(rising[:, None], particles.points, starts))
             with np.errstate(invalid="ignore"):
                 weights = weights + exact - np.where(rising, particles.log_posterior, approximate)
-        return np.where(np.isnan(weights), -np.inf, weights).reshape(len(blocks), 2, pairs)
+        # A draw of the posterior that the landscape cannot score stands for mass that no annealing reaches.
+        weights = np.where(~rising & np.isneginf(approximate), np.inf, np.where(np.isnan(weights), -np.inf, weights))
+        return weights.reshape(len(blocks), 2, pairs)
 
     @cached_property
     def tuning(self) -> tuple[Landscape, Terrain, float]:

@@ -65,8 +65,9 @@ class Survey(NamedTuple):
         with np.errstate(invalid="ignore"):
             is_better &= np.abs(self.log_posterior - heaviest) <= _ALIKE * spread
         own = np.sqrt(shares)[:, None] * (is_better & np.isfinite(self.log_weights))
+        points, own = self.points[order := np.argsort(heights, kind="stable")], own[order]
         return Modes(
-            self.mixture.weighted(shares), self.points[own > 0], own[own > 0], bool(is_near[: self.incumbents].any())
+            self.mixture.weighted(shares), points[own > 0], own[own > 0], bool(is_near[: self.incumbents].any())
         )
 
 

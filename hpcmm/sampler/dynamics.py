@@ -18,7 +18,7 @@ from hpcmm.sampler.mixture import Mixture, look_at
 from hpcmm.sampler.target import Haste, Target, log_posterior
 
 _NEGLIGIBLE_SHARE = 1e-4
-_SOLVED_SHARE, _SMALL = 0.8, 1e-6
+_SOLVED_SHARE, _FAR_SLOWER, _SMALL = 0.8, 16, 1e-6
 _JITTER = 0.4  # of a step's logarithm. Some places need far shorter steps than most.
 
 
@@ -60,7 +60,10 @@ class Landscape:
         return Landscape(self.target, self.chart, self.mixture, haste)
 
     def patient_for(self, points: np.ndarray) -> "Landscape":
-        return self.with_haste(Haste(patience_for(self.target, points, _SOLVED_SHARE)))
+        """Even its densities give up on a point that is far slower to solve than these, as if it had no likelihood."""
+        patience = patience_for(self.target, points, _SOLVED_SHARE)
+        target = self.target.hastened(Haste(min(_FAR_SLOWER * patience, 1.0)))
+        return Landscape(target, self.chart, self.mixture, Haste(patience))
 
     def roughened_for(self, points: np.ndarray, metric: Metric, steps: np.ndarray, length: int) -> "Landscape":
         """For trajectories from these points. The metric and the steps are of one group, or of one for each point."""

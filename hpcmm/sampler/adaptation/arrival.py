@@ -1,5 +1,7 @@
 """Moves the chains to the modes that a search has found, from where warm-up goes on."""
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +23,7 @@ _SEEDS = 8  # for each chain
 
 
 class Modes(NamedTuple):
-    """A component for each, in the plain chart; and (n, d) points in them, each with its share.
+    """A component for each, in the plain chart; and (n, d) points in them, mode after mode, with their shares.
 
     `were_reached` says whether the chains were in the heaviest already.
     """
@@ -44,12 +46,13 @@ def arrived(state: State, modes: Modes, plan: Plan, target: Target, rng: np.rand
     chains, archive, count = state.chains, state.archive, plan.settings.chains
     moved, points = state.tuning.betas >= (1 if suffices else _MOVED_BETA), chains.points.copy()
 
-    def picked(*shape: int) -> np.ndarray:
-        places = (rng.random() + rng.permutation(np.prod(shape))) / np.prod(shape) * modes.shares.sum()
+    def picked(*shape: int, order: Callable[[int], np.ndarray] = rng.permutation) -> np.ndarray:
+        places = (rng.random() + order(math.prod(shape))) / math.prod(shape) * modes.shares.sum()
         return modes.points[modes.shares.cumsum()[:-1].searchsorted(places)].reshape(*shape, -1)
 
     points[:, moved] = picked(count, moved.sum())
-    points[:, state.tuning.betas == 1] = picked(count, (state.tuning.betas == 1).sum())
+    # A chain's twins take turns to give its draws. Were each chain given some of every mode, all would agree at once.
+    points[:, state.tuning.betas == 1] = picked(count, (state.tuning.betas == 1).sum(), order=np.arange)
     log_prior = target.priors.log_density(points.reshape(-1, points.shape[2])).reshape(points.shape[:2])
     chains = rescored(target, chains._replace(points=points, log_prior=log_prior))
     highest = np.nanmax([state.warmup.highest_start, *(log_prior + chains.log_likelihood)[:, moved].ravel()])
