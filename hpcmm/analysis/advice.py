@@ -131,7 +131,7 @@ def _target(
 ) -> np.ndarray:
     """(draw, any) values whose summed variance is to shrink. A parameter is in its prior's coordinate."""
     if target in run.names:
-        values = run.priors.from_natural(points)[:, [run.names.index(target)]]
+        values = run.priors.marginals.from_natural(points)[:, [run.names.index(target)]]
     else:
         chosen = courses.setups(run.problem, condition, changes)
         if len(chosen) > 1:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from itertools import product
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike
 from hpcmm.analysis import courses
 from hpcmm.analysis.stored import RunLike, StoredRun, open_run
 from hpcmm.errors import InputError
+from hpcmm.experiment.conditions import Setup
 from hpcmm.pool import Pool
+from hpcmm.posterior.problem import Problem
 
 if TYPE_CHECKING:
     from xarray import Dataset
@@ -36,6 +38,8 @@ def predict(
     seed: int = 0,
     trust_code: bool = False,
     pool: Pool | None = None,
+    ratio_to: str | None = None,
+    difference_from: str | None = None,
 ) -> "Dataset":
     """Equal-tailed bands: `lower`, `median` and `upper` over (source, condition, observable, time).
 
@@ -50,6 +54,8 @@ def predict(
         population: predict the mean of this population's cells, and not one cell.
         normalize: scale each course from 0 to 1 first.
         keep_draws: add every course, as `courses`.
+        ratio_to, difference_from: a condition with which each other is compared, draw by draw. In place of `area`
+            there is then `higher`, the probability that a course is above that condition's.
     """
     from xarray import Dataset
 
@@ -58,7 +64,8 @@ def predict(
     problem = run.problem
     names = courses.as_names(observables) or courses.measured(problem)
     chosen = courses.setups(problem, conditions, set)
-    at = courses.time_axis(problem, chosen, times)
+    reference = _reference(problem, chosen, set, ratio_to, difference_from)
+    at = courses.time_axis(problem, chosen | reference, times)
     samples = {"posterior": run.sample(draws)}
     count = len(samples["posterior"])
     if prior:
@@ -67,23 +74,49 @@ def predict(
     courses.require_size(int(np.prod(shape)) * (count if keep_draws else len(BAND)))
     bands, areas = np.empty((len(BAND), *shape)), np.empty(shape[:3])
     failed, kept = np.empty(shape[:2], dtype=int), np.empty((count if keep_draws else 0, *shape))
-    for (i, (source, points)), (j, (label, setup)) in product(enumerate(samples.items()), enumerate(chosen.items())):
-        solved = courses.solve_courses(problem, points, names, setup, at, population, pool)
-        scaled, good = courses.min_max(solved), ~np.isnan(solved).all(axis=(1, 2))
-        scaled_band = band(scaled[good], level)
-        bands[:, i, j] = scaled_band if normalize else band(solved[good], level)
-        areas[i, j], failed[i, j] = area(scaled_band), count - good.sum()
-        courses.warn_if_left_out(failed[i, j], count, f"{run.name}, the {source} band of {label}")
-        if keep_draws:
-            kept[:, i, j] = scaled if normalize else solved
+    higher = np.empty(shape)
+    for i, (source, points) in enumerate(samples.items()):
+        solve = partial(courses.solve_courses, problem, points, names, times=at, population=population, pool=pool)
+        bases = [solve(setup) for setup in reference.values()]
+        for j, (label, setup) in enumerate(chosen.items()):
+            scaled = courses.min_max(solved := solve(setup))
+            good, shown = ~np.isnan([solved, *bases]).all(axis=(2, 3)).any(axis=0), scaled if normalize else solved
+            for base in map(courses.min_max, bases) if normalize else bases:
+                with np.errstate(all="ignore"):
+                    higher[i, j] = (shown > base)[good].sum(axis=0) / good.sum()
+                    shown = shown / base if ratio_to else shown - base
+            bands[:, i, j], failed[i, j] = band(shown[good], level), count - good.sum()
+            areas[i, j] = area(bands[:, i, j] if normalize else band(scaled[good], level))
+            courses.warn_if_left_out(failed[i, j], count, f"{run.name}, the {source} band of {label}")
+            if keep_draws:
+                kept[:, i, j] = shown
     axes = {"source": list(samples), "condition": list(chosen), "observable": names, "time": at}
     dimensions = tuple(axes)
     variables = {name: (dimensions, values) for name, values in zip(BAND, bands, strict=True)}
-    variables |= {"area": (dimensions[:3], areas), "failed": (dimensions[:2], failed)}
+    variables |= {"higher": (dimensions, higher)} if reference else {"area": (dimensions[:3], areas)}
+    variables["failed"] = dimensions[:2], failed
     if keep_draws:
         variables["courses"] = (("draw", *dimensions), kept)
     unit = problem.scenario.simulation.time_unit or "model time units"
-    return Dataset(variables, axes, describe(run, count, level) | {"normalized": normalize, "time_unit": unit})
+    attributes = describe(run, count, level) | {"normalized": normalize, "time_unit": unit}
+    attributes |= {"ratio_to" if ratio_to else "difference_from": name for name in reference}
+    return Dataset(variables, axes, attributes)
+
+
+def _reference(
+    problem: Problem, chosen: dict[str, Setup], changes: Mapping[str, float | str] | None, *named: str | None
+) -> dict[str, Setup]:
+    """The condition that the others are compared with, if any. It leaves the `chosen`."""
+    if len(names := list(filter(None, named))) != 1:
+        if names:
+            raise InputError("Ask for ratios or for differences, not for both.")
+        return {}
+    (name,), is_plain = names, names == [courses.PLAIN] and courses.PLAIN not in problem.conditions.names
+    own = [other for other in chosen if other == name] or [o for o in chosen if o.casefold() == name.casefold()]
+    found = {own[0]: chosen.pop(own[0])} if own else courses.setups(problem, {name: {}} if is_plain else name, changes)
+    if not chosen:
+        raise InputError(f"There is no condition to compare with {name}. Name others, or give new ones in a file.")
+    return found
 
 
 def band(values: np.ndarray, level: float = 0.95) -> np.ndarray:

@@ -1,13 +1,13 @@
 """`compare`: several runs side by side."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hpcmm.analysis import courses
+from hpcmm.analysis import bayes_factors, courses
 from hpcmm.analysis.bands import predict
 from hpcmm.analysis.blocks import affordable_draws
 from hpcmm.analysis.diagnosis import summary
@@ -161,6 +161,7 @@ def compare(
             notes += _loo_notes(label, score, run)
         rows[label] = row
     _rank(rows, scores)
+    notes[:0] = _bayes_factors({label: row for label, row in rows.items() if label in problems}, stored)
     if unconverged := [label for label, row in rows.items() if not row["converged"]]:
         notes.insert(0, f"Not converged, so do not rely on: {listed(unconverged, MAX_RUNS)}.")
     if len(stored) - len(problems) > 1:
@@ -219,6 +220,18 @@ def _rank(rows: Mapping[str, dict[str, Any]], scores: Mapping[str, Loo]) -> None
         if len(rivals) > 1:
             gaps = score.pointwise - max(rivals, key=lambda other: other.elpd).pointwise
             rows[label] |= {"elpd_difference": float(gaps.sum()), "difference_error": sum_error(gaps)}
+
+
+def _bayes_factors(rows: Mapping[str, dict[str, Any]], stored: Mapping[str, StoredRun]) -> Iterator[str]:
+    """Each other model against the best on the same data."""
+    known = {label: row for label, row in rows.items() if row["converged"] and row["evidence_error"] >= 0}
+    for label, row in known.items():
+        best = max(
+            (name for name in known if known[name]["data"] == row["data"]), key=lambda n: known[n]["log_evidence"]
+        )
+        if best != label and not _is_same_problem(stored[best], stored[label]):
+            error = float(np.hypot(known[best]["evidence_error"], row["evidence_error"]))
+            yield bayes_factors.in_words(best, label, known[best]["log_evidence"] - row["log_evidence"], error)
 
 
 def _across_seeds(stored: Mapping[str, StoredRun], notes: list[str]) -> list[dict[str, Any]]:

@@ -46,8 +46,8 @@ def as_names(names: str | Sequence[str] | None) -> list[str]:
 
 def measured(problem: Problem) -> list[str]:
     """The observables that the data read, without those that only give the noise."""
-    read = (dataset.plan.observables[: dataset.measurement.signal_features] for dataset in problem.datasets.values())
-    return as_names([name for columns in read for column in columns for name in column.tolist()])
+    read = (dataset.plan.courses(dataset.measurement.signal_features) for dataset in problem.datasets.values())
+    return as_names([name for names in read for name in names])
 
 
 def time_axis(problem: Problem, chosen: Mapping[str, Setup], times: ArrayLike | None) -> np.ndarray:

@@ -136,7 +136,7 @@ def summary(
     if run.length:
         result.parameters, result.apart = estimate_parameters(run)
         if run.length >= LEAST_DRAWS and (short := result.short_of(RULES[store.status.rule])):
-            points = run.priors.from_natural(run.sample(_OBSTACLE_DRAWS))
+            points = run.priors.marginals.from_natural(run.sample(_OBSTACLE_DRAWS))
             result.obstacle = obstacle(points, run.names, run.names.index(short[0]))
     if run.length and not run.function:
         result.untrusted_code = bool(json.loads(run.bundle["index.json"])["code"]) and not run.trust_code

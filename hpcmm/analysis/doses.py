@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from hpcmm.analysis.bands import BAND, band, describe, require_level
 from hpcmm.analysis.blocks import affordable_draws
-from hpcmm.analysis.layout import dose_column, dose_label, is_per_cell, is_sample_of_cells, series_names, value_label
+from hpcmm.analysis.labels import dose_column, dose_label, is_per_cell, is_sample_of_cells, series_names, value_label
 from hpcmm.analysis.predictive import find_dataset, replicate
 from hpcmm.analysis.stored import RunLike, open_run
 from hpcmm.errors import InputError
@@ -108,10 +108,10 @@ def _templates(dataset: Dataset, names: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _extended(dataset: Dataset, column: str, templates: np.ndarray, doses: np.ndarray) -> Table:
-    """The data set's rows, and then each template at each dose, without observations."""
+    """The data set's rows, and then each template at each dose, without what was seen in its own sample."""
     known = len(dataset.table)
     table = dataset.table.subset(np.concatenate([np.arange(known), templates.repeat(len(doses))]))
-    for outcome in dataset.measurement.options.outcomes():
+    for outcome in dataset.measurement.options.of_one_sample():
         cells = table.data[table.index(outcome)]
         cells[known:] = np.nan if cells.dtype.kind == "f" else ""
     table.data[table.index(column)] = np.append(dataset.plan.settings[column], np.tile(doses, len(templates)))

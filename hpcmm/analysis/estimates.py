@@ -7,7 +7,7 @@ from hpcmm.diagnostics import convergence
 from hpcmm.diagnostics.findings import Apart, Estimate
 from hpcmm.priors.densities import Priors
 
-_PRIOR_QUANTILES = 4001
+_LEVELS = (np.arange(4001) + 0.5) / 4001
 _DERIVED_DRAWS = 20_000
 _LEAST_DRAWS_TO_BE_APART = 20
 
@@ -17,7 +17,7 @@ def estimate(draws: np.ndarray, prior: Priors | None = None) -> Estimate:
     with np.errstate(all="ignore"):
         learned = []
         if prior:
-            before, after = prior_quantiles(prior), prior.from_natural(draws[..., None])
+            before, after = prior.draw(_LEVELS[:, None]), prior.from_natural(draws[..., None])
             learned = [1 - after.var() / before.var(), (after.mean() - before.mean()) / before.std()]
         tests = (convergence.worst_gelman_rubin, convergence.rhat, convergence.ess_bulk, convergence.ess_tail)
         spread = [draws.mean(), draws.std(), *np.quantile(draws, [0.5, 0.025, 0.975])]
@@ -25,9 +25,8 @@ def estimate(draws: np.ndarray, prior: Priors | None = None) -> Estimate:
 
 
 def prior_quantiles(priors: Priors) -> np.ndarray:
-    """(quantile, parameter) evenly spaced in probability, in the priors' coordinates."""
-    levels = (np.arange(_PRIOR_QUANTILES) + 0.5) / _PRIOR_QUANTILES
-    return priors.draw(levels[:, None].repeat(len(priors.names), axis=1))
+    """(quantile, parameter) evenly spaced in probability, in natural units."""
+    return priors.quantiles(_LEVELS)
 
 
 def estimate_parameters(run: StoredRun) -> tuple[dict[str, Estimate], list[Apart]]:
@@ -37,7 +36,7 @@ def estimate_parameters(run: StoredRun) -> tuple[dict[str, Estimate], list[Apart
     missing = {"log density": _misses(density, best)}
     for name in run.names:
         draws = run.read(name)
-        estimates[name] = estimate(draws, Priors({name: run.priors.by_name[name]}))
+        estimates[name] = estimate(draws, Priors({name: run.priors.marginals.by_name[name]}))
         missing[name] = _misses(draws, best)
     apart = [
         Apart(chain, names, float(heights[best] - heights[chain]))

@@ -9,7 +9,8 @@ from hpcmm.analysis import censoring
 from hpcmm.analysis.bands import BAND, band, describe, require_level
 from hpcmm.analysis.blocks import FEWEST_DRAWS, affordable_draws, require_size, solved_blocks, values_a_draw
 from hpcmm.analysis.courses import warn_if_left_out
-from hpcmm.analysis.layout import is_per_cell, layout, value_label
+from hpcmm.analysis.labels import is_per_cell, value_label
+from hpcmm.analysis.layout import layout
 from hpcmm.analysis.stored import RunLike, StoredRun, open_run
 from hpcmm.errors import InputError, suggest
 from hpcmm.pool import Pool
@@ -38,6 +39,7 @@ def predict_data(
     Each data set has `observed`, `fitted` and `simulated` (draw, row). Numbers also get `lower`, `median` and
     `upper`, with the noise included. Categories get `probability` (row, category), and are coded from 0.
     Censored rows get their bounds, `at_least` and `at_most`, and the predictive `chance` of reaching them.
+    Comparisons get `holds`, the probability that each is true of the model.
 
     Args:
         tables: by data set, a table to use in its place: the fitted rows, and new ones without values.
@@ -139,6 +141,8 @@ def replicate(
                     raise InputError(f"data.{name} cannot predict: give its class a `simulate`.") from None
                 expected = measurement.noise_free(x, p, rng)
                 piece["expected"] = piece["simulated"] if expected is None else expected
+                if (holds := measurement.holds(x, p)) is not None:
+                    piece["holds"] = holds
                 if censoring.is_censored(measurement).any():
                     piece["tails"] = measurement.censoring_tails(x, p)
             pieces[name].append(piece if measurement.population else piece | {"features": x})
@@ -164,7 +168,7 @@ def _labelled(problem: Problem, dataset: Dataset, found: dict[str, np.ndarray], 
         "fitted": (("row",), measurement.data.fitted),
         "simulated": (("draw", *rows), found["simulated"]),
     }
-    axes: dict[str, Any] = {"row": dataset.source_rows + 1, "x": ("row", laid.x), "series": ("row", laid.series)}
+    axes: dict[str, Any] = {"row": dataset.source_rows + 1} | {key: ("row", own) for key, own in laid._asdict().items()}
     if "column" in rows:
         axes["column"] = measurement.options.outcomes()
     if measurement.category_names:
@@ -172,11 +176,13 @@ def _labelled(problem: Problem, dataset: Dataset, found: dict[str, np.ndarray], 
         variables["probability"] = (("row", "category"), found["expected"].mean(axis=0))
     else:
         variables |= {name: (rows, v) for name, v in zip(BAND, band(found["simulated"], level), strict=True)}
+    if "holds" in found:
+        variables["holds"] = (("row",), found["holds"].mean(axis=0))
     if "tails" in found:
         columns = (*measurement.censoring_bounds, censoring.chances(measurement, found["tails"]))
         variables |= {name: (rows, values) for name, values in zip(CENSORING, columns, strict=True)}
     if "features" in found:
         axes["feature"] = list(measurement.data.features)
         variables["features"] = (("draw", "row", "feature"), found["features"])
-    attributes = {"x_label": laid.label, "along": laid.along, "per_cell": is_per_cell(dataset)}
+    attributes = {"x_label": str(laid.x_label[0]), "along": str(laid.along[0]), "per_cell": is_per_cell(dataset)}
     return xr.Dataset(variables, axes, attributes | {"value": value_label(dataset)})

@@ -56,7 +56,7 @@ def to_table(prediction: Prediction) -> "DataFrame":
     from xarray import Dataset
 
     if isinstance(prediction, Dataset):
-        names = [name for name in (*BAND, "area") if name in prediction]
+        names = [name for name in (*BAND, "area", "higher") if name in prediction]
         return prediction[names].to_dataframe(list(prediction["median"].dims)).reset_index()
     return concat([_rows(name, data) for name, data in prediction.items()], ignore_index=True)
 
@@ -84,13 +84,15 @@ def _parts(prediction: Prediction) -> list["Dataset"]:
 
 def _rows(name: str, data: "Dataset") -> "DataFrame":
     names = ["fitted", "observed", *(["probability"] if "probability" in data else BAND)]
-    censoring = [name for name in CENSORING if name in data]
-    frame = data[names + censoring].to_dataframe(list(data[names[-1]].dims)).reset_index()
+    others = [name for name in (*CENSORING, "holds") if name in data]
+    frame = data[names + others].to_dataframe(list(data[names[-1]].dims)).reset_index()
+    labels, ticks = frame.pop("x_label"), frame.pop("tick")
+    frame = frame.drop(columns=["along", "y_label"]).assign(x_label=labels, **({"tick": ticks} if ticks.any() else {}))
     if "category" in data.dims:
-        labels = np.array([*data["category"].values, None], dtype=object)
-        frame["observed"] = labels[frame["observed"].fillna(-1).astype(int)]
+        words = np.array([*data["category"].values, None], dtype=object)
+        frame["observed"] = words[frame["observed"].fillna(-1).astype(int)]
     frame.insert(0, "data", name)
-    return frame.assign(x_label=data.attrs["x_label"])
+    return frame
 
 
 def _write_zarr(prediction: Prediction, path: Path) -> None:

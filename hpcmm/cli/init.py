@@ -8,7 +8,9 @@ from hpcmm.errors import InputError
 
 def command(
     model: Annotated[Path | None, typer.Argument(help="A PySB, BNGL, .net or SBML file.")] = None,
-    data: Annotated[list[Path] | None, typer.Argument(help="Tables: CSV, TSV or xlsx.")] = None,
+    data: Annotated[
+        list[Path] | None, typer.Argument(help="Tables: CSV, TSV, xlsx, or PyBNF's .exp and .prop.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(help="The scenario file; for an example, its folder.")] = None,
     example: Annotated[str | None, typer.Option(help="Copy an example: blot, doses or washout.")] = None,
     match: Annotated[

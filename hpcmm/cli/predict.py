@@ -29,6 +29,8 @@ def command(
     until: Annotated[float | None, typer.Option(help="Predict from 0 to this time, not on the grid.")] = None,
     population: Annotated[str | None, typer.Option(help="Predict this population's mean.")] = None,
     normalize: Normalize = False,
+    ratio_to: Annotated[str | None, typer.Option(help="Give each condition over this one, draw by draw.")] = None,
+    difference_from: Annotated[str | None, typer.Option(help="Give each condition less this one.")] = None,
     data: Annotated[bool, typer.Option("--data", help="Predict the data, with their noise.")] = False,
     doses: Annotated[str | None, typer.Option(help="Predict this data set's dose-response.")] = None,
     dose: Annotated[list[float] | None, typer.Option(help="A dose for --doses; may be repeated.")] = None,
@@ -48,7 +50,18 @@ def command(
     from hpcmm.run.resources import resources
     from hpcmm.scenario.toml import read_toml
 
-    of_courses = (observable, condition, conditions_file, settings, time, until, population, normalize)
+    of_courses = (
+        observable,
+        condition,
+        conditions_file,
+        settings,
+        time,
+        until,
+        population,
+        normalize,
+        ratio_to,
+        difference_from,
+    )
     if sum(map(bool, (any(of_courses), data, doses or dose))) > 1 or (prior and (doses or dose)):
         raise InputError("Time courses, --data and --doses are separate predictions. Ask for one.")
     if (condition and conditions_file) or (time and until is not None):
@@ -77,6 +90,8 @@ def command(
                 times=sorted(set(time or ())) or None if until is None else np.linspace(0, until, 100),
                 population=population,
                 normalize=normalize,
+                ratio_to=ratio_to,
+                difference_from=difference_from,
                 **shared,
             )
     analysis.save_prediction(found, out or sys.stdout)

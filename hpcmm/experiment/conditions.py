@@ -1,7 +1,7 @@
 """Conditions: what is set before a simulation, and what is changed during it."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from hpcmm.errors import InputError, suggest
@@ -62,10 +62,8 @@ class Conditions:
         return self._setups[matches[0]]
 
     def resolve(self, spec: Condition, place: str) -> Setup:
-        settings, scaled = self._settings(spec.set, f"{place}.set"), {}
-        for target, factor in self._settings(spec.scale, f"{place}.scale").items():
-            is_derived = target in self.network.species and target not in settings
-            scaled[target] = ("*", derived_name(target) if is_derived else target, factor)
+        settings = self._settings(spec.set, f"{place}.set")
+        scaled = self._scaling(self._settings(spec.scale, f"{place}.scale"), settings)
         changes = tuple(self._change(change, spec.start, f"{place}.changes") for change in spec.changes)
         # Without changes of its own, a condition that equilibrates can only be the state before a dose.
         starved = [name for name, value in settings.items() if spec.equilibrate and (value == 0.0 or not changes)]
@@ -93,6 +91,14 @@ class Conditions:
             )
             protocol = protocol._replace(changes=((protocol.start, tuple(given.items())), *rest))
         return Setup((first, *setup.layers, last), protocol, setup.starved)
+
+    def scaled(self, setup: Setup, factors: Mapping[str, Formula]) -> Setup:
+        """The setup with factors on some targets, whatever it sets them to."""
+        return replace(setup, layers=(*setup.layers, self._scaling(factors, setup.targets))) if factors else setup
+
+    def _scaling(self, factors: Mapping[str, Formula], are_set: Collection[str]) -> dict[str, Formula]:
+        derived = factors.keys() & self.network.species.keys() - set(are_set)
+        return {name: ("*", derived_name(name) if name in derived else name, f) for name, f in factors.items()}
 
     def formula(self, text: Expression, place: str, columns: Collection[str] = ()) -> Formula:
         """A parameter that it names counts as used."""

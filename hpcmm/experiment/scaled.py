@@ -1,12 +1,12 @@
 """Observables in which sampled parameters only scale, shift or otherwise turn what is solved.
 
 Such a formula is split. The solver gives its parts, and the rest is worked out when the readings are scored. So a
-change of a scale, an offset or a noise level needs no solve.
+change of a scale, an offset or a noise level needs no solve, and nor does a table's column in such a formula.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,15 @@ class Split(NamedTuple):
 
     outer: Formula
     slots: list[Formula]
+
+
+class Given(NamedTuple):
+    """A slot's number for each reading."""
+
+    numbers: np.ndarray
+
+
+Slot: TypeAlias = np.ndarray | int | Given
 
 
 def split_formula(formula: Formula, late: Collection[str]) -> Split:
@@ -52,11 +61,11 @@ class ScaledReadings:
     def __init__(self) -> None:
         self.parameters: set[int] = set()
         self.width = 0
-        self._asked: dict[Formula, list[tuple[np.ndarray, Hashable, list[np.ndarray | int]]]] = defaultdict(list)
+        self._asked: dict[Formula, list[tuple[np.ndarray, Hashable, list[Slot]]]] = defaultdict(list)
         self._jobs: list[tuple[Formula, np.ndarray, np.ndarray]] = []
 
-    def ask(self, outer: Formula, key: Hashable, slots: list[np.ndarray | int], count: int) -> np.ndarray:
-        """Each slot is a parameter's column, or tickets of the experiment `key`. Gives tickets of its own."""
+    def ask(self, outer: Formula, key: Hashable, slots: list[Slot], count: int) -> np.ndarray:
+        """Each slot is a parameter's column, numbers, or tickets of the experiment `key`. Gives tickets of its own."""
         self.parameters |= {slot for slot in slots if isinstance(slot, int)}
         self._asked[outer].append((tickets := self.width + np.arange(count), key, slots))
         self.width += count
@@ -65,16 +74,18 @@ class ScaledReadings:
     def locate(self, columns: Mapping, first: int) -> np.ndarray:
         """Learn each experiment's column for each ticket. Gives its own, which follow the `first` solved ones."""
         self._taken = np.array(sorted(self.parameters), np.intp)
+        self._given = np.empty(0)
+
+        def places(slot: Slot, key: Hashable, count: int) -> np.ndarray:
+            if isinstance(slot, Given):
+                self._given = np.append(self._given, slot.numbers)
+                return first + len(self._taken) + np.arange(len(self._given) - count, len(self._given))
+            return (
+                np.full(count, first + self._taken.searchsorted(slot)) if isinstance(slot, int) else columns[key][slot]
+            )
+
         for outer, asked in self._asked.items():
-            sources = [
-                [
-                    np.full(len(tickets), first + self._taken.searchsorted(slot))
-                    if isinstance(slot, int)
-                    else columns[key][slot]
-                    for slot in slots
-                ]
-                for tickets, key, slots in asked
-            ]
+            sources = [[places(slot, key, len(tickets)) for slot in slots] for tickets, key, slots in asked]
             self._jobs.append((outer, np.hstack(sources), first + np.concatenate([job[0] for job in asked])))
         return first + np.arange(self.width)
 
@@ -82,7 +93,7 @@ class ScaledReadings:
         """All the readings, from the (n, any) solved ones."""
         if not self.width:
             return solved
-        known = np.hstack([solved, values.take(self._taken, axis=1)])
+        known = np.hstack([solved, values.take(self._taken, axis=1), np.tile(self._given, (len(solved), 1))])
         readings = np.hstack([solved, np.empty((len(solved), self.width))])
         for outer, sources, places in self._jobs:
             slots = {str(slot): known.take(columns, axis=1) for slot, columns in enumerate(sources)}

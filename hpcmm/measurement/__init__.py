@@ -6,6 +6,10 @@ from hpcmm.measurement.base import Data, Measurement, Options, Parameter, Values
 KINDS = {
     "gaussian": "hpcmm.measurement.kinds.continuous:Continuous",
     "relative": "hpcmm.measurement.kinds.continuous:Relative",
+    "blot": "hpcmm.measurement.kinds.blot:Blot",
+    "fold-change": "hpcmm.measurement.kinds.fold_change:FoldChange",
+    "monotone": "hpcmm.measurement.kinds.monotone:Monotone",
+    "comparison": "hpcmm.measurement.kinds.comparison:Comparison",
     "ordinal": "hpcmm.measurement.kinds.ordinal:Ordinal",
     "nominal": "hpcmm.measurement.kinds.nominal:Nominal",
     "gaussian-process": "hpcmm.measurement.kinds.gaussian_process:GaussianProcess",

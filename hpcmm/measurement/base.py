@@ -1,6 +1,7 @@
 """What every measurement model is: parameters, a log-likelihood, and how its data are predicted and plotted."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Protocol, TypeAlias
@@ -15,8 +16,9 @@ Values: TypeAlias = Mapping[str, np.ndarray]
 # Pairs of (batch, ...) terms t and their weights w, such that the Fisher matrix is the sum of w grad(t) grad(t)'.
 Terms: TypeAlias = list[tuple[np.ndarray, Any]]
 # What a report can draw of a measurement model: each category's probability along the one feature; the
-# `feature_weights`; and where the first category has even odds, in the plane of the weightiest features.
-Panel: TypeAlias = Literal["categories", "weights", "boundary"]
+# `feature_weights`; and where the first category has even odds, in the plane of the weightiest features; and the
+# `readout` along the feature.
+Panel: TypeAlias = Literal["categories", "weights", "boundary", "readout"]
 
 
 class Rows(Protocol):
@@ -42,6 +44,7 @@ class Data:
         group: (row,) for a population's measurement, each row's index along the readings' group axis.
         declared: the keys that the scenario gives for this data set.
         time_unit: the model's, if it is declared and the observations are times.
+        predicted: all rows that are fitted or can be predicted, if there are more than `rows`.
     """
 
     rows: Rows
@@ -51,12 +54,36 @@ class Data:
     group: np.ndarray
     declared: frozenset[str] = frozenset()
     time_unit: str | None = None
+    predicted: Rows | None = None
+
+    @property
+    def every_row(self) -> Rows:
+        """Parameters must follow from these, so that predictions have the same ones as the fit."""
+        return self.rows if self.predicted is None else self.predicted
+
+    def levels(self, column: str) -> tuple[list[str], np.ndarray]:
+        """The gels or days in a column, as they stand in the names of parameters; and (row,) each row's among them."""
+        self.require(self.rows.texts(column) != "", column, "Name one in every row.")
+        names: dict[str, str] = {}
+        for text in filter(None, dict.fromkeys(self.every_row.texts(column).tolist())):
+            spelled = re.sub(r"(?<!\w)-|-(?!\w)", " minus ", text).replace("+", " plus ")
+            names.setdefault(_plain(text), re.sub(r"\W+", "_", spelled).strip("_"))
+        if len({name.casefold() for name in names.values()}) < len(names):
+            raise InputError(
+                f"{self.place}: two names in '{column}' differ only in their signs. Spell them alike, or apart."
+            )
+        places = {text: place for place, text in enumerate(names)}
+        return list(names.values()), np.array([places[_plain(text)] for text in self.rows.texts(column).tolist()])
 
     def require(self, good: np.ndarray, column: str, remedy: str) -> None:
         """Refuse the first row that is not `good`."""
         for row in np.flatnonzero(~good)[:1]:
             text = str(self.rows.texts(column)[row])
             raise InputError(f"{self.rows.where(row, column)}: found {repr(text) if text else 'nothing'}. {remedy}")
+
+
+def _plain(text: str) -> str:
+    return "".join(text.casefold().split())
 
 
 @dataclass(frozen=True)
@@ -86,9 +113,31 @@ class Options(BaseModel):
         """The columns that hold what was observed. A row with none of them is missing."""
         return [self.value]
 
+    def of_one_sample(self) -> list[str]:
+        """The columns that say nothing of another sample under the same conditions."""
+        return self.outcomes()
+
+    def labels(self) -> list[str]:
+        """The columns whose levels have parameters of their own."""
+        return []
+
     def columns(self) -> list[str]:
         """Every column that must exist."""
         return [*self.outcomes(), *(name for key, name in self if key.endswith("_column") and name)]
+
+
+class GelOptions(Options):
+    gel_column: str | None = None
+
+    def labels(self) -> list[str]:
+        return [self.gel_column] if self.gel_column else []
+
+    def gels(self, data: Data) -> tuple[list[str], np.ndarray]:
+        """Each gel's ending for the names of its parameters, and (row,) each row's gel."""
+        if not self.gel_column:
+            return [""], np.zeros(len(data.rows), np.intp)
+        names, gels = data.levels(self.gel_column)
+        return [f"_{name}" for name in names], gels
 
 
 @dataclass
@@ -109,6 +158,7 @@ class Measurement:
     tied_threshold: ClassVar[str | None] = None  # the parameter that `threshold_weights` is about
     summarises_cells: ClassVar[bool] = False  # whether a population's row is of all cells, as a share is, not of one
     noise_free_unit: ClassVar[str] = ""  # that of `noise_free`, if it is not the observations'
+    method: ClassVar[str] = "a likelihood of our own"  # for a paper's methods
     report_panels: ClassVar[tuple[Panel, ...]] = ()
     weight_meaning: ClassVar[str] = "weight per {unit}"  # of `feature_weights`; the unit is the features'
 
@@ -172,6 +222,9 @@ class Measurement:
         """(batch, row) what would be seen without noise, or (batch, row, category) probabilities; None if unknown."""
         return None
 
+    def in_noise_free_unit(self, observed: np.ndarray) -> np.ndarray:
+        return observed
+
     @cached_property
     def censoring_bounds(self) -> np.ndarray:
         """(2, row) the least and the most that each censored row can be; NaN for the other rows."""
@@ -187,6 +240,18 @@ class Measurement:
     def feature_weights(self, p: Values) -> dict[str, np.ndarray]:
         """(batch,) how much each feature counts: in their order, and for one category after another."""
         return {}
+
+    def by_gel(self, p: Values) -> dict[str, Values]:
+        """The parameters that hold on each gel, with which `noise_free` takes any readings."""
+        return {"": p}
+
+    def readout(self, x: np.ndarray, p: Values) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+        """(batch, row) the readings from 0 to 1; and what gives (batch, point) values at other such places."""
+        raise NotImplementedError
+
+    def holds(self, x: np.ndarray, p: Values) -> np.ndarray | None:
+        """(batch, row) whether what each row states is true of the model, if rows are statements."""
+        return None
 
     def write(self, simulated: np.ndarray) -> dict[str, np.ndarray]:
         """One simulated data set as the table's columns."""

@@ -125,6 +125,12 @@ def _describe(data: Dataset, problem: Problem) -> Iterator[str]:
     yield f"compared with {listed(np.unique(np.concatenate(plan.observables)).tolist(), _SHOWN_NAMES)}"
     if scaling := [step for step in (data.spec.normalize, *data.steps) if step]:
         yield f"after rescaling by {', then '.join(scaling)}"
+    for column in data.labels:
+        yield f"{column}: {listed(list(dict.fromkeys(table.texts(column).tolist())), _SHOWN_NAMES)}"
+    if data.spec.compares:
+        lines = zip(table.lines[:_SHOWN_NAMES], plan.findings, strict=False)
+        yield from (f"{table.row_word} {line}: {finding}" for line, finding in lines)
+        return
     columns: dict[str, Any] = {table.row_word: table.lines, **plan.settings}
     if data.spec.time:
         unit = problem.scenario.simulation.time_unit
@@ -144,7 +150,7 @@ def _describe(data: Dataset, problem: Problem) -> Iterator[str]:
 
 def _priors(problem: Problem) -> list[str]:
     priors = problem.priors
-    ends = np.sort(priors.to_natural(priors.draw(np.outer([0.025, 0.975], np.ones(len(priors.names))))), axis=0)
+    ends = np.sort(priors.quantiles(np.array([0.025, 0.975])), axis=0)
     rows = [(n, problem.nominal[n], *ends[:, i], priors.by_name[n].description) for i, n in enumerate(priors.names)]
     return aligned([("name", "nominal", "2.5%", "97.5%", "prior"), *rows], left=True).splitlines()
 
@@ -185,7 +191,7 @@ def _steps_per_second(sampler: Sampler) -> float:
 def _warnings(problem: Problem, failing: float) -> Iterator[str]:
     if failing > 0.2:
         yield f"{failing:.0%} of the prior has no likelihood, and so is ruled out. Check that it should be."
-    used = {str(name).casefold() for data in problem.datasets.values() for name in data.plan.conditions}
+    used = {name.casefold() for data in problem.datasets.values() for name in data.plan.named_conditions}
     alike: dict[str, list[str]] = {}
     for name, spec in problem.scenario.conditions.items():
         if name.casefold() in used:
@@ -194,7 +200,8 @@ def _warnings(problem: Problem, failing: float) -> Iterator[str]:
         if len(names) > 1:
             yield f"The conditions {listed(names, _SHOWN_NAMES)} are all the same. Say what each one sets."
     for name, data in problem.datasets.items():
-        if data.measurement.category_names and len(set(data.measurement.observed.tolist())) == 1:
+        is_alike = data.measurement.category_names and len(set(data.measurement.observed.tolist())) == 1
+        if is_alike and not data.spec.compares:
             yield f"Every row of {name} has the same category, which says next to nothing."
 
 

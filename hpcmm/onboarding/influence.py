@@ -17,6 +17,7 @@ def uninformed(problem: Problem, rng: np.random.Generator) -> dict[str, str]:
     """Each such parameter, with the reason."""
     solved = problem.target().solved
     scoring = {int(c) for data in problem.datasets.values() for cs in data.parameters.values() for c in cs}
+    scoring |= problem.scaled.parameters | {problem.columns[problem.names[i]] for i in problem.priors.parents}
     own = [i for i, name in enumerate(problem.names) if problem.columns[name] not in scoring]
     reasons = {problem.names[i]: "nothing that is measured depends on it" for i in own if not solved[i]}
     tried = [i for i in own if solved[i]]

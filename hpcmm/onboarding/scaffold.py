@@ -17,19 +17,26 @@ from hpcmm.errors import InputError, suggest
 from hpcmm.network import Network, load_network, parse
 from hpcmm.network.formula import names_in
 from hpcmm.network.protocol import ProtocolNetwork
+from hpcmm.onboarding.comparison_guess import is_open_ended
+from hpcmm.onboarding.headings import Guess
 from hpcmm.onboarding.protocol_guess import guess_in_protocol
-from hpcmm.onboarding.table_guess import Guess, guess
+from hpcmm.onboarding.table_guess import guess
 from hpcmm.outputs import check_folder
 from hpcmm.posterior.problem import Problem
 from hpcmm.scenario.document import Document
 from hpcmm.scenario.protocols import Adoption, grid_start
 from hpcmm.scenario.sources import Sources
-from hpcmm.tables import read_table
+from hpcmm.tables import Table, read_table
 
 SCENARIO = "scenario.toml"
 
 _KINDS = {
     "relative": 'arbitrary units: scale and offset are sampled. "gaussian" is for the model\'s own units',
+    "gaussian": 'the model\'s own units. "relative" is for arbitrary ones',
+    "blot": "band intensities: each gel's scale and background are sampled",
+    "fold-change": "ratios to a reference lane, whose error they share",
+    "monotone": "an unknown rising function of the observable, which is sampled",
+    "comparison": "each row says that one reading is above or below another",
     "ordinal": "ordered categories: the thresholds between them are sampled",
 }
 
@@ -66,7 +73,7 @@ def init(
     """Write a commented scenario that runs. No file is ever overwritten.
 
     Args:
-        model, data: a model file, and tables of time courses or of its scans. A BNGL protocol needs no table.
+        model, data: a model file, and tables of time courses, doses or comparisons. A BNGL protocol needs no table.
         out: the scenario file, by default scenario.toml; for an example, the folder, by default its name.
         example: copy this shipped example instead.
         match: the observable, formula or parameter that a column or a label stands for.
@@ -91,6 +98,7 @@ def init(
         network.require(parse(meaning, f"--match {column}"), f"--match {column}")
     tables = [read_table(table, ["time", *network.observables]) for table in data]
     known = {text.casefold() for t in tables for c in t.columns for text in (c, *t.texts(c).tolist())}
+    known |= {re.sub(r"^(left|right)[_ ]", "", text) for text in known}
     for column in (column for column in match if column.casefold() not in known):
         headings = [heading for table in tables for heading in table.columns]
         raise InputError(f"--match: no table has a column or label '{column}'. {suggest(column, headings)}")
@@ -105,6 +113,7 @@ def init(
             if time_unit
             else "The data's times are taken to be in the model's own unit.",
         )
+    _end_comparisons(tables, guesses, time_unit, notes)
     if placeholders := _placeholders(network):
         notes.append(f"The file gives no value for {', '.join(placeholders)}. Narrow each prior to what is plausible.")
     paths = [_relative(file, path.parent) for file in (model, *data)]
@@ -114,6 +123,21 @@ def init(
     with path.open("x", encoding="utf-8") as file:
         file.write(text)
     return Scaffold(path, notes)
+
+
+def _end_comparisons(tables: list[Table], guesses: list[Guess], unit: str | None, notes: list[str]) -> None:
+    """What holds always is taken to hold for as long as anything was measured."""
+    specs = [(table, spec) for table, one in zip(tables, guesses, strict=True) for spec in one.data_sets.values()]
+    times = [0.0]
+    for table, spec in specs:
+        if "time" in spec:
+            times += [t for t in table.times(spec["time"], spec.get("time_unit"), unit).tolist() if t < math.inf]
+    for table, spec in specs:
+        if spec["kind"] == "comparison" and not spec.keys() & {"until", "scan"} and is_open_ended(table):
+            spec["until"] = max(times) or 1.0
+            notes.append(
+                f"{Path(table.name).name}: always and once reach to the time {spec['until']:g}. Correct `until`."
+            )
 
 
 def examples() -> list[str]:
@@ -163,7 +187,8 @@ def _text(
         protocol.add_final(but=given)
         lines += _protocol_keys(protocol, has_data=bool(data))
         given |= _always_set(protocol, data)
-    lines += ["", *_parameters(network, data, given), *(_protocol_conditions(protocol) if protocol else ())]
+    readings = [text for one in guesses for text in one.observables]
+    lines += ["", *_parameters(network, readings, given), *(_protocol_conditions(protocol) if protocol else ())]
     for name in {label.casefold(): label for one in guesses for label in one.conditions}.values():
         example = next(iter(network.parameters), "NAME")
         lines += ["", f"[conditions.{_key(name)}]", _comment(f"set = {{ {example} = 0 }}")]
@@ -198,7 +223,7 @@ def _protocol_conditions(protocol: Adoption) -> Iterator[str]:
 def _always_set(protocol: Adoption, data: dict[str, dict[str, Any]]) -> set[str]:
     """The parameters whose own values no data set sees."""
     used = [protocol.conditions.get(spec.get("condition", ""), {}) for spec in data.values()]
-    if any("condition_column" in spec for spec in data.values()):
+    if any("condition_column" in spec or spec["kind"] == "comparison" for spec in data.values()):
         used = list(protocol.conditions.values())
     settings = [keys.get("set", {}) for keys in used]
     read = names_in(("+", *(parse(text) for each in settings for text in each.values())))
@@ -209,9 +234,8 @@ def _placeholders(network: Network) -> list[str]:
     return [name for name, value in network.parameters.items() if math.isnan(value)]
 
 
-def _parameters(network: Network, data: dict[str, dict[str, Any]], set_by_data: set[str]) -> Iterator[str]:
+def _parameters(network: Network, readings: list[str], set_by_data: set[str]) -> Iterator[str]:
     """What the file marks `__FREE` gets a prior, or else the rate constants that reach the data."""
-    readings = [reading["observable"] for spec in data.values() for reading in spec.get("features", [spec])]
     reaching = network.influences(map(parse, readings or network.observables))
     in_rates = names_in(network.expand(("+", *(reaction.rate for reaction in network.reactions))))
     sizes = names_in(("+", *network.initial_values.values(), network.expand(("+", *network.volumes))))

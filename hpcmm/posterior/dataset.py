@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hpcmm.errors import InputError, suggest
+from hpcmm.errors import InputError
 from hpcmm.experiment.rows import ExperimentKey, Planner, RowPlan, described, feature_name
 from hpcmm.jit import compiled
-from hpcmm.measurement import Data, Measurement, Values
+from hpcmm.measurement import Data, Measurement, Options, Values
 from hpcmm.measurement.features.transforms import Known, apply_steps, names_after
+from hpcmm.measurement.filters import matching
 from hpcmm.scenario.kinds import options_of
-from hpcmm.scenario.schema import DataSpec, matching
+from hpcmm.scenario.schema import DataSpec
 from hpcmm.scenario.toml import keys_of, refuse_unknown_keys
 from hpcmm.tables import Table
 from hpcmm.tables.time_units import seconds_in
@@ -68,6 +69,8 @@ class Dataset:
         missing, held_out: how many rows of the scenario's choice are not fitted, and why.
         predicted: which rows of the whole table are fitted or can be predicted.
         plan: each row's time, condition and observables.
+        labels: the columns whose levels, such as gels or days, have parameters of their own.
+        is_scaled: whether some of its readings are worked out after the solve.
         parameters: the columns of each of the measurement model's parameters.
         assumed_units: each unit of time in a heading that is taken for the model's, by where it stands.
     """
@@ -90,7 +93,9 @@ class Dataset:
         fitted = chosen & observed & ~held_out & (rows != DESIGN)
         self.missing, self.held_out = (int((chosen & ~observed).sum()), int((chosen & observed & held_out).sum()))
         # A row that says neither what was seen nor when or where, such as a footnote, asks for no prediction.
-        chosen &= observed | described(whole, spec, planner, place)
+        self.labels = list(dict.fromkeys([*options.labels(), *spec.varies_by.values()]))
+        labelled = np.all([whole.texts(column) != "" for column in self.labels], axis=0)
+        chosen &= observed | (self._described(whole, planner, place) & labelled)
         self.predicted = chosen
         self.source_rows = np.flatnonzero(fitted if rows == FITTED else chosen)
         if not len(self.source_rows):
@@ -100,8 +105,7 @@ class Dataset:
             )
         self.table = whole.subset(self.source_rows)
         fitted = fitted[self.source_rows]
-        names = [feature_name(feature, number) for number, feature in enumerate(spec.all_features, start=1)]
-        if len(set(names)) < len(names):
+        if len(set(names := self._feature_names())) < len(names):
             raise InputError(f"{place}.features: two are alike. Drop one, or give each its own `name`.")
         self.features = names
         names = names_after(spec.steps or [], names, spec.components, place)
@@ -112,17 +116,17 @@ class Dataset:
         unit, given = planner.simulation.time_unit, frozenset(spec.model_fields_set)
         self.assumed_units = {} if unit else _heading_units(whole, spec.time, options.outcomes() if timed else [])
         data = Data(self.table, place, fitted, names, np.arange(len(fitted)), given, unit if timed else None)
-        self.plan = RowPlan(spec, self.table, data, planner, kind.accepts_never)
-        asking, cells, self._group = self._cells(kind, whole, data, planner)
-        self._parts = self.plan.ask(asking, cells, may_split=not kind.tied_threshold)
-        self._shape = (*cells.shape, len(self.features))
+        data = replace(data, predicted=whole.subset(chosen) if chosen.sum() > len(fitted) else None)
+        self._ask(kind, options, whole, data, planner)
+        self.is_scaled = any(key is None for key, _, _ in self._parts)
         self.measurement = kind(replace(data, group=self._group), options)
         default_steps = [] if spec.normalize else self.measurement.default_steps()
         self.steps = default_steps if spec.steps is None else spec.steps
         self._known: Known = slice(None)
         if fitted.any() and not fitted.all():
-            in_groups = np.isin(np.arange(len(asking)), self._group[fitted]).repeat(cells.shape[1])
-            self._known = in_groups if kind.population else fitted
+            self._known = fitted
+            if kind.population:
+                self._known = np.isin(np.arange(self._shape[0]), self._group[fitted]).repeat(self._shape[1])
 
         defaults = self.measurement.parameters()
         try:
@@ -133,6 +137,19 @@ class Dataset:
             key: planner.parameters.declare(name, key, default, extra.get(key), f"{place}.{key}")
             for key, default in defaults.items()
         }
+
+    def _described(self, whole: Table, planner: Planner, place: str) -> np.ndarray:
+        return described(whole, self.spec, planner, place)
+
+    def _feature_names(self) -> list[str]:
+        return [feature_name(feature, number) for number, feature in enumerate(self.spec.all_features, start=1)]
+
+    def _ask(self, kind: type[Measurement], options: Options, whole: Table, data: Data, planner: Planner) -> None:
+        """Make the plan, and request its (row or group, cell, feature) readings."""
+        self.plan: Any = RowPlan(self.spec, self.table, data, planner, kind.accepts_never)
+        asking, cells, self._group = self._cells(kind, whole, data, planner)
+        self._parts = self.plan.ask(asking, cells, may_split=not kind.tied_threshold)
+        self._shape: tuple[int, ...] = (*cells.shape, len(self.features))
 
     def locate(self, columns: Mapping[ExperimentKey | None, np.ndarray]) -> None:
         """Learn where the readings are, from each experiment's column for each ticket."""
@@ -192,9 +209,7 @@ class Dataset:
             if kind.population:
                 raise InputError(f"{data.place}: this kind of data describes a population. Name one in `population`.")
             return rows, np.zeros((len(rows), 1), dtype=np.intp), rows
-        if not (population := planner.populations.get(spec.population)):
-            hint = suggest(spec.population, planner.populations)
-            raise InputError(f"{data.place}: there is no population '{spec.population}'. {hint}")
+        population = planner.population(spec.population, data.place)
         if kind.population or spec.average:
             if spec.cell or (kind.population and spec.average):
                 raise InputError(f"{data.place}: these data describe the whole population. Drop `cell` or `average`.")

@@ -20,6 +20,7 @@ from hpcmm.measurement.features.reader import Reader
 from hpcmm.network import Formula
 from hpcmm.ode import DEFAULT_RTOL, Status
 from hpcmm.pool import Pool
+from hpcmm.posterior.comparisons import Comparisons
 from hpcmm.posterior.dataset import ALL, FITTED, Dataset, Details, require_one_clock
 from hpcmm.priors.densities import Priors
 from hpcmm.priors.parameters import Parameters
@@ -62,7 +63,7 @@ class Likelihood:
         }
         planner = Planner(self.network, parameters, self.conditions, self.populations, scenario.simulation)
         self.datasets = {
-            name: Dataset(
+            name: (Comparisons if spec.compares else Dataset)(
                 name, spec, sources.kind(name), sources.tables[f"data.{name}"], planner, rows, f"{place}, data.{name}"
             )
             for name, spec in scenario.data.items()
@@ -225,9 +226,13 @@ class Likelihood:
             f"data.{name}": table if isinstance(table, Table) else read_table(table)
             for name, table in (tables or {}).items()
         }
-        return type(self)(
-            replace(self.sources, tables={**self.sources.tables, **replaced}), ALL, self.precision, self._last_time
-        )
+        sources = replace(self.sources, tables={**self.sources.tables, **replaced})
+        if (whole := type(self)(sources, ALL, self.precision, self._last_time)).names != self.names:
+            raise InputError(
+                f"{sources.name}: these tables need other parameters than were fitted, as a new gel or day does. "
+                "Keep the fitted rows first, and give new rows the gels and days of those."
+            )
+        return whole
 
     def __reduce__(self) -> tuple:
         return type(self), (self.sources, self._rows, self.precision, self._last_time)
@@ -238,7 +243,7 @@ class Likelihood:
         return other
 
     def _find_last_time(self) -> float:
-        at = [f.at for spec in self.scenario.data.values() for f in spec.features if isinstance(f.at, float)]
+        at = [f.at for spec in self.scenario.data.values() for f in spec.all_features if isinstance(f.at, float)]
         times = np.concatenate([at, *(dataset.plan.times for dataset in self.datasets.values())])
         return times[np.isfinite(times)].max(initial=-np.inf)
 

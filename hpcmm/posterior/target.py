@@ -33,12 +33,12 @@ class ModelTarget:
         columns = np.array([problem.columns[name] for name in priors.names], dtype=np.intp)
         row = problem.values()[0] if rest is None else rest
         self._values_at = partial(priors.place, row=row, columns=columns)
-        self.solved = np.isin(columns, [c for e in problem.experiments for c in e.trajectories.used_columns])
+        used = [c for experiment in problem.experiments for c in experiment.trajectories.used_columns]
+        self.solved = priors.behind(np.isin(columns, used))
         # Scoring reads few parameters, so only those are turned into natural values for it.
         read = [c for dataset in problem.datasets.values() for cs in dataset.parameters.values() for c in cs]
-        self._scored = np.flatnonzero(np.isin(columns, [*read, *problem.scaled.parameters]))
-        scored = Priors({priors.names[index]: priors.by_name[priors.names[index]] for index in self._scored})
-        self._scored_values = partial(scored.place, row=row, columns=columns[self._scored])
+        self._scored = np.flatnonzero(priors.behind(np.isin(columns, [*read, *problem.scaled.parameters])))
+        self._scored_values = partial(priors.only(self._scored).place, row=row, columns=columns[self._scored])
 
     @cached_property
     def surrogate(self) -> "SurrogateTarget | None":

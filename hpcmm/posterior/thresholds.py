@@ -4,7 +4,6 @@ import numpy as np
 
 from hpcmm.jit import compiled
 from hpcmm.posterior.likelihood import Likelihood
-from hpcmm.priors.densities import Priors
 
 
 class TiedThresholds:
@@ -15,16 +14,20 @@ class TiedThresholds:
 
     def __init__(self, problem: Likelihood, solved: np.ndarray) -> None:
         self._problem = problem
-        free = {problem.columns[name]: place for place, name in enumerate(problem.names) if not solved[place]}
+        free = {
+            problem.columns[name]: place
+            for place, (name, prior) in enumerate(problem.priors.by_name.items())
+            if not (solved[place] or prior.given or place in problem.priors.parents)
+        }
         self._parts, coordinates = [], list[int]()
         for dataset in problem.datasets.values():
-            key = dataset.measurement.tied_threshold
+            key = None if dataset.is_scaled else dataset.measurement.tied_threshold
             # A parameter that data sets share is tied to the first of them.
             if key and len(set(columns := dataset.parameters[key].tolist()) & free.keys()) == len(columns):
                 self._parts.append((dataset, slice(len(coordinates), len(coordinates) + len(columns))))
                 coordinates += [free.pop(column) for column in columns]
         self.coordinates = np.array(coordinates, dtype=np.intp)
-        self._priors = Priors({problem.names[i]: problem.priors.by_name[problem.names[i]] for i in coordinates})
+        self._priors = problem.priors.only(coordinates)
 
     def guide(self, point: np.ndarray) -> np.ndarray:
         values = self._problem.values_at(point[None])

@@ -9,11 +9,11 @@ import numpy as np
 
 from hpcmm.errors import InputError
 from hpcmm.measurement import Measurement, Values
+from hpcmm.measurement.filters import matching
 from hpcmm.posterior.dataset import Dataset
 from hpcmm.posterior.likelihood import Likelihood
 from hpcmm.scenario.kinds import find_kind, own_excerpt
 from hpcmm.scenario.own_code import stand_in
-from hpcmm.scenario.schema import matching
 from hpcmm.scenario.sources import RowCounts, Sources
 from hpcmm.tables import Table
 

@@ -1,78 +1,73 @@
-"""Priors, in the coordinates that the sampler moves in.
-
-A coordinate u is the value x itself, log x, or for a Cauchy prior asinh((x - location) / scale). Each prior is
-then one of five standard shapes in z = (u - shift) / stretch, so densities include the Jacobian by
-construction. A point beyond a bound has no density and is rejected.
-"""
+"""All of a problem's priors, in the coordinates that the sampler moves in, where they are independent."""
 
 import json
-import math
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from hpcmm.jit import compiled
+from hpcmm.priors.conditional import SCORE, Conditional
+from hpcmm.priors.shapes import ASINH, LINEAR, LOG, SHAPES, Prior, log_shape
 
-LINEAR, LOG, ASINH = range(3)
-NORMAL, UNIFORM, LAPLACE, LOG_GAMMA, SECANT = range(5)
-
-_LARGEST_LOG = 700.0
-
-# Each shape's distribution function and its inverse, of z and the gamma shape.
-_SHAPES: dict[int, tuple[Callable, Callable]] = {
-    NORMAL: (lambda z, _: special.ndtr(z), lambda q, _: special.ndtri(q)),
-    UNIFORM: (lambda z, _: np.clip(z, 0, 1), lambda q, _: q),
-    LAPLACE: (
-        lambda z, _: np.where(z < 0, np.exp(z) / 2, 1 - np.exp(-z) / 2),
-        lambda q, _: np.where(q < 0.5, np.log(2 * q), -np.log(2 - 2 * q)),
-    ),
-    LOG_GAMMA: (lambda z, a: special.gammainc(a, np.exp(z)), lambda q, a: np.log(special.gammaincinv(a, q))),
-    SECANT: (lambda z, _: np.arctan(np.exp(z)) * 2 / np.pi, lambda q, _: np.log(np.tan(q * np.pi / 2))),
-}
-
-
-@dataclass(frozen=True)
-class Prior:
-    """`lower` and `upper` are in natural units; `location` and `scale` belong to the asinh coordinate."""
-
-    description: str
-    coordinate: int
-    form: int
-    shift: float = 0.0
-    stretch: float = 1.0
-    shape: float = 1.0
-    lower: float = -math.inf
-    upper: float = math.inf
-    location: float = 0.0
-    scale: float = 1.0
+_MARGINAL_DRAWS = 20_000
 
 
 class Priors:
-    """Independent priors. Points are (..., d) in coordinates, and values (..., d) in natural units."""
+    """Points are (..., d) in coordinates, and values (..., d) in natural units.
+
+    A parameter comes after those that are its prior's arguments.
+    """
 
     def __init__(self, priors: Mapping[str, Prior]) -> None:
         self.by_name, self.names = dict(priors), tuple(priors)
+        own, alike = [SCORE if prior.given else prior for prior in priors.values()], defaultdict(list)
+        for index, prior in enumerate(priors.values()):
+            if prior.given:
+                alike[tuple(prior.given.items())].append(index)
+        self._conditionals = [Conditional(dict(given), members, self.names) for given, members in alike.items()]
+        self.parents = np.unique([index for one in self._conditionals for index in one.parents]).astype(np.intp)
 
         def column(field: str, dtype: type = float) -> np.ndarray:
-            return np.array([getattr(prior, field) for prior in priors.values()], dtype)
+            return np.array([getattr(prior, field) for prior in own], dtype)
 
         self._coordinate, self._form = column("coordinate", np.int64), column("form", np.int64)
         self._shift, self._stretch, self._shape = column("shift"), column("stretch"), column("shape")
         self._location, self._scale = column("location"), column("scale")
-        self.is_log = self._coordinate == LOG
-        self.bounds = self.from_natural(
-            np.array([column("lower"), column("upper")]).clip(np.where(self.is_log, 0, -np.inf))
-        )
-        self.bounds = np.where(self._coordinate == LINEAR, self.bounds, self.bounds.clip(-_LARGEST_LOG, _LARGEST_LOG))
+        self.is_log, self.bounds = self._coordinate == LOG, column("bounds").reshape(-1, 2).T.copy()
         self._cut = self._by_form(0, (self.bounds - self._shift) / self._stretch)
-        self.mass = np.abs(self._cut[1] - self._cut[0])
-        norms = [math.log(2 * math.pi) / 2, 0.0, math.log(2), special.gammaln(self._shape), math.log(math.pi)]
-        with np.errstate(divide="ignore"):
-            self._constants = -np.choose(self._form, norms) - np.log(np.abs(self._stretch) * self.mass)
-        self._constant = float(self._constants.sum())
+        self._constant = float(column("log_constant").sum())
+
+    def behind(self, chosen: np.ndarray) -> np.ndarray:
+        """(d,) the coordinates on which the values of the (d,) `chosen` parameters depend."""
+        found = chosen.copy()
+        for one in reversed(self._conditionals):
+            found[one.parents] |= found[one.members].any()
+        return found
+
+    def only(self, indices: Iterable[int]) -> "Priors":
+        """These must include all that are `behind` them."""
+        return Priors({self.names[index]: self.by_name[self.names[index]] for index in indices})
+
+    @cached_property
+    def marginals(self) -> "Priors":
+        """Priors without arguments: each that has some gives way to a normal one of about its overall spread."""
+        found = dict(self.by_name)
+        for name, values in zip(self.names, self.quantiles(np.array([0.16, 0.5, 0.84])).T, strict=True):
+            if found[name].given:
+                low, middle, high = found[name].from_natural(values)
+                found[name] = replace(found[name], given=None, shift=middle, stretch=(high - low) / 2)
+        return Priors(found)
+
+    def quantiles(self, levels: np.ndarray) -> np.ndarray:
+        """(level, d) natural values. Those of priors with arguments are worked out from draws."""
+        found = self.to_natural(self.draw(levels[:, None].repeat(len(self.names), axis=1)))
+        if members := [index for one in self._conditionals for index in one.members]:
+            draws = self.to_natural(self.draw(np.random.default_rng(0).random((_MARGINAL_DRAWS, len(self.names)))))
+            found[:, members] = np.quantile(draws[:, members], levels, axis=0)
+        return found
 
     def to_natural(self, points: np.ndarray) -> np.ndarray:
         size = len(self.names)
@@ -81,12 +76,37 @@ class Priors:
 
     def place(self, points: np.ndarray, row: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """A copy of `row` for each of the (n, d) points, with the point's natural values in `columns`."""
-        return _place(points, row, columns, self._coordinate, self._location, self._scale)
+        values = _place(points, row, columns, self._coordinate, self._location, self._scale)
+        for one in self._conditionals:
+            scores, arguments = points.take(one.members, axis=1), values.take(columns[one.parents], axis=1)
+            values[:, columns[one.members]] = one.natural(scores, arguments)
+        return values
 
     def from_natural(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
             others = np.where(self.is_log, np.log(values), np.arcsinh((values - self._location) / self._scale))
-        return np.where(self._coordinate == LINEAR, values, others)
+        points = np.where(self._coordinate == LINEAR, values, others)
+        flat, natural = (np.reshape(some, (-1, len(self.names) or 1)) for some in (points, values))
+        for one in self._conditionals:
+            flat[:, one.members] = one.scores(natural.take(one.members, axis=1), natural.take(one.parents, axis=1))
+        return flat.reshape(points.shape)
+
+    def recentred(self, points: np.ndarray, parents: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(n, d) points after a step in one of each's `parents` that leaves all other natural values as they are; and
+        (n,) the log Jacobians.
+        """
+        moved, rows, log_jacobians = points.copy(), np.arange(len(points)), np.zeros(len(points))
+        moved[rows, parents] += steps
+        after = (before := self.to_natural(points)).copy()
+        after[rows, parents] = self.to_natural(moved)[rows, parents]
+        for one in self._conditionals:
+            own = np.flatnonzero((parents[:, None] == one.parents).any(axis=1))
+            members, arguments = np.ix_(own, one.members), np.ix_(own, one.parents)
+            moved[members] = one.scores(before[members], after[arguments])
+            old = one.log_slopes(points[members], before[members], before[arguments])
+            with np.errstate(invalid="ignore"):
+                log_jacobians[own] += old - one.log_slopes(moved[members], before[members], after[arguments])
+        return moved, log_jacobians
 
     def shifted(self, points: np.ndarray, shifts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How far (n, d) points move when `shifts` are added to their natural values, and (n,) the log Jacobian."""
@@ -136,6 +156,8 @@ class Priors:
         with np.errstate(all="ignore"):
             slopes = np.where(self.is_log, points, np.log(self._scale * np.cosh(points)))
             density = self.log_density(points) - np.where(self._coordinate == LINEAR, 0, slopes).sum(axis=1)
+            for one in self._conditionals:
+                density -= one.log_slopes(points[:, one.members], values[:, one.members], values[:, one.parents])
         return np.where(np.isnan(density), -np.inf, density)
 
     def draw(self, uniforms: np.ndarray) -> np.ndarray:
@@ -144,7 +166,8 @@ class Priors:
         return np.clip(self._shift + self._stretch * z, *self.bounds)
 
     def to_json(self) -> str:
-        return json.dumps({name: asdict(prior) for name, prior in self.by_name.items()})
+        fields = {name: asdict(prior).items() for name, prior in self.by_name.items()}
+        return json.dumps({name: {k: v for k, v in some if v is not None} for name, some in fields.items()})
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Priors":
@@ -155,7 +178,7 @@ class Priors:
         with np.errstate(all="ignore"):
             for form in set(self._form.tolist()):
                 columns = self._form == form
-                results[..., columns] = _SHAPES[form][which](arguments.compress(columns, -1), self._shape[columns])
+                results[..., columns] = SHAPES[form][which](arguments.compress(columns, -1), self._shape[columns])
         return results
 
 
@@ -215,13 +238,6 @@ def _log_density(
             if not bounds[0, i] <= points[row, i] <= bounds[1, i]:
                 total = -np.inf
                 break
-            if form == NORMAL:
-                total -= z * z / 2
-            elif form == LAPLACE:
-                total -= abs(z)
-            elif form == LOG_GAMMA:
-                total += shapes[i] * z - np.exp(z)
-            elif form == SECANT:
-                total -= np.log(np.cosh(z))
+            total += log_shape(form, z, shapes[i])
         densities[row] = total
     return densities

@@ -1,21 +1,30 @@
 """The prior families that a scenario can name, and the keys that each takes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cache
 from inspect import signature
+from typing import Any
+
+import numpy as np
 
 from hpcmm.errors import InputError, suggest
-from hpcmm.priors.densities import ASINH, LAPLACE, LINEAR, LOG, LOG_GAMMA, NORMAL, SECANT, UNIFORM, Prior, Priors
+from hpcmm.priors.shapes import ASINH, LAPLACE, LINEAR, LOG, LOG_GAMMA, NORMAL, SECANT, UNIFORM, Prior
 from hpcmm.scenario.schema import ParameterSpec
 
 _LEAST_MASS = 1e-9
 _CENTRES = ("mean", "median", "location")
+_SIGNED = ("normal", "uniform", "laplace", "cauchy")  # Their centres and bounds may be below zero.
+
+
+def _log(argument: Any) -> Any:
+    return np.log(argument) if isinstance(argument, np.ndarray) else math.log(argument)
 
 
 def _gamma(shape: float, scale: float, power: float = 1.0) -> Prior:
     """(x / scale)^power has the standard gamma distribution."""
-    return Prior("", LOG, LOG_GAMMA, math.log(scale), 1 / power, shape)
+    return Prior("", LOG, LOG_GAMMA, _log(scale), 1 / power, shape)
 
 
 def _inverse_gamma_by_moments(mean: float, sd: float) -> Prior:
@@ -27,14 +36,14 @@ def _inverse_gamma_by_moments(mean: float, sd: float) -> Prior:
 FAMILIES: dict[str, list[Callable[..., Prior]]] = {
     "normal": [lambda mean, sd: Prior("", LINEAR, NORMAL, mean, sd)],
     "log-normal": [
-        lambda median, sd_log10: Prior("", LOG, NORMAL, math.log(median), sd_log10 * math.log(10)),
-        lambda median, sd_log: Prior("", LOG, NORMAL, math.log(median), sd_log),
+        lambda median, sd_log10: Prior("", LOG, NORMAL, _log(median), sd_log10 * math.log(10)),
+        lambda median, sd_log: Prior("", LOG, NORMAL, _log(median), sd_log),
     ],
     "uniform": [lambda lower, upper: Prior("", LINEAR, UNIFORM, lower, upper - lower)],
-    "log-uniform": [lambda lower, upper: Prior("", LOG, UNIFORM, math.log(lower), math.log(upper) - math.log(lower))],
+    "log-uniform": [lambda lower, upper: Prior("", LOG, UNIFORM, _log(lower), _log(upper) - _log(lower))],
     "exponential": [lambda scale: _gamma(1, scale)],
     "laplace": [lambda location, scale: Prior("", LINEAR, LAPLACE, location, scale)],
-    "log-laplace": [lambda median, scale: Prior("", LOG, LAPLACE, math.log(median), scale)],
+    "log-laplace": [lambda median, scale: Prior("", LOG, LAPLACE, _log(median), scale)],
     "cauchy": [lambda location, scale: Prior("", ASINH, SECANT, location=location, scale=scale)],
     "gamma": [lambda shape, scale: _gamma(shape, scale), lambda mean, sd: _gamma((mean / sd) ** 2, sd**2 / mean)],
     "inverse-gamma": [lambda shape, scale: _gamma(shape, scale, -1), _inverse_gamma_by_moments],
@@ -42,8 +51,25 @@ FAMILIES: dict[str, list[Callable[..., Prior]]] = {
 }
 
 
-def make_prior(spec: ParameterSpec, nominal: float | None, positive: bool, place: str) -> Prior | None:
-    """The prior that `spec` gives, if any. A centre that is left out is the nominal value."""
+@cache
+def _ways(family: str) -> dict[tuple[str, ...], Callable[..., Prior]]:
+    return {tuple(signature(way).parameters): way for way in FAMILIES[family]}
+
+
+def with_arguments(given: Mapping[str, Any]) -> Prior:
+    """From a family's name, under "prior", and numbers or arrays for one way of writing it."""
+    names, way = next(item for item in _ways(given["prior"]).items() if set(item[0]) <= given.keys())
+    bounds = {"lower": given.get("lower", -math.inf), "upper": given.get("upper", math.inf)}
+    return replace(way(*(given[name] for name in names)), **bounds)
+
+
+def make_prior(
+    spec: ParameterSpec, nominal: float | None, positive: bool, place: str, parents: Mapping[str, Prior] | None = None
+) -> Prior | None:
+    """The prior that `spec` gives, if any. A centre that is left out is the nominal value.
+
+    `parents` has the priors of the parameters that its arguments name.
+    """
     keys = spec.model_dump(exclude_none=True, exclude={"value", "prior"})
     if spec.prior is None:
         if keys:
@@ -52,26 +78,43 @@ def make_prior(spec: ParameterSpec, nominal: float | None, positive: bool, place
     family = spec.prior.lower().replace("_", "-").replace(" ", "-")
     if family not in FAMILIES:
         raise InputError(f"{place}: there is no prior '{spec.prior}'. {suggest(family, FAMILIES)}")
-    lower, upper = keys.get("lower", -math.inf), keys.get("upper", math.inf)
-    if not lower < upper:
-        raise InputError(f"{place}: `lower` must be below `upper`.")
-    ways = {tuple(signature(way).parameters): way for way in FAMILIES[family]}
-    for names in ways:
+    for names in _ways(family):
         given = {name: nominal for name in names if name in _CENTRES and nominal is not None} | keys
         if given.keys() - {"lower", "upper"} <= set(names) <= given.keys():
             break
     else:
-        raise InputError(f"{place}: a {family} prior takes {', or '.join(' and '.join(names) for names in ways)}.")
+        ways = ", or ".join(" and ".join(names) for names in _ways(family))
+        raise InputError(f"{place}: a {family} prior takes {ways}.")
+    ranges = {key: _range(argument, parents or {}) for key, argument in given.items()}
+    lowers, uppers = ranges.get("lower", (-math.inf,) * 2), ranges.get("upper", (math.inf,) * 2)
+    named = [key for key, argument in given.items() if isinstance(argument, str)]
+    if not (lowers[1] <= uppers[0] and lowers[0] < uppers[1]):
+        raise InputError(f"{place}: `lower` must be below `upper`{', whatever values they take' * bool(named)}.")
+    for key in sorted(set(named) & {*names, "upper"}):
+        if ranges[key][0] < 0 and (family not in _SIGNED or key in ("sd", "scale")):
+            raise InputError(f"{place}.{key} must be above zero, and '{given[key]}' may not be. Give it `lower = 0`.")
+    if positive and family in _SIGNED and lowers[0] < 0:
+        if "lower" in named:
+            raise InputError(f"{place} cannot be below zero, and '{given['lower']}' can. Give it `lower = 0`.")
+        given["lower"], lowers = 0.0, (0.0, 0.0)
     try:
-        prior = ways[names](*(given[name] for name in names))
+        prior = with_arguments({"prior": family, **given, **dict.fromkeys(named, 1.0)})
     except (ValueError, ZeroDivisionError):
         raise InputError(f"{place}: a {family} prior is for values above zero, so its {names[0]} must be.") from None
     if not math.isfinite(prior.stretch):
         raise InputError(f"{place}: a {family} prior needs finite bounds.")
-    if positive and prior.coordinate != LOG and lower < 0:
-        lower = given["lower"] = 0.0
-    description = f"{family}({', '.join(f'{name}={number:.6g}' for name, number in given.items())})"
-    prior = replace(prior, description=description, lower=lower, upper=upper)
-    if not (lower < upper and Priors({place: prior}).mass[0] > _LEAST_MASS):
+    shown = (f"{key}={argument if key in named else format(argument, '.6g')}" for key, argument in given.items())
+    description = f"{family}({', '.join(shown)})"
+    if named:
+        scale = LOG if prior.coordinate == LOG else LINEAR
+        return Prior(description, scale, NORMAL, lower=lowers[0], upper=uppers[1], given={"prior": family, **given})
+    if not (prior.lower < prior.upper and prior.mass > _LEAST_MASS):
         raise InputError(f"{place}: the bounds of {description} leave it next to no probability. Move them.")
-    return prior
+    return replace(prior, description=description)
+
+
+def _range(argument: float | str, parents: Mapping[str, Prior]) -> tuple[float, float]:
+    if not isinstance(argument, str):
+        return argument, argument
+    parent = parents[argument]
+    return max(parent.lower, 0 if parent.coordinate == LOG else -math.inf), parent.upper

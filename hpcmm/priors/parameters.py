@@ -10,8 +10,9 @@ from hpcmm.errors import InputError, suggest
 from hpcmm.measurement import Parameter
 from hpcmm.network import Formula
 from hpcmm.network.formula import names_in
-from hpcmm.priors.densities import Prior, Priors
-from hpcmm.priors.families import make_prior
+from hpcmm.priors.densities import Priors
+from hpcmm.priors.families import make_prior, with_arguments
+from hpcmm.priors.shapes import Prior
 from hpcmm.scenario.schema import ParameterSpec
 from hpcmm.scenario.toml import validate
 
@@ -41,7 +42,8 @@ class Parameters:
                     raise InputError(f"{place}, parameters: '{pattern}' matches none. {suggest(pattern, defaults)}")
         self.extras = [name for name in chosen if name not in defaults]
         self._unused = set(self.extras)
-        for name in [*(name for name in defaults if name in chosen), *self.extras]:
+        listed = [*(name for name in defaults if name in chosen), *self.extras]
+        for name in _parents_first({name: chosen[name] for name in listed}, place):
             default = None if np.isnan(defaults.get(name, np.nan)) else defaults[name]  # NaN marks a placeholder
             self._define(name, chosen[name], default, False, f"{place}, parameters.{name}")
 
@@ -87,23 +89,36 @@ class Parameters:
             columns.append(self.columns[name])
         return np.array(columns, dtype=np.intp)
 
+    def share(self, name: str, entry: Mapping[str, Any], place: str) -> None:
+        """Add a parameter with this prior, unless the scenario or another data set has given it."""
+        if name not in self.nominal:
+            self._define(name, validate(ParameterSpec, entry, place), None, True, place)
+        self.note_use(name)
+
     def _define(
         self, name: str, spec: ParameterSpec, default: float | None, positive: bool, place: str, fallback: bool = False
     ) -> None:
         """With `fallback`, a prior's own median comes before the default as the nominal value."""
         value = default if spec.value is None else spec.value
+        for key, parent in spec.parents.items():
+            if parent not in self.nominal:
+                raise InputError(f"{place}.{key}: there is no parameter '{parent}'. {suggest(parent, self.nominal)}")
+            self.note_use(parent)
+        if fixed := {key: self.nominal[parent] for key, parent in spec.parents.items() if parent not in self.priors}:
+            spec = validate(ParameterSpec, spec.model_dump(exclude_none=True) | fixed, place)
         if name in self._unused and value is None and spec.prior is not None:
             try:
-                make_prior(spec, value, positive, place)
+                make_prior(spec, value, positive, place, self.priors)
             except InputError as error:
                 raise InputError(f"{error} {self._unknown(name)}") from None
-        if prior := make_prior(spec, value, positive, place):
+        if prior := make_prior(spec, value, positive, place, self.priors):
             if name in _RESERVED or "/" in name or name.startswith(("__", ".")):
                 raise InputError(f"{place}: a sampled parameter cannot be called '{name}'. Rename it.")
             self.priors[name] = prior
             if value is None or (fallback and spec.value is None):
-                one = Priors({name: prior})
-                value = one.to_natural(one.draw(np.full((1, 1), 0.5))).item()
+                if given := prior.given:
+                    prior = with_arguments({**given, **{key: self.nominal[p] for key, p in spec.parents.items()}})
+                value = Priors({name: prior}).quantiles(np.array([0.5])).item()
         if value is None:
             raise InputError(f"{place}: give a value or a prior.")
         if positive and value < 0:
@@ -116,3 +131,21 @@ class Parameters:
             f"{self._place}, parameters: the model has no parameter '{name}', and nothing else uses that name. "
             f"{suggest(name, self._model_names)}"
         )
+
+
+def _parents_first(specs: Mapping[str, ParameterSpec], place: str) -> list[str]:
+    """In their own order, but with each after the arguments of its prior."""
+    ordered: dict[str, None] = {}
+
+    def add(name: str, *children: str) -> None:
+        if name in children:
+            circle = " -> ".join([*children, name])
+            raise InputError(f"{place}, parameters: the priors of {circle} depend on each other. Break the circle.")
+        for parent in specs[name].parents.values():
+            if parent in specs and parent not in ordered:
+                add(parent, *children, name)
+        ordered[name] = None
+
+    for name in specs:
+        add(name)
+    return list(ordered)

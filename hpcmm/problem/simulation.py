@@ -136,7 +136,7 @@ def _write(frames: dict[str, "DataFrame"], folder: Path, overwrite: bool, proble
     headers = {Path(table.name).name: table.has_header for table in problem.sources.tables.values()}
     contents = {}
     for file, frame in frames.items():
-        if file.lower().endswith(".fcs") or not headers.get(file, True):
+        if file.lower().endswith((".fcs", ".prop")) or not headers.get(file, True):
             raise InputError(f"{file} cannot be written in its own form. Give the design as a CSV file with a header.")
         path, content = folder / file, _workbook(frame) if file.lower().endswith(".xlsx") else _text(frame)
         if overwrite and path.is_file() and path.read_bytes() == content:

@@ -11,7 +11,8 @@ from hpcmm.pool import LocalPool
 from hpcmm.posterior.derivatives import linearise
 from hpcmm.posterior.loading import load
 from hpcmm.posterior.target import ModelTarget
-from hpcmm.priors.densities import LINEAR, NORMAL, Prior, Priors
+from hpcmm.priors.densities import Priors
+from hpcmm.priors.shapes import LINEAR, NORMAL, Prior
 from hpcmm.problem.evaluation import one_set
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ def _derivatives(
         raise InputError(f"{problem.name}: no parameter has a prior. Give one a prior, or a value in `parameters`.")
     target = ModelTarget(problem, LocalPool(), Priors(dict.fromkeys(names, Prior("", LINEAR, NORMAL))), row)
     point = row[None, [problem.columns[name] for name in names]]
-    spreads = dict(zip(problem.names, problem.priors.spread * ~problem.priors.is_log, strict=True))
+    spreads = dict(zip(problem.names, problem.priors.marginals.spread * ~problem.priors.marginals.is_log, strict=True))
     sizes = np.maximum(np.abs(point), [1e-3 * spreads.get(name, 0) for name in names])
     sizes[sizes == 0] = 1
     # At rest the solver takes long steps, which would not follow a change that ends the rest.

@@ -12,7 +12,7 @@ from hpcmm.analysis.doses import predict_doses, with_doses
 from hpcmm.analysis.figures import draws as draw_figures
 from hpcmm.analysis.figures import measurement, predictions
 from hpcmm.analysis.figures.style import MOST_PANELS
-from hpcmm.analysis.layout import series_names
+from hpcmm.analysis.labels import dose_column, series_names
 from hpcmm.analysis.predictive import predict_data
 from hpcmm.analysis.saving import count_failed
 from hpcmm.analysis.stored import StoredRun
@@ -21,6 +21,7 @@ from hpcmm.errors import InputError
 from hpcmm.pool import Pool
 from hpcmm.posterior.dataset import Dataset as Rows
 from hpcmm.reports.fits import add_fits, basis_of, cut_note, flag
+from hpcmm.reports.methods import methods
 from hpcmm.reports.page import Block, Page
 
 _TRACES, _OBSERVABLES, _CURVE_DRAWS = 9, 6, 200
@@ -46,6 +47,10 @@ def calibration_page(run: StoredRun, draws: int | None, pool: Pool | None) -> Pa
         "parameters with the highest R-hat. Chains that agree have flat ranks, level with the dashed lines."
     )
     page.sections["Convergence"] = [Block(caption, "traces", draw_figures.plot_traces(run, worst[:_TRACES]))]
+    if not found.untrusted_code:
+        page.sections["Methods"] = [
+            Block("For a paper. Check it, and add your reasons for the priors.", text=methods(run, found))
+        ]
     return page
 
 
@@ -64,7 +69,7 @@ def _add_model_sections(page: Page, run: StoredRun, draws: int | None, pool: Poo
     for name, dataset in problem.datasets.items():
         learned += _measurement(dataset, data[name], values)
     for name in with_doses(problem):
-        responses += _or_reason(_doses(run, name, draws, pool))
+        responses += _or_reason(_doses(run, problem.datasets[name], data[name], draws, pool))
 
 
 def _or_reason(blocks: Iterator[Block]) -> list[Block]:
@@ -82,8 +87,7 @@ def _bands(page: Page, run: StoredRun, draws: int | None, pool: Pool | None) -> 
     conditions = problem.conditions.names[: MOST_PANELS // len(names)]
     found = predict(run, names, conditions=conditions, draws=draws or 1000, pool=pool)
     page.failed += count_failed(found)
-    caption = f"Medians and 95% bands for one cell, from {found.attrs['draws']:,} draws. "
-    caption += "The area is that of the posterior band of courses scaled from 0 to 1, out of 100."
+    caption = f"Medians and 95% bands for one cell, from {found.attrs['draws']:,} draws."
     if any(dataset.spec.set for dataset in problem.datasets.values()):
         caption += " Doses are the model's own, not those in the tables."
     for source, count in found["failed"].sum("condition").to_series().items():
@@ -103,6 +107,9 @@ def _measurement(dataset: Rows, data: Dataset, values: np.ndarray) -> Iterator[B
     if "categories" in kind.report_panels:
         caption = f"{name}: the probability of recording each category, as medians and 95% bands."
         yield Block(caption, f"categories-{name}", measurement.plot_category_curves(dataset, data, p))
+    if "readout" in kind.report_panels:
+        caption = f"{name}: the readout as a function of the model's reading."
+        yield Block(caption, f"readout-{name}", measurement.plot_readout(dataset, data, p))
     if "weights" in kind.report_panels:
         figure = measurement.plot_weights(*feature_weights(dataset, values))
         yield Block(f"{name}: the weight of each feature.", f"weights-{name}", figure)
@@ -120,10 +127,13 @@ def feature_weights(dataset: Rows, values: np.ndarray) -> tuple[dict[str, np.nda
     return kind.feature_weights(dataset.p(values)), kind.weight_meaning.format(unit=unit)
 
 
-def _doses(run: StoredRun, name: str, draws: int | None, pool: Pool | None) -> Iterator[Block]:
-    found = predict_doses(run, name, draws=draws, pool=pool)
-    caption = f"{name}: medians and 95% bands without measurement noise.{basis_of(found)}"
-    yield Block(caption + cut_note(found.sizes["series"]), f"doses-{name}", predictions.plot_doses(found))
+def _doses(run: StoredRun, dataset: Rows, data: Dataset, draws: int | None, pool: Pool | None) -> Iterator[Block]:
+    found, column = predict_doses(run, name := dataset.name, draws=draws, pool=pool), str(dose_column(dataset))
+    series = series_names(dataset, [column], run.problem.scenario.simulation.time_unit)
+    data = data.assign_coords(dose=("row", dataset.plan.settings[column]), series=("row", series))
+    data["observed"] = data["observed"].copy(data=dataset.measurement.in_noise_free_unit(data["observed"].values))
+    caption = f"{name}: the data, with medians and 95% bands without measurement noise.{basis_of(found)}"
+    yield Block(caption + cut_note(found.sizes["series"]), f"doses-{name}", predictions.plot_doses(found, data))
 
 
 def _learned(run: StoredRun, found: Summary) -> Iterator[Block]:

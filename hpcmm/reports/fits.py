@@ -8,14 +8,14 @@ from xarray import Dataset
 from hpcmm.analysis import censoring
 from hpcmm.analysis.figures import fits
 from hpcmm.analysis.figures.style import MOST_PANELS
-from hpcmm.analysis.layout import is_sample_of_cells, series_names
+from hpcmm.analysis.labels import is_sample_of_cells, series_names
 from hpcmm.analysis.predictive import fits_poorly, misses
 from hpcmm.analysis.saving import count_failed
 from hpcmm.posterior.dataset import Dataset as Rows
 from hpcmm.posterior.problem import Problem
 from hpcmm.reports.page import Block, Page
 
-_MOST_HELD_OUT = 50
+_MOST_HELD_OUT, _MOST_BARS = 50, 30
 
 
 def add_fits(page: Page, problem: Problem, data: dict[str, Dataset]) -> None:
@@ -45,6 +45,9 @@ def _fit(dataset: Rows, data: Dataset, time_unit: str | None) -> Iterator[Block]
         seen |= censored
         if count := (censored & fitted).sum():
             basis = f" Censored: {count:,} of the fitted rows, with {(missed & fitted).sum():,} out of reach.{basis}"
+    if "holds" in data:
+        yield from _comparisons(name, data)
+        return
     if is_sample_of_cells(dataset):
         groups = series_names(dataset, time_unit=time_unit)
         caption = f"{name}: observed against predicted distributions.{basis}"
@@ -56,7 +59,11 @@ def _fit(dataset: Rows, data: Dataset, time_unit: str | None) -> Iterator[Block]
         return
     if "column" in data.dims:
         for column in data["column"].values:
-            one = data.sel(column=column).assign_attrs(value=column)
+            one = (
+                data.sel(column=column)
+                .assign_attrs(value=column)
+                .assign_coords(y_label=("row", [column] * len(fitted)))
+            )
             yield Block(f"{name}, {column}.{basis}", f"fit-{name}-{column}", fits.plot_fit(one))
         return
     if "category" in data.dims:
@@ -67,9 +74,20 @@ def _fit(dataset: Rows, data: Dataset, time_unit: str | None) -> Iterator[Block]
     caption = f"{name}: {(hits & fitted).sum():,} of {(seen & fitted).sum():,} fitted rows {claim}"
     held = np.flatnonzero(seen & ~fitted)
     caption += f", and {hits[held].sum():,} of {len(held):,} held-out rows." if len(held) else "."
-    yield Block(caption + basis + cut_note(len(set(data["series"].values))), f"fit-{name}", fits.plot_fit(data))
+    yield Block(caption + basis + cut_note(len(fits.panels_of(data))), f"fit-{name}", fits.plot_fit(data))
     if len(held):
         yield Block(f"{name}: held-out rows.", table=held_out_table(data, held[:_MOST_HELD_OUT]))
+
+
+def _comparisons(name: str, data: Dataset) -> Iterator[Block]:
+    order = np.argsort(data["holds"].values, kind="stable")
+    statements, chances = data["series"].values[order], data["holds"].values[order]
+    statements = np.where(data["fitted"].values[order], statements, np.strings.add(statements, " (not fitted)"))
+    caption = f"{name}: {(chances >= 0.5).sum():,} of {len(chances):,} comparisons probably hold. The worst come first."
+    figure = fits.plot_comparisons(statements[:_MOST_BARS], chances[:_MOST_BARS])
+    yield Block(caption + basis_of(data), f"fit-{name}", figure)
+    if rest := [[text, f"{chance:.0%}"] for text, chance in zip(statements, chances, strict=True)][_MOST_BARS:]:
+        yield Block(f"{name}: the other comparisons.", table=[["comparison", "holds"], *rest])
 
 
 def held_out_table(data: Dataset, rows: np.ndarray) -> list[list[str]]:
@@ -77,7 +95,7 @@ def held_out_table(data: Dataset, rows: np.ndarray) -> list[list[str]]:
     cells = [["series", data.attrs["x_label"], "observed"]]
     cells[0] += ["its probability"] if categorical else ["median", "2.5%", "97.5%"]
     for one in (data.isel(row=row) for row in rows):
-        line = [one["series"].item() or "-", f"{one['x'].item():g}"]
+        line = [one["series"].item() or "-", one["tick"].item() or f"{one['x'].item():g}"]
         if categorical:
             code = int(one["observed"])
             line += [str(one["category"].values[code]), f"{one['probability'].values[code]:.3f}"]

@@ -20,12 +20,13 @@ FORMATS = ("svg", "png", "pdf")
 
 @dataclass
 class Block:
-    """A caption, and under it a figure or a table of text whose first row is the header."""
+    """A caption, and under it a figure, a table of text whose first row is the header, or a paragraph."""
 
     caption: str
     name: str = ""
     figure: "Figure | None" = None
     table: list[list[str]] | None = None
+    text: str = ""
 
 
 @dataclass

@@ -20,9 +20,12 @@ class Forecast:
     def seconds_left(self, sampler: Sampler, counted_steps: int, shortfall: float) -> float:
         """Until warm-up ends; or else until `shortfall` times the counted steps, and the audits. NaN if unknown."""
         now, marks = time.monotonic(), self._marks
-        if sampler.warming != self._was_warming or sampler.wants_modes:
+        if sampler.warming != self._was_warming or not marks:
             self._began, self._was_warming = now, sampler.warming
             marks.clear()
+        if sampler.wants_modes:  # The search's time is no guide to that of a step.
+            marks.clear()
+            return math.nan
         marks.append((now, sampler.step))
         while len(marks) > 2 and marks[1][0] < (self._began + now) / 2:
             marks.popleft()

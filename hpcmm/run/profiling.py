@@ -13,7 +13,8 @@ from hpcmm.errors import InputError, suggest
 from hpcmm.optimization.local import Searches
 from hpcmm.optimization.profiles import Trace, envelope, interval, trace
 from hpcmm.optimization.result import AGREEMENT, Profile, Profiles
-from hpcmm.priors.densities import UNIFORM, Priors
+from hpcmm.priors.densities import Priors
+from hpcmm.priors.shapes import UNIFORM
 from hpcmm.run.optimization import TIGHTER, Job, best_fit, carry_out
 
 if TYPE_CHECKING:
@@ -67,8 +68,9 @@ def profile(
 def _profiles(job: Job, names: Sequence[str], level: float, seed: int, starts: int | None) -> Profiles:
     fit, threshold = best_fit(job, seed, starts), float(chdtri(1, 1 - level) / 2)
     problem = fit.problem.with_precision(rtol=max(fit.rtol, job.problem.rtol / TIGHTER))
-    points = problem.priors.from_natural(np.array([list(optimum.parameters.values()) for optimum in fit.optima]))
-    priors = _even(problem.priors, points)
+    marginals = problem.priors.marginals
+    points = marginals.from_natural(np.array([list(optimum.parameters.values()) for optimum in fit.optima]))
+    priors = _even(marginals, points)
     points, indices = points.clip(*priors.bounds), [problem.names.index(name) for name in names]
     constant, paths = priors.log_density(points[:1])[0], list[Trace]()
 
@@ -87,7 +89,8 @@ def _profiles(job: Job, names: Sequence[str], level: float, seed: int, starts: i
             break
         tips = np.array([point, *(path.points[-1] for path in paths if path.values[-1] < value - threshold)])
         unsolved = np.array([path.unsolved for path in paths if path.unsolved is not None])
-        needed = job.auditor(problem).for_fits(tips, unsolved, AGREEMENT)
+        tips, unsolved = (problem.priors.from_natural(priors.to_natural(some)) for some in (tips, unsolved))
+        needed = job.auditor(problem).for_fits(tips, unsolved.reshape(-1, len(point)), AGREEMENT)
         if value < optima.values.max() + _HIGHER and needed == problem.precision:
             break
         points, problem = np.vstack([point, optima.points]), problem.with_precision(needed)
@@ -96,7 +99,7 @@ def _profiles(job: Job, names: Sequence[str], level: float, seed: int, starts: i
     for name, index in zip(names, indices, strict=True):
         if all(path.state != "going" for path in paths if path.index == index) and np.isfinite(value):
             places, values = envelope([path for path in paths if path.index == index])
-            one = Priors({name: problem.priors.by_name[name]})
+            one = marginals.only([index])
             ends = [point[index], *interval(places, value - values, threshold)]
             estimate, lower, upper = (None if x is None else one.to_natural(np.array([x])).item() for x in ends)
             curve = one.to_natural(places[:, None])[:, 0].tolist(), (values - constant).tolist()

@@ -3,10 +3,12 @@
 import numpy as np
 
 from hpcmm.errors import InputError
+from hpcmm.priors.densities import Priors
 from hpcmm.sampler.moves.base import Move
 from hpcmm.sampler.moves.differential import Differential, Leap
 from hpcmm.sampler.moves.fitted import MixtureDraw
 from hpcmm.sampler.moves.prior import PriorDraw
+from hpcmm.sampler.moves.recentring import Recentring
 from hpcmm.sampler.moves.slide import Slide
 from hpcmm.sampler.moves.snooker import Snooker
 from hpcmm.sampler.settings import Settings
@@ -61,7 +63,7 @@ class Plan:
         self.warmup = Warmup.plan(
             settings.warmup, dimension, self.round_steps, max(1, int(moves / 5)) * max(settings.chains, 4)
         )
-        self.moves = repertoire(settings, self.unsolved)
+        self.moves = repertoire(settings, self.unsolved, target.priors)
 
 
 def require_dimension(dimension: int) -> None:
@@ -71,7 +73,7 @@ def require_dimension(dimension: int) -> None:
         raise InputError(f"{dimension} parameters have priors; the limit is {MAX_DIMENSION}. Fix some of them.")
 
 
-def repertoire(settings: Settings, unsolved: np.ndarray) -> list[Move]:
+def repertoire(settings: Settings, unsolved: np.ndarray, priors: Priors) -> list[Move]:
     """Every move of a run. Plain DREAM(ZS) has only its own."""
     tempered, dimension, every = settings.tempered, len(unsolved), np.arange(len(unsolved))
     snooker, leap = (0.1 if s is None and not tempered else s for s in (settings.snooker, settings.p_gamma_unity))
@@ -86,6 +88,7 @@ def repertoire(settings: Settings, unsolved: np.ndarray) -> list[Move]:
         (tempered, MixtureDraw("fitted")),
         (True, Leap("leap", leap, allowed=every)),
         (tempered, Slide("slide", unsolved=unsolved)),
+        (len(priors.parents), Recentring("recentring", priors=priors)),
         *(
             (True, Differential(f"differential {size}/{parts}", allowed=every, crossover=size / parts))
             for size in (range(1, parts + 1) if settings.crossovers else sizes)

@@ -1,7 +1,8 @@
 """The protocol in a model's file, as conditions of a scenario that does not give its own."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from hpcmm.errors import InputError, suggest
@@ -11,6 +12,7 @@ from hpcmm.network.protocol import ProtocolNetwork, ProtocolSimulation, simulati
 from hpcmm.network.protocol_conditions import ProtocolWriter, Written
 from hpcmm.scenario.names import settable
 from hpcmm.scenario.schema import Condition, DataSpec, ParameterSpec, Scenario
+from hpcmm.scenario.sides import SCANNED, named_conditions
 from hpcmm.tables import Table
 
 _OPT_OUT = "or set `use_protocol = false` under [simulation] if the scenario says all that is to be simulated"
@@ -77,13 +79,14 @@ def follow_protocol(
 ) -> tuple[Scenario, Network]:
     """The scenario with all that it takes from its model's protocol, and the network without that protocol."""
     if not (isinstance(network, ProtocolNetwork) and scenario.simulation.use_protocol):
-        return scenario, without_protocol(network)
+        data = {name: _named(spec, tables[f"data.{name}"], scenario.conditions) for name, spec in scenario.data.items()}
+        return scenario.model_copy(update={"data": data}) if data else scenario, without_protocol(network)
     adoption = Adoption(network)
     _require_own_protocol(scenario, adoption, place)
     own = {name: spec.model_dump(exclude_unset=True) for name, spec in scenario.conditions.items()}
     adoption.conditions |= own
     data = {
-        name: _follow(spec, tables[f"data.{name}"], adoption, own, f"{place}, data.{name}")
+        name: follow(spec, tables[f"data.{name}"], adoption, own, f"{place}, data.{name}")
         for name, spec in scenario.data.items()
     }
     if not data and not own:
@@ -104,8 +107,41 @@ def grid_start(conditions: Mapping[str, Mapping[str, Any]]) -> float | None:
     return 0.0 if any(keys.get("start", 0) < 0 for keys in conditions.values()) else None
 
 
-def _follow(spec: DataSpec, table: Table, adoption: Adoption, own: Mapping[str, dict], place: str) -> DataSpec:
+def _named(spec: DataSpec, table: Table, conditions: Iterable[str]) -> DataSpec:
+    """As in PyBNF, a property file is of the simulation that it is named after."""
+    path = Path(table.name.casefold())
+    found = [name for name in conditions if f"{name.casefold()}.prop" == path.name]
+    return spec.model_copy(update={"condition": found[0]}) if found and not spec.condition else spec
+
+
+def _for_comparisons(spec: DataSpec, table: Table, adoption: Adoption, own: Collection[str]) -> DataSpec:
+    """With what the simulation says of the rows' condition, and of how far they reach in time or along a scan."""
+    found, extra = adoption.simulations({}), spec.model_extra or {}
+    spec = _named(spec, table, [*own, *(one.scan or one.name for one in found)])
+    names = {name.casefold() for name in (spec.condition or "", *named_conditions(table))} - {""}
+    if not names and len(finals := {one.scan or one.name for one in found if one.final}) == 1:
+        spec, names = spec.model_copy(update={"condition": min(finals)}), {min(finals).casefold()}
+    named = [one for one in found if (one.scan or one.name).casefold() in names - {name.casefold() for name in own}]
+    if not named:
+        return spec
+    end, scanned = min(one.stages[-1].end for one in named), named[0].scanned
+    if not scanned:
+        return spec if "until" in extra else spec.model_copy(update={"until": end})
+    keys: dict[str, Any] = {"at": end if spec.at is None else spec.at}
+    if scanned not in spec.set:
+        values = sorted({one.stages[-1].parameters[scanned] for one in named if one.scanned == scanned})
+        keys |= {"scan": values, "set": spec.set | {scanned: SCANNED}}
+    return spec.model_copy(update=keys)
+
+
+def follow(spec: DataSpec, table: Table, adoption: Adoption, own: Mapping[str, dict], place: str) -> DataSpec:
+    """The data set with what it takes from the protocol. Its conditions are added to the `adoption`."""
     labels = set(table.texts(spec.condition_column).tolist()) if spec.condition_column else {spec.condition or ""}
+    if spec.compares:
+        spec = _for_comparisons(spec, table, adoption, own)
+        labels = {label or spec.condition or "" for label in named_conditions(table)} | {spec.condition or ""} - {""}
+        if "" in labels and len(labels) > 1:
+            raise InputError(f"{place}: some rows name no simulation. Give theirs in `condition`.")
     wanted = {label.casefold() for label in labels if label}
     if wanted and wanted <= {name.casefold() for name in own}:
         return spec
@@ -122,7 +158,11 @@ def _follow(spec: DataSpec, table: Table, adoption: Adoption, own: Mapping[str, 
             f"{place}: which simulation of the protocol in {adoption.network.name} are these rows of? "
             f"Name it in `condition`,{scans} {_OPT_OUT}. {suggest('', names)}"
         )
-    return spec.model_copy(update=adoption.keys(chosen, bool(spec.condition_column), place))
+    keys = adoption.keys(chosen, bool(spec.condition_column or (spec.compares and wanted)), place)
+    ends = {one.stages[-1].end for one in found if one.name in chosen and one.scan}
+    if len(ends) == 1 and not (spec.time or spec.features) and spec.at is None:
+        keys["at"] = ends.pop()
+    return spec.model_copy(update=keys)
 
 
 def _require_own_protocol(scenario: Scenario, adoption: Adoption, place: str) -> None:

@@ -1,41 +1,57 @@
 """The keys of a calibration scenario, and those that a selection shares with it."""
 
-from typing import Annotated, Any, Literal, TypeAlias
+from contextlib import suppress
+from typing import Any, Literal, TypeAlias
 
-import numpy as np
-from pydantic import BeforeValidator, ConfigDict, Field, FiniteFloat, model_validator
+from pydantic import ConfigDict, Field, FiniteFloat, field_validator, model_validator
 
 from hpcmm.errors import InputError, suggest
 from hpcmm.measurement.features.reader import LANDMARKS, READS
+from hpcmm.measurement.filters import Filter
 from hpcmm.scenario.toml import Strict
-from hpcmm.tables import Table
 
 MAX_POPULATION = 1_000_000
 MAX_POINTS = 100_000
 
 Expression: TypeAlias = FiniteFloat | str
 Normalization: TypeAlias = Literal["min-max", "max"] | None
-# Column to the value, or values, that pick a row.
-Filter: TypeAlias = dict[
-    str, Annotated[list[str | float], BeforeValidator(lambda v: v if isinstance(v, list) else [v])]
-]
+Moment: TypeAlias = float | str  # a time, of which infinity is the steady state; or a landmark
 
 
 class ParameterSpec(Strict):
-    """A number alone fixes a parameter. Which of the other keys apply depends on the prior."""
+    """A number alone fixes a parameter. Which of the other keys apply depends on the prior; each may name another."""
 
     value: FiniteFloat | None = None
     prior: str | None = None
-    mean: FiniteFloat | None = None
-    median: FiniteFloat | None = None
-    location: FiniteFloat | None = None
-    sd: FiniteFloat | None = Field(default=None, gt=0)
-    sd_log10: FiniteFloat | None = Field(default=None, gt=0)
-    sd_log: FiniteFloat | None = Field(default=None, gt=0)
-    scale: FiniteFloat | None = Field(default=None, gt=0)
-    shape: FiniteFloat | None = Field(default=None, gt=0)
-    lower: float | None = None
-    upper: float | None = None
+    mean: Expression | None = None
+    median: Expression | None = None
+    location: Expression | None = None
+    sd: Expression | None = None
+    sd_log10: Expression | None = None
+    sd_log: Expression | None = None
+    scale: Expression | None = None
+    shape: Expression | None = None
+    lower: float | str | None = None
+    upper: float | str | None = None
+
+    @property
+    def parents(self) -> dict[str, str]:
+        """The parameters that are arguments, by their keys."""
+        return {key: name for key, name in self if key != "prior" and isinstance(name, str)}
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _from_digits(cls, given: Any) -> Any:
+        with suppress(ValueError):
+            return float(given) if isinstance(given, str) else given
+        return given
+
+    @field_validator("sd", "sd_log10", "sd_log", "scale", "shape")
+    @classmethod
+    def _above_zero(cls, given: Any) -> Any:
+        if isinstance(given, float) and given <= 0:
+            raise InputError(f"this should be greater than 0, not {given:g}.")
+        return given
 
     @model_validator(mode="before")
     @classmethod
@@ -109,7 +125,7 @@ class FeatureSpec(Strict):
     observable: str | None = None
     observable_column: str | None = None
     name: str | None = None
-    at: FiniteFloat | str | None = None
+    at: Moment | None = None
     of: str | None = None
     read: str = "value"
     level: FiniteFloat | None = None
@@ -147,9 +163,11 @@ class DataSpec(TableSource):
     units: dict[str, str] = Field(default_factory=dict)
     time: str | None = None
     time_unit: str | None = None
+    at: Moment | None = None
     condition: str | None = None
     condition_column: str | None = None
     set: dict[str, Expression] = Field(default_factory=dict)
+    varies_by: dict[str, str] = Field(default_factory=dict)
     population: str | None = None
     cell: str | None = None
     average: bool = False
@@ -162,11 +180,19 @@ class DataSpec(TableSource):
 
     @model_validator(mode="after")
     def _check(self) -> "DataSpec":
-        if sum(map(bool, (self.observable, self.observable_column, self.features))) != 1:
+        if self.at is not None and (self.features or self.time):
+            raise InputError("`at` is the one time at which all rows are read. Drop it, or `time` and `features`.")
+        if self.compares:
+            if self.features or self.steps or self.cell or self.time or self.condition_column or self.observable_column:
+                raise InputError(
+                    "a table of comparisons says what is read, in columns with set names such as `left`, `time` and "
+                    "`condition`. Drop `features`, `steps`, `cell`, `time` and each key that names a column."
+                )
+        elif sum(map(bool, (self.observable, self.observable_column, self.features))) != 1:
             hints = [suggest(key, ["observable", "features"]) for key in self.model_extra or {}]
             hint = next((f" {text}" for text in hints if text.startswith("Did")), "")
             raise InputError(f"give exactly one of `observable`, `observable_column` and `features`.{hint}")
-        if self.time_unit and not self.time:
+        if self.time_unit and not (self.time or self.compares):
             raise InputError("`time_unit` is the unit of the `time` column. Name one; all else is in the model's unit.")
         if self.condition and self.condition_column:
             raise InputError("give `condition` or `condition_column`, not both.")
@@ -176,7 +202,14 @@ class DataSpec(TableSource):
 
     @property
     def all_features(self) -> list[FeatureSpec]:
-        return self.features or [FeatureSpec(observable=self.observable, observable_column=self.observable_column)]
+        if self.features or self.compares:
+            return self.features
+        return [FeatureSpec(observable=self.observable, observable_column=self.observable_column, at=self.at)]
+
+    @property
+    def compares(self) -> bool:
+        """Whether each row sets two readings against each other, and says itself what they are."""
+        return isinstance(self.kind, str) and self.kind.lower() == "comparison"
 
 
 class ScenarioBase(Strict):
@@ -195,14 +228,3 @@ class Scenario(ScenarioBase):
     populations: dict[str, PopulationSpec] = Field(default_factory=dict)
     data: dict[str, DataSpec] = Field(default_factory=dict)
     sampler: dict[str, Any] = Field(default_factory=dict)
-
-
-def matching(table: Table, wanted: Filter) -> np.ndarray:
-    """The rows in which each column has one of its wanted values."""
-    mask = np.ones(len(table), dtype=bool)
-    for column, values in wanted.items():
-        if all(isinstance(value, str) for value in values):
-            mask &= np.isin(np.strings.lower(table.texts(column)).tolist(), [str(v).lower().strip() for v in values])
-        else:
-            mask &= np.isin(table.numbers(column), [value for value in values if not isinstance(value, str)])
-    return mask

@@ -11,12 +11,13 @@ import numpy as np
 
 from hpcmm.errors import InputError
 from hpcmm.measurement import Measurement
+from hpcmm.measurement.filters import matching
 from hpcmm.network import Network
 from hpcmm.scenario.document import Document
 from hpcmm.scenario.kinds import class_reference, find_kind, options_of, own_file, running_class
 from hpcmm.scenario.own_code import excerpt, source_of
 from hpcmm.scenario.protocols import follow_protocol
-from hpcmm.scenario.schema import Scenario, TableSource, matching
+from hpcmm.scenario.schema import Scenario, TableSource
 from hpcmm.scenario.toml import validate
 from hpcmm.tables import Table
 from hpcmm.tables.cells import TEXT

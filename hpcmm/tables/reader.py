@@ -17,6 +17,7 @@ from hpcmm.tables import cells
 from hpcmm.tables.delimited import read_text
 from hpcmm.tables.fcs import read_fcs
 from hpcmm.tables.layout import check_size, heading
+from hpcmm.tables.properties import read_properties
 from hpcmm.tables.summary_rows import without_summary_rows
 from hpcmm.tables.table import Table
 from hpcmm.tables.typed import cell_text, settle_decimal
@@ -36,7 +37,7 @@ def read_table(
     header: bool | None = True,
     compensate: bool = True,
 ) -> Table:
-    """The table in a text, xlsx or FCS file, or in a DataFrame.
+    """The table in a text, xlsx, FCS or PyBNF property file, or in a DataFrame.
 
     Args:
         expect: names of columns that are wanted. They help to find the header; none is required.
@@ -65,6 +66,8 @@ def read_table(
         return read_fcs(path, content, expect, sheet, compensate)
     if sheet is not None:
         raise InputError(f"{path} is not a workbook, so it has no sheet '{sheet}'. Leave `sheet` out.")
+    if suffix == ".prop":
+        return read_properties(path, content)
     return without_summary_rows(read_text(path, content, expect, decimal, header))
 
 

@@ -39,6 +39,18 @@ def viability():
     return pd.DataFrame(rows, columns=["genotype", "dose_ng_per_ml", "role"]).assign(sd_percent=4)
 
 
+def comparisons():
+    """Whether a tenth, a half or nearly all of a protein is cleaved, hour by hour; and what comes first."""
+    levels = [("tBID", 4_000), ("tBID", 20_000), ("tBID", 36_000), ("cPARP", 500_000)]
+    rows = [{"left": name, "right": level, "time": f"{hours} h"} for name, level in levels for hours in range(1, 6)]
+    rows += [{"left": "tBID", "time": f"{hours} h", "right_condition": "low_dose"} for hours in (2, 3, 4)]
+    rows += [{"left": "tBID", "right": 20_000, "time": "once", "left_condition": "low_dose"}]
+    rows += [{"left": "tBID", "right": "cPARP", "time": "half_maximum", "read": "time"}]
+    return pd.DataFrame(
+        rows, columns=["left", "relation", "right", "time", "left_condition", "right_condition", "read"]
+    )
+
+
 # Scenario to its file and that file's design.
 DESIGNS = {
     "fluorescence": ("fluorescence.csv", fluorescence()),
@@ -47,6 +59,7 @@ DESIGNS = {
         for every in (1500, 300, 180, 60)
     },
     "ic_disc": ("ic_disc.csv", {"time_s": range(0, 18001, 300)}),
+    "comparisons": ("comparisons.csv", comparisons()),
     "nominal": ("cell_fates.csv", cell_fates()),
     "viability_fraction": ("viability.csv", viability()),
 }

@@ -7,7 +7,7 @@ from hpcmm.analysis import predict_doses
 from hpcmm.analysis.estimates import prior_quantiles
 from hpcmm.analysis.figures import draws, fits, measurement, style
 from hpcmm.analysis.figures.predictions import band_of
-from hpcmm.analysis.layout import series_names
+from hpcmm.analysis.labels import series_names
 
 TRUTH = {"color": style.RED, "linestyle": "--", "label": "ground truth"}
 TBID = "tBID (scaled 0 to 1)"
@@ -110,7 +110,7 @@ def fig5(results):
             look = style.line_style(index) | {"color": colour}
             curves.plot(bands[1, :, index], x, label=f"category {index}", **look)
         curves.set(xlabel="probability of the category", ylabel=TBID)
-        priors = run.priors.to_natural(prior_quantiles(run.priors))
+        priors = prior_quantiles(run.priors)
         for number, ax in enumerate(gaps, start=1):
             if (name := f"tBID_blot_gap{number}") not in run.names:
                 ax.set_axis_off()

@@ -62,7 +62,7 @@ def test_the_workbook_is_read_as_published(folder, outside):
 
 def test_every_scenario_on_shipped_data_scores_the_truth(folder):
     shipped = [path for path in sorted(folder.glob("*.toml")) if "url =" not in path.read_text()]
-    assert len(shipped) == 15
+    assert len(shipped) == 16
     for path in shipped:
         (row,) = hpcmm.evaluate(path).itertuples()
         assert row.status == "ok"

@@ -124,3 +124,48 @@ def test_the_washout_example_follows_its_closed_form():
     treated = blocked + (rest - blocked) * np.exp(-0.6 * times)
     washed = np.where(times <= 4, treated, rest + (treated[2] - rest) * np.exp(-0.6 * (times - 4)))
     np.testing.assert_allclose(found.mRNA, [*treated, *washed], rtol=1e-6)
+
+
+GELS = "Gel,donor,time,pERK,b-Actin\nA,x,0,{},9\nA,x,5,{},11\nA,x,9,{},8\nB,y,0,{},5\nB,y,5,{},4\nB,y,9,{},6\n"
+
+
+@pytest.mark.parametrize(
+    ("values", "keys"),
+    [
+        ((40, 900, 65535, 12, 310, 800), {"kind": "blot", "loading_column": "b-Actin", "upper_limit": 65535}),
+        ((0.1, 1, 2.5, 0.05, 1, 1.9), {"kind": "fold-change", "reference": {"time": 5}}),
+        ((0.1, 0.6, 1, 0.05, 1, 0.9), {"kind": "blot"}),
+        (("none", "faint", "strong") * 2, {"kind": "ordinal"}),
+    ],
+)
+def test_gels_are_recognised(start, values, keys):
+    content, _, _ = start(BLOT, GELS.format(*values), match={"donor": "R_0"})
+    assert (keys | {"gel_column": "Gel", "varies_by": {"R_0": "donor"}}).items() <= content["data"]["pERK"].items()
+
+
+def test_a_dose_scan_needs_no_times(start):
+    content, _, notes = start(BLOT, "k_on,pERK FRET\n0.1,1.2\n1,1.5\n10,1.7\n")
+    assert {"kind": "monotone", "at": np.inf, "set": {"k_on": "k_on"}}.items() <= content["data"]["pERK"].items()
+    assert "steady state" in notes
+
+
+def test_an_exp_file_is_in_the_models_units(start):
+    content, _, _ = start(BLOT, "# time pR pR_SD\n0 1 2\n5 600 20\n9 nan nan\n", "wt.exp")
+    assert {"kind": "gaussian", "sd_column": "pR_SD"}.items() <= content["data"]["pR"].items()
+
+
+def test_comparisons_are_recognised(start):
+    text = "Left;Relation;Right;Time;left_condition;right_condition;left_R_0;right_R_0\n"
+    text += "pERK;>;;5;WT;KO;9;9\npR;<;9;always;WT;;5;\n"
+    content, problem, notes = start(BLOT, text)
+    assert content["data"]["data"]["set"] == {"R_0": "R_0"}
+    assert str(problem.datasets["data"].plan.findings[0]) == "pERK in WT > pERK in KO, R_0 9, at 5"
+    assert "Correct `until`" in notes
+
+
+def test_a_pybnf_job_gives_intervals_that_hold_its_truth(outside, tmp_path):
+    model, *data = (outside / "data/raf" / name for name in ("RAFi.bngl", "raf.exp", "raf.prop"))
+    run = hpcmm.calibrate(hpcmm.init(model, *data, out=tmp_path), tmp_path / "run.zarr", progress=False)
+    assert run.converged
+    for name, truth in (("K3__FREE", 4000), ("K5__FREE", 0.1)):
+        assert run.summary().parameters[name].lower < truth < run.summary().parameters[name].upper

@@ -155,7 +155,7 @@ def test_version_2_periods_aliases_and_a_growing_compartment(write):
         ({"time": -1}, {}, "before its experiment starts"),
         ({"time": "soon"}, {}, "time is 'soon'"),
         ({"noiseParameters": "1;2"}, {}, "has 2 entries, and 'y' takes 0"),
-        ({"measurementType": "semiquantitative"}, {}, "'semiquantitative' is not supported"),
+        ({"measurementType": "interval"}, {}, "'interval' is not supported"),
         ({"measurementType": "interval-censored", "censoringBounds": 1}, {}, "Give 2 numbers"),
         ({}, {"observable": [OBSERVABLE | {"noiseFormula": 0}]}, "must be above zero"),
         ({}, {"observable": [OBSERVABLE | {"observableFormula": "B"}]}, "parameter 'B'"),

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 import hpcmm
+from hpcmm.analysis.layout import layout
 
 CASES = [(1, case) for case in range(1, 21)] + [(2, case) for case in range(1, 33) if case != 19]
 
@@ -38,3 +39,9 @@ def test_simulated_data(outside, name):
     rows = pd.read_csv(next(folder.glob("measurement*.tsv")), sep="\t")[keys]
     expected = rows.merge(expected.drop_duplicates(keys), "left")
     assert found == pytest.approx(expected["simulation"].to_numpy(), rel=1e-4)
+
+
+def test_semiquantitative_measurements_are_monotone_and_drawn_along_their_dose(outside):
+    problem = hpcmm.load(outside / "data/petab/semiquantitative/example_semiquantitative.yaml")
+    assert [dataset.spec.kind for dataset in problem.datasets.values()] == ["monotone"] * 2
+    assert layout(problem, problem.datasets["Ybar_monotone"]).x.tolist() == [0, 3, 10, 25, 35, 50, 75, 100, 300]

@@ -7,7 +7,8 @@ from scipy.stats import norm
 
 import hpcmm
 from hpcmm.diagnostics.cuts import find_cut
-from hpcmm.priors.densities import LINEAR, UNIFORM, Prior, Priors
+from hpcmm.priors.densities import Priors
+from hpcmm.priors.shapes import LINEAR, UNIFORM, Prior
 from tests.ode.models import network, reactions
 
 PRIOR = {"prior": "log-normal", "sd_log10": 0.3}

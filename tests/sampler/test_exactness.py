@@ -13,6 +13,7 @@ import pytest
 
 import hpcmm
 from hpcmm.network import Network, Reaction, parse
+from hpcmm.priors.densities import Priors
 from hpcmm.sampler import (
     Sampler,
     Settings,
@@ -31,7 +32,7 @@ from hpcmm.sampler.straightening import carried
 from hpcmm.sampler.target import GIVEN_UP, evaluate
 
 PRIOR = {"prior": "normal", "mean": -0.5, "sd": 1}
-MOVES = [move.name for move in repertoire(Settings(), np.array([False, False, True]))]
+MOVES = [move.name for move in repertoire(Settings(), np.array([False, False, True]), Priors({}))]
 LIMIT = 4.5  # standard errors; the largest of 45 exact statistics passes it 3 times in 10,000
 
 
@@ -150,7 +151,7 @@ def test_each_move(asymmetry, bowl, monkeypatch, move, planted):
         return propose
 
     if planted:
-        (kind,) = {type(one) for one in repertoire(Settings(), ~bowl.solved) if one.name == move}
+        (kind,) = {type(one) for one in repertoire(Settings(), ~bowl.solved, bowl.priors) if one.name == move}
         spoil(monkeypatch, kind, "prepare", lambda prepare, *given: wrong(prepare(*given)))
     assert (asymmetry(bowl, move) > LIMIT) == planted
 

@@ -23,12 +23,32 @@ HALF_TIME = {"features": [{"observable": "B", "at": "half_maximum", "read": "tim
 CELLS = {"file": pd.DataFrame({"cell": range(12)})}
 FRACTION = DOSES | HALF_TIME | {"kind": "fraction", "fate": "below", "threshold": 1.2}
 NOMINAL = CELLS | HALF_TIME | {"kind": "nominal", "steps": [], "slope": 3, "intercept": -1.4, "weights": around(1)}
+LANES = pd.DataFrame({"t": np.tile(np.linspace(0.3, 6, 6), 2), "gel": np.repeat(["a", "b"], 6)})
+GELS = COURSE | {"file": LANES.assign(actin=np.exp(0.4 * np.sin(7.0 * np.arange(12)))), "gel_column": "gel"}
+BANDS = GELS | {"loading_column": "actin", "loading_sd": around(0.15), "background": around(0.2), "sd": around(0.25)}
+FINDINGS = pd.DataFrame(
+    {
+        "left": ["B"] * 8 + ["A"] * 4,
+        "right": [0.3, 0.4, 0.5, 0.6, 0.7, 0.8, "A", "A", 0.1, 0.2, 0.3, "B"],
+        "time": [1, 1, 1.5, 2, 2, 3, 1, 2, "always", "always", "always", "once"],
+        "to": [None] * 8 + [4, 3, 2.5, 1],
+    }
+)
+COMPARISONS = {"kind": "comparison", "file": FINDINGS, "tolerance": around(0.08), "confidence": 0.9}
 CASES = {
     "gaussian": COURSE | {"sd": around(0.1)},
     "relative": COURSE | {"kind": "relative", "scale": around(5), "offset": around(1), "sd": 0.5},
     "log-normal": COURSE | {"noise": "log-normal", "sd": around(0.2)},
     "student-t": COURSE | {"noise": "student-t", "sd": around(0.1)},
     "censored": COURSE | {"sd": around(0.1), "lower_limit": 0.4, "upper_limit": 0.85},
+    "blot": BANDS | {"kind": "blot", "scale": around(3), "saturation": around(4), "upper_limit": 1.8},
+    "fold-change": BANDS | {"kind": "fold-change", "reference": {"t": 0.3}, "upper_limit": 3},
+    "pooled": GELS
+    | {"kind": "blot", "scale": around(3, "spread"), "background": 0.2, "sd": 0.3, "varies_by": {"A_0": "gel"}},
+    "monotone": COURSE | {"kind": "monotone", "knots": 3, "rises": around(1, 0.6), "offset": 0, "sd": around(0.4)},
+    "comparison": COMPARISONS,
+    "with a margin": COMPARISONS | {"margin": around(0.08)},
+    "ordinal gels": BLOT | GELS | {"gaps": [around(0.3), 0.4, 0.2, around(0.4)]},
     "cumulative": BLOT,
     "sequential": BLOT | {"link": "sequential"},
     "adjacent": BLOT | {"link": "adjacent"},
@@ -47,7 +67,7 @@ def scenario(data):
     return {
         "model": MODEL,
         "simulation": {"duration": 8, "points": 40},
-        "parameters": {"k": around(0.5, 0.4)},
+        "parameters": {"k": around(0.5, 0.4)} | ({"spread": around(0.3)} if "varies_by" in data else {}),
         "populations": {"cells": {"vary": ["k"], "cells": 12, "cv": 0.3, "synthetic": True}},
         "data": {"d": data},
     }

@@ -11,7 +11,7 @@ from scipy.ndimage import gaussian_filter1d
 from hpcmm.analysis.estimates import prior_quantiles
 from hpcmm.analysis.figures import style
 from hpcmm.analysis.stored import StoredRun
-from hpcmm.priors.densities import ASINH, LOG, Prior
+from hpcmm.priors.shapes import ASINH, LOG, Prior
 
 MOST_MARGINALS = 60
 POSTERIOR: dict[str, Any] = {"facecolor": style.BLUE + "AA", "edgecolor": style.BLUE}
@@ -50,7 +50,7 @@ def plot_marginals(runs: Mapping[str, StoredRun], names: Sequence[str]) -> Figur
     """Each run's posterior, in front of the prior of the first run that samples the parameter."""
     figure, axes = style.panels(len(names), 5, (2.0, 1.45))
     samples = {label: run.sample(_DRAWS) for label, run in runs.items()}
-    priors = {label: run.priors.to_natural(prior_quantiles(run.priors)) for label, run in runs.items()}
+    priors = {label: prior_quantiles(run.priors) for label, run in runs.items()}
     for ax, name in zip(axes, names, strict=True):
         columns = {label: run.names.index(name) for label, run in runs.items() if name in run.names}
         first = next(iter(columns))

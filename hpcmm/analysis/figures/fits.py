@@ -9,26 +9,57 @@ from xarray import Dataset
 from hpcmm.analysis.bands import BAND, band
 from hpcmm.analysis.figures import style
 
-_FEWEST_FOR_A_BAND, _BINS, _POINTS = 15, 8, 80
+_FEWEST_FOR_A_BAND, _BINS, _POINTS, _MOST_TICKS = 15, 8, 80, 16
 _PALE_BLUES = LinearSegmentedColormap.from_list("pale blues", ["white", style.SKY])  # Black shows on it.
 
 
 @style.styled()
 def plot_fit(data: Dataset) -> Figure:
     """Numbers against their predictive intervals, or categories against their probabilities."""
-    if "category" in data.dims and (data.attrs["per_cell"] or data.attrs["along"] == "row"):
+    if "category" in data.dims and (data.attrs["per_cell"] or (data["along"] == "row").all()):
         return _calibration(data)
-    series = list(dict.fromkeys(data["series"].values))[: style.MOST_PANELS]
+    series = panels_of(data)[: style.MOST_PANELS]
     figure, axes = style.panels(len(series), 2 if len(series) == 4 else 3)
-    for ax, name in zip(axes, series, strict=True):
-        rows = data.drop_dims("draw").isel(row=data["series"].values == name).sortby("x")
+    for ax, (name, label) in zip(axes, series, strict=True):
+        rows = data.drop_dims("draw").isel(row=(data["series"] == name) & (data["x_label"] == label)).sortby("x")
         (draw_categories if "category" in data.dims else draw_numbers)(ax, rows)
-        if data.attrs["along"] == "dose" and "category" not in data.dims:
-            style.dose_axis(ax, data["x"].values)
-        style.label(ax, data.attrs["x_label"], data.attrs["value"], name)
+        along, value = rows["along"].values[0], rows["y_label"].values[0]
+        if along == "dose" and "category" not in data.dims:
+            style.dose_axis(ax, rows["x"].values)
+        style.label(ax, "" if along == "condition" else label, value, name)
+        if along == "condition":
+            _name_conditions(ax, rows)
     if "category" in data.dims:
         figure.colorbar(axes[0].collections[0], ax=axes, label="predicted probability")
     style.legend(figure)
+    return figure
+
+
+def panels_of(data: Dataset) -> list[tuple[str, str]]:
+    """Each one's series, and the label of its axis."""
+    return list(dict.fromkeys(zip(data["series"].values, data["x_label"].values, strict=True)))
+
+
+def _name_conditions(ax: Axes, rows: Dataset) -> None:
+    places, first = np.unique(rows["x"].values, return_index=True)
+    places, every = np.arange(len(places)) if "category" in rows.dims else places, -(-len(places) // _MOST_TICKS)
+    names = [style.wrapped(name, 22) for name in rows["tick"].values[first]]
+    slant: dict = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if sum(map(len, names)) > 30 else {}
+    ax.set_xticks(places[::every], names[::every], **slant)
+    ax.set_xlim(places[0] - 0.5, places[-1] + 0.5)
+
+
+@style.styled()
+def plot_comparisons(statements: np.ndarray, chances: np.ndarray) -> Figure:
+    """A bar for each, as long as its probability of holding."""
+    figure, (ax,) = style.panels(1, size=(5.0, 0.5 + 0.24 * len(chances)))
+    colours = [style.BLUE if chance >= 0.5 else style.RED for chance in chances]
+    ax.bar_label(
+        ax.barh(range(len(chances)), chances, color=colours), [f"{chance:.0%}" for chance in chances], padding=3
+    )
+    ax.set_yticks(range(len(chances)), [style.wrapped(text, 60) for text in statements])
+    ax.set(xlim=(0, 1.1), ylim=(len(chances) - 0.5, -0.5), xticks=np.linspace(0, 1, 5))
+    ax.set_xlabel("probability that it holds in the model")
     return figure
 
 
@@ -61,7 +92,7 @@ def _draw_censored(ax: Axes, rows: Dataset, x: np.ndarray, options: dict) -> Non
 def draw_numbers(ax: Axes, rows: Dataset) -> None:
     x, limits = rows["x"].values, np.array([rows[name].values for name in BAND])
     name = f"median and {rows.attrs['level']:.0%} predictive interval"
-    if _FEWEST_FOR_A_BAND <= len(np.unique(x)) == len(x) and rows.attrs["along"] != "row":
+    if _FEWEST_FOR_A_BAND <= len(np.unique(x)) == len(x) and rows["along"].values[0] in ("time", "dose"):
         style.draw_band(ax, x, limits, name)
     else:
         ax.errorbar(x, limits[1], np.abs(limits[::2] - limits[1]), fmt="_", color=style.BLUE, label=name)
@@ -73,7 +104,7 @@ def draw_categories(ax: Axes, rows: Dataset) -> None:
     shares = np.zeros((len(levels), rows.sizes["category"]))
     np.add.at(shares, places, rows["probability"].values / counts[places, None])
     # Doses are spaced evenly, whatever their values.
-    x = levels if rows.attrs["along"] == "time" and len(levels) > 1 else np.arange(len(levels))
+    x = levels if rows["along"].values[0] == "time" and len(levels) > 1 else np.arange(len(levels))
     middles = (x[1:] + x[:-1]) / 2
     edges = np.r_[2 * x[0] - middles[0], middles, 2 * x[-1] - middles[-1]] if len(x) > 1 else [-0.5, 0.5]
     heights = np.arange(shares.shape[1] + 1) - 0.5

@@ -11,6 +11,7 @@ from xarray import Dataset
 
 from hpcmm.analysis.bands import band
 from hpcmm.analysis.figures import style
+from hpcmm.analysis.figures.fits import draw_observed
 from hpcmm.measurement import Measurement, Values
 from hpcmm.posterior import dataset as problem_dataset
 
@@ -47,11 +48,28 @@ def plot_category_curves(dataset: problem_dataset.Dataset, data: Dataset, p: Val
     """A panel for each category, over the readings that the posterior gives."""
     names = data["category"].values[: style.MOST_PANELS]
     figure, axes = style.panels(len(names), 5, (2.0, 1.9), sharey=True)
-    x, curves = category_curves(dataset.measurement, p, *np.quantile(data["features"].values, [0.001, 0.999]))
+    ends, gels = np.quantile(data["features"].values, [0.001, 0.999]), dataset.measurement.by_gel(p)
+    for number, (gel, own) in enumerate(list(gels.items())[:_MOST_SERIES]):
+        x, curves = category_curves(dataset.measurement, own, *ends)
+        for index, ax in enumerate(axes):
+            style.draw_band(ax, x, curves[:, :, index], gel, 0.25 / len(gels) ** 0.5, **style.line_style(number))
+    style.legend(figure)
     for index, (ax, name) in enumerate(zip(axes, names, strict=True)):
-        style.draw_band(ax, x, curves[:, :, index])
         ax.set(xlabel=style.wrapped(feature_label(dataset), 24), ylim=(-0.03, 1.03))
         ax.set(title=style.wrapped(f"category {name}", 24), ylabel="" if index % 5 else "probability")
+    return figure
+
+
+@style.styled()
+def plot_readout(dataset: problem_dataset.Dataset, data: Dataset, p: Values) -> Figure:
+    """The function that turns readings into values, with each row at its median reading."""
+    figure, (ax,) = style.panels(1)
+    features, grid = data["features"].values, np.linspace(0, 1, _CURVE_POINTS)
+    places, values = dataset.measurement.readout(features[np.arange(len(next(iter(p.values())))) % len(features)], p)
+    style.draw_band(ax, grid, band(values(grid)), "median and 95% band")
+    draw_observed(ax, data, np.median(places, axis=0))
+    style.label(ax, f"{dataset.plan.observables[0][0]} (scaled 0 to 1)", data.attrs["value"])
+    style.legend(figure)
     return figure
 
 

@@ -30,7 +30,7 @@ def plot_profiles(profiles: Profiles) -> Figure:
         colour = BLUE if one.bounded == "both sides" else ORANGE
         ax.plot(one.values, np.array(one.log_likelihood) - profiles.log_likelihood, ".-", color=colour)
         ax.axhline(-profiles.threshold, color=GREY, linestyle="--", linewidth=1)
-        if priors.is_log[priors.names.index(name)] and one.values[-1] > 20 * one.values[0]:
+        if priors.marginals.is_log[priors.names.index(name)] and one.values[-1] > 20 * one.values[0]:
             ax.set_xscale("log")
             ax.xaxis.set_major_locator(LogLocator(numticks=4))
             ax.xaxis.set_major_formatter("{x:g}")

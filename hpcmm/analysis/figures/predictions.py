@@ -12,6 +12,7 @@ from xarray import Dataset
 from hpcmm.analysis.bands import BAND
 from hpcmm.analysis.courses import PLAIN
 from hpcmm.analysis.figures import style
+from hpcmm.analysis.figures.fits import draw_observed
 
 
 def band_of(prediction: Dataset, **where: Any) -> list[np.ndarray]:
@@ -33,8 +34,7 @@ def plot_bands(prediction: Dataset) -> Figure:
             style.draw_band(ax, times, prior, "prior", 0.15, color=style.GREY, linestyle="--", zorder=0.5)
             if np.fmax.reduce(prior[2]) > 3 * np.fmax.reduce(posterior[2]) > 0:  # It would hide the posterior.
                 ax.set_ylim(limits[0], limits[1] + (limits[1] - limits[0]) / 2)
-        area = f"area {float(one['area'].sel(source='posterior')):.1f}"
-        label_course(ax, prediction, observable, area if condition == PLAIN else f"{condition}: {area}")
+        label_course(ax, prediction, observable, "" if condition == PLAIN else condition)
     style.legend(figure)
     return figure
 
@@ -57,14 +57,18 @@ def plot_bands_of_runs(predictions: Mapping[str, Dataset]) -> Figure:
 
 def label_course(ax: Axes, prediction: Dataset, observable: str, title: str = "") -> None:
     unit = "scaled 0 to 1" if prediction.attrs["normalized"] else "model units"
+    if "ratio_to" in prediction.attrs:
+        unit = f"over {prediction.attrs['ratio_to']}"
+    elif "difference_from" in prediction.attrs:
+        unit += f", less {prediction.attrs['difference_from']}"
     style.label(ax, f"time ({prediction.attrs['time_unit']})", f"{observable} ({unit})", title)
 
 
 @style.styled()
-def plot_doses(response: Dataset) -> Figure:
-    """What `predict_doses` gave, with a panel for each series."""
+def plot_doses(response: Dataset, data: Dataset | None = None) -> Figure:
+    """What `predict_doses` gave, with a panel for each series; and rows of `data` by their `dose` and `series`."""
     series = response["series"].values[: style.MOST_PANELS]
-    figure, axes = style.panels(len(series), 2 if len(series) == 4 else 3, sharey=True)
+    figure, axes = style.panels(len(series), 2 if len(series) == 4 else 3, sharey="category" in response.dims)
     doses = response["dose"].values
     for ax, name in zip(axes, series, strict=True):
         if "category" in response.dims:
@@ -73,7 +77,25 @@ def plot_doses(response: Dataset) -> Figure:
                 style.draw_band(ax, doses, band, category, **style.line_style(index))
         else:
             style.draw_band(ax, doses, band_of(response, series=name), "median and 95% band")
+        if data is not None:
+            _draw_data(ax, data.drop_dims("draw").isel(row=data["series"].values == name))
         style.dose_axis(ax, doses)
         style.label(ax, response.attrs["x_label"], response.attrs["value"], name)
     style.legend(figure)
     return figure
+
+
+def _draw_data(ax: Axes, rows: Dataset) -> None:
+    """Categories show as their shares at each dose, and single cells as their mean."""
+    if "category" not in rows.dims and not rows.attrs["per_cell"]:
+        draw_observed(ax, rows, rows["dose"].values)
+        return
+    seen = rows.isel(row=rows["observed"].notnull())
+    doses, places, counts = np.unique(seen["dose"].values, return_inverse=True, return_counts=True)
+    if "category" not in rows.dims:
+        ax.plot(
+            doses, np.bincount(places, seen["observed"].values) / counts, "o", color="black", label="mean of the data"
+        )
+    for code in range(rows.sizes.get("category", 0)):
+        shares = np.bincount(places, seen["observed"].values == code) / counts
+        ax.plot(doses, shares, "o", color=style.line_style(code)["color"], markersize=5, markeredgecolor="black")

@@ -5,7 +5,7 @@ A censored value counts with the probability of its interval.
 """
 
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -15,12 +15,14 @@ from hpcmm.measurement.base import Measurement, Parameter, Terms, Values
 from hpcmm.measurement.noise import NOISES
 from hpcmm.measurement.spread import SpreadOptions, read_spread, sampled_scale
 
+NoiseName: TypeAlias = Literal["normal", "log-normal", "student-t", "laplace", "log-laplace"]
+
 
 class Continuous(Measurement):
     """Data in the model's own units: scale and offset are fixed at 1 and 0 unless the scenario gives them."""
 
     class Options(SpreadOptions):
-        noise: Literal["normal", "log-normal", "student-t", "laplace", "log-laplace"] = "normal"
+        noise: NoiseName = "normal"
         sd_feature: bool = False  # the second feature is the standard deviation
         lower_limit: float = -np.inf
         upper_limit: float = np.inf
@@ -31,6 +33,7 @@ class Continuous(Measurement):
             return [column for column in (self.value, self.lower_column, self.upper_column) if column]
 
     signal_features = 1
+    method = "numbers with independent noise"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -81,10 +84,15 @@ class Continuous(Measurement):
     def _transform(self, values: np.ndarray) -> np.ndarray:
         return np.log(values) if self.noise.on_logarithms else values
 
+    def _mean(self, x: np.ndarray, p: Values) -> np.ndarray:
+        mean = x[:, :, 0] * p["scale"] if "scale" in p else x[:, :, 0]
+        return mean + p["offset"] if "offset" in p else mean
+
+    def _sd(self, x: np.ndarray, p: Values) -> Any:
+        return x[:, :, 1] if self.options.sd_feature else p.get("sd", self.known_sd)
+
     def _centre_and_sd(self, x: np.ndarray, p: Values) -> tuple[np.ndarray, Any]:
-        centre = x[:, :, 0] * p["scale"] if "scale" in p else x[:, :, 0]
-        centre = centre + p["offset"] if "offset" in p else centre
-        return self._transform(centre), x[:, :, 1] if self.options.sd_feature else p.get("sd", self.known_sd)
+        return self._transform(self._mean(x, p)), self._sd(x, p)
 
     def pointwise(self, x: np.ndarray, p: Values) -> np.ndarray:
         centre, sd = self._centre_and_sd(x, p)
@@ -129,7 +137,7 @@ class Continuous(Measurement):
         return 1 / self.known_sd, self.pointwise(self.observed[None, :, None], {}).sum()
 
     def noise_free(self, x: np.ndarray, p: Values, rng: np.random.Generator) -> np.ndarray:
-        return x[:, :, 0] * p.get("scale", 1.0) + p.get("offset", 0.0)
+        return self._mean(x, p)
 
     def simulate(self, x: np.ndarray, p: Values, rng: np.random.Generator) -> np.ndarray:
         centre, sd = self._centre_and_sd(x, p)
@@ -145,6 +153,8 @@ class Continuous(Measurement):
 
 class Relative(Continuous):
     """Data in arbitrary units: scale, offset and noise are all sampled."""
+
+    method = "numbers in arbitrary units, with a sampled scale and offset"
 
     def default_steps(self) -> list[str]:
         """The default scale is in the data's units, so the readings must have none."""

@@ -21,6 +21,7 @@ class EventTimes(Measurement):
     class Options(base.Options):
         end: float = np.inf
 
+    method = "event times of single cells, against those of a simulated population"
     population = True
     feature_count = 1
     accepts_never = True

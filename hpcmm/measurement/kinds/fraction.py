@@ -19,6 +19,7 @@ class Fraction(Measurement):
         fate: Literal["above", "below"]
         total_column: str | None = None
 
+    method = "shares of a simulated population of cells"
     population = True
     feature_count = 1
     accepts_never = True
@@ -65,6 +66,9 @@ class Fraction(Measurement):
 
     def noise_free(self, x: np.ndarray, p: Values, rng: np.random.Generator) -> np.ndarray:
         return 100 * self.shares(x, p)
+
+    def in_noise_free_unit(self, observed: np.ndarray) -> np.ndarray:
+        return observed if self.totals is None else 100 * observed / self.totals
 
     def pointwise(self, x: np.ndarray, p: Values) -> np.ndarray:
         shares, y = self.shares(x, p), self.observed

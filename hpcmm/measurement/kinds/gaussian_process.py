@@ -24,6 +24,7 @@ class GaussianProcess(Measurement):
         center: float | None = None
         spread: float | None = Field(None, gt=0)
 
+    method = "a Gaussian process over features of the time courses"
     factorises = False
     failure = "kernel matrix cannot be factored"
     report_panels = ("weights",)

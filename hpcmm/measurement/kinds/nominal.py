@@ -16,6 +16,7 @@ class Nominal(Categorical):
     class Options(base.Options):
         categories: list[str | int | float]
 
+    method = "classes, by logistic regression on features of each time course"
     report_panels = ("weights", "boundary")
     weight_meaning = "log odds per {unit}"
 

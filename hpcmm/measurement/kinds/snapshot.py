@@ -52,6 +52,7 @@ class SnapshotMoments(Measurement):
         def outcomes(self) -> list[str]:
             return self.value
 
+    method = "single-cell snapshots, by their means, variances and covariances"
     population = True
     factorises = False
 

@@ -1,4 +1,4 @@
-"""PEtab's observables and measurements as data sets: one for each kind of noise, and each ordinal scale."""
+"""PEtab's observables and measurements as data sets: one for each kind of noise, and each ordinal or monotone scale."""
 
 import math
 import re
@@ -22,6 +22,7 @@ _NOISES = {
 # pyPESTO's measurement types, and the bounds that `censoringBounds` gives for each.
 _TYPES = {
     "quantitative": (),
+    "semiquantitative": (),
     "ordinal": (),
     "left-censored": ("upper",),
     "right-censored": ("lower",),
@@ -37,7 +38,7 @@ class Measurements:
         self._observables = files.by_id("observable", "observableId")
         self._filled: dict[tuple[str, ...], tuple[Formula, Formula, str]] = {}
         self._names: dict[tuple[str, Formula], str] = {}
-        self._rows: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
+        self._rows: dict[tuple[str, str, str], list[dict[str, Any]]] = defaultdict(list)
         self.expressions: dict[str, Formula] = {}
 
     def add(self, row: Row, condition: str, start: float) -> None:
@@ -52,30 +53,35 @@ class Measurements:
         entry: dict[str, Any] = {"observable": self._named(name, formula), "condition": condition, "time": time}
         bounds = row.choice("measurementType", _TYPES, "quantitative")
         if row["measurementType"].lower() == "ordinal":
-            self._rows["ordinal", name].append(entry | {"value": row.number("measurementCategory")})
+            self._rows["ordinal", "", name].append(entry | {"value": row.number("measurementCategory")})
             return
         entry["value"] = math.nan if bounds else row.number("measurement", math.nan)
         if noise.startswith("log") and entry["value"] <= 0:
             raise row.error(f"with {noise} noise a measurement must be above zero. Correct it, or censor it.")
         if bounds:
             entry |= zip(bounds, row.numbers("censoringBounds", len(bounds)), strict=True)
+        # Each such observable has a function of its own.
+        readout = name if row["measurementType"].lower() == "semiquantitative" else ""
         if names_in(spread):
-            self._rows[noise, "modelled"].append(entry | {"sd": self._named(f"{name}_sd", spread)})
+            self._rows[noise, "modelled", readout].append(entry | {"sd": self._named(f"{name}_sd", spread)})
         elif 0 < (sd := float(evaluate(spread, {}))) < math.inf:
-            self._rows[noise, "known"].append(entry | {"sd": sd})
+            self._rows[noise, "known", readout].append(entry | {"sd": sd})
         else:
             raise row.error(f"the noise of '{name}' is {sd:g}. It must be above zero.")
 
     def data_sets(self) -> dict[str, dict[str, Any]]:
         sets = {}
-        for (kind, detail), rows in self._rows.items():
+        for (kind, detail, observable), rows in self._rows.items():
             frame = DataFrame(rows)
             spec: dict[str, Any] = {"file": frame, "time": "time", "condition_column": "condition"}
             if kind == "ordinal":
-                name = f"{detail}_ordinal"
+                name = f"{observable}_ordinal"
                 spec |= {"kind": kind, "observable_column": "observable", "categories": sorted(set(frame["value"]))}
             else:
                 name = f"{kind.replace('-', '_')}_{detail}_sd"
+                if observable:
+                    plain = f"{observable}_monotone"
+                    name, spec["kind"] = f"{plain}_{name}" if plain in sets else plain, "monotone"
                 spec |= {"noise": kind, **{f"{side}_column": side for side in ("lower", "upper") if side in frame}}
                 if detail == "known":
                     spec |= {"observable_column": "observable", "sd_column": "sd"}
