@@ -11,8 +11,9 @@ from hpcmm.measurement import Parameter
 from hpcmm.network import Formula
 from hpcmm.network.formula import names_in
 from hpcmm.priors.densities import Priors
-from hpcmm.priors.families import make_prior, with_arguments
+from hpcmm.priors.families import with_arguments
 from hpcmm.priors.shapes import Prior
+from hpcmm.priors.written import make_prior
 from hpcmm.scenario.schema import ParameterSpec
 from hpcmm.scenario.toml import validate
 

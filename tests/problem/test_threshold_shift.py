@@ -9,7 +9,7 @@ import hpcmm
 from hpcmm.diagnostics.convergence import ess_mean
 from hpcmm.network import Network, Reaction, parse
 from hpcmm.priors.densities import Priors
-from hpcmm.priors.families import make_prior
+from hpcmm.priors.written import make_prior
 from hpcmm.scenario.schema import ParameterSpec
 from hpcmm.store import RunStore
 

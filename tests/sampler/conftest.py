@@ -6,7 +6,7 @@ from scipy import stats
 
 from hpcmm.diagnostics.convergence import ess_mean
 from hpcmm.priors.densities import Priors
-from hpcmm.priors.families import make_prior
+from hpcmm.priors.written import make_prior
 from hpcmm.sampler import Sampler, Settings
 from hpcmm.scenario.schema import ParameterSpec
 
