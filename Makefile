@@ -32,6 +32,7 @@ studies: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.prior_accuracy
 	$(BIN)/python -m benchmarks.calibration_ranks
 	$(BIN)/python -m benchmarks.mixtures
+	$(BIN)/python -m benchmarks.many_chains
 	$(BIN)/python -m benchmarks.blots
 	$(BIN)/python -m benchmarks.convergence --out results $(DATA)
 

@@ -10,6 +10,7 @@ import json
 import math
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -20,6 +21,7 @@ import numpy as np
 
 import hpcmm
 from hpcmm.cluster import Exchange, exchange, world
+from hpcmm.store import RunStore
 from hpcmm.text import aligned
 
 MPIEXEC = Path(sys.executable).with_name("mpiexec")
@@ -87,6 +89,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenarios", nargs="*")
     parser.add_argument("--max-steps", type=int, help="by default, runs go on until they converge")
+    parser.add_argument("--resume", help="a store of the scenario, from whose end those steps are taken")
+    parser.add_argument("--data-dir")
     parser.add_argument("--wall", type=int, nargs="*", default=[2], help="numbers of ranks, by the wall clock")
     parser.add_argument("--workers", type=int, nargs="*", default=[], help="numbers of workers, by the wall clock")
     parser.add_argument("--path", type=int, nargs="*", default=[2, 32], help="numbers of ranks, by the critical path")
@@ -101,7 +105,10 @@ def main():
         rows, seconds = [[Path(scenario).stem, "ranks", "workers", "steps", "seconds", "speed-up"]], []
         for ranks, workers, used in (*layouts, *((n, 0, costs) for n in given.path)):
             with tempfile.TemporaryDirectory() as folder:
-                options = {"max_steps": given.max_steps, "workers": workers}
+                options = {"max_steps": given.max_steps, "workers": workers, "data_dir": given.data_dir}
+                if given.resume:  # The strict rule keeps a finished run going.
+                    before = RunStore(shutil.copytree(given.resume, f"{folder}/run.zarr")).status.steps
+                    options |= {"max_steps": before + given.max_steps, "stop": "strict"}
                 taken, steps = launched(ranks, scenario, f"{folder}/run.zarr", options, used)
             seconds.append(taken)
             method = "critical path" if used else "wall clock"

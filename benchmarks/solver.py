@@ -77,8 +77,9 @@ def compare(name, model, observables, times, parameters, peak, others):
         solve = peer(model if peer is peers.pysb_peer else network, observables, times, some)
         found = peers.fastest_within(solve, tight[chosen], scale)
         seconds, result = peers.best_time(lambda: simulator.run(times, parameters), 20)
-        share = result.steps.sum() * simulator.kernel.flops_per_step / seconds / peak
-        ours = f"{rtol:g} | {1e6 * seconds / cells:.1f} | {peers.errors(result.values, tight).max():.2%} | {share:.0%}"
+        share = result.steps.sum() * simulator.flops_per_step / seconds / peak
+        ours = f"{rtol:g} | {1e6 * seconds / cells:.1f} | {peers.errors(result.values, tight).max():.2%} | "
+        ours += f"{share:.0%}" if len(simulator.parts) == 1 else "-"
         theirs = "- | not within 0.5% | -"
         if found:
             each = found[0] / len(tight[chosen])
@@ -117,7 +118,7 @@ def main():
     cells = {name: values[:: 40 if quick else 1] for name, values in aearm.population().items()}
     with limit_threads(1):
         model = runpy.run_path(str(aearm.MODEL))["model"]
-        studies = {"aEARM": (model, aearm.OBSERVABLES, aearm.TIMES, cells)}
+        studies = {"aEARM": (model, [*aearm.OBSERVABLES, "USM2_active"], aearm.TIMES, cells)}
         studies |= {name: example(name, 8 if quick else 200) for name in EXAMPLES}
         for name, (model, observables, *rest) in studies.items():
             compare(name, model, observables, *rest, peak, installed if name == "aEARM" else installed[:1])

@@ -17,13 +17,11 @@ def command(
     resamples: Annotated[int | None, typer.Option(min=1, help="A selection's bootstrap resamples.")] = None,
     data_dir: DataDir = None,
     nodes: Annotated[int, typer.Option(help="Nodes for each job.")] = 1,
-    tasks: Annotated[
-        int | None, typer.Option("--tasks", "--ntasks", help="MPI ranks in all. By default one a node.")
-    ] = None,
+    tasks: Annotated[int | None, typer.Option("--tasks", "--ntasks", help="MPI ranks in all.")] = None,
     cpus: Annotated[
-        int | None, typer.Option("--cpus", "--cpus-per-task", help="Cores a rank: 4, or 1 with --tasks.")
+        int | None, typer.Option("--cpus", "--cpus-per-task", help="Cores a rank. By default as `check` advises.")
     ] = None,
-    time: Annotated[str, typer.Option(help="The time limit, as Slurm writes it.")] = "1:00:00",
+    time: Annotated[str | None, typer.Option(help="The time limit, as Slurm writes it.")] = None,
     partition: Annotated[str | None, typer.Option(help="The Slurm partition.")] = None,
     account: Annotated[str | None, typer.Option(help="The account to charge.")] = None,
     memory: Annotated[str | None, typer.Option(help="Memory for each node, such as 8G.")] = None,

@@ -1,10 +1,11 @@
 """Asks Slurm, through its commands."""
 
+import math
 import os
 import re
 import subprocess
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from hpcmm.errors import HpcmmError, InputError
 
@@ -64,14 +65,31 @@ def seconds(time: str) -> int | None:
     return 86400 * int(days or 0) + sum(number * unit for number, unit in zip(numbers, units, strict=False))
 
 
-def require_time_within_limit(time: str, partition: str | None) -> None:
-    """sbatch accepts a time above the partition's limit, and the job then waits for ever."""
-    partition = partition or os.environ.get("SBATCH_PARTITION")
-    for line in ask("sinfo", "--noheader", "--format=%P %l").splitlines():
-        name, _, limit = line.partition(" ")
-        is_chosen = name.rstrip("*") == partition if partition else name.endswith("*")
-        if is_chosen and (seconds(time) or 0) > (seconds(limit) or float("inf")):
+class Partition(NamedTuple):
+    """Its limit of time as Slurm writes it, and the cores of its largest node."""
+
+    name: str
+    limit: str
+    cores: int
+
+    @classmethod
+    def chosen(cls, name: str | None) -> "Partition | None":
+        """The one that is named, or else the default."""
+        name, found = name or os.environ.get("SBATCH_PARTITION"), []
+        for line in ask("sinfo", "--noheader", "--exact", "--format=%P %l %c").splitlines():
+            own, limit, cores = line.split()
+            if own.rstrip("*") == name if name else own.endswith("*"):
+                found.append(cls(own.rstrip("*"), limit, int(cores.rstrip("+"))))
+        return max(found, key=lambda partition: partition.cores, default=None)
+
+    @property
+    def seconds(self) -> float:
+        return seconds(self.limit) or math.inf
+
+    def require_time(self, time: str) -> None:
+        """sbatch accepts a time above the limit, and the job then waits for ever."""
+        if (seconds(time) or 0) > self.seconds:
             raise InputError(
-                f"--time {time} is above the limit of the partition {name.rstrip('*')}. "
-                f"Give {limit} or less; the job requeues itself."
+                f"--time {time} is above the limit of the partition {self.name}. "
+                f"Give {self.limit} or less; the job requeues itself."
             )

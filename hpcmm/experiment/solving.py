@@ -21,7 +21,7 @@ def solve_all(
     readings, status = [], np.zeros(values.shape[:-1], np.int64)
     for index, experiment in enumerate(experiments):
         pairs, units = values.shape[-2] * experiment.units, experiment.units
-        flops = _TYPICAL_STEPS * experiment.trajectories.simulator.kernel.flops_per_step
+        flops = _TYPICAL_STEPS * experiment.trajectories.simulator.flops_per_step
         if pool is None or (blocks := pool.blocks(status.size * units * flops / _FLOPS)) == 1:
             flat, by_cell = experiment.read(values, 0, pairs)
         else:

@@ -11,13 +11,10 @@ from numpy.typing import ArrayLike
 from hpcmm.errors import InputError, suggest
 from hpcmm.network import Event, Formula, Network, load_network, parse, require_no_protocol
 from hpcmm.network.formula import names_in
-from hpcmm.ode.accuracy import CHECKS, TIGHTENS, Check, more_steps, solve_accurately
-from hpcmm.ode.codegen.kernel import Kernel, Kernels
-from hpcmm.ode.integration import Batch, Effort, Equilibration
-from hpcmm.ode.layout import LANES
-from hpcmm.ode.start import Start
+from hpcmm.ode.accuracy import CHECKS, TIGHTENS, Check, more_steps
+from hpcmm.ode.integration import Effort, Equilibration
+from hpcmm.ode.parts import parts_of
 from hpcmm.ode.system import reduce_network
-from hpcmm.pool import in_blocks
 
 DEFAULT_RTOL = 1e-3
 MAX_CELLS = 10_000_000
@@ -28,8 +25,6 @@ MAX_VALUES = 1_000_000_000
 _SMALLEST_SHARE = 1e-15
 _LOOSEST, _DEFAULT_STEPS = 0.1, 10_000
 _CHECKED_PATIENCE = 100  # an answer that is wanted for itself is worth more steps than one of a sampler's millions
-_BLOCK_CELLS = 4096
-_LEAST_CELLS_FOR_A_THREAD = 2 * LANES
 
 
 @dataclass(frozen=True)
@@ -89,10 +84,9 @@ class Simulator:
         ]
         network.require(("+", *outputs), "observables")
         every = [*(_expanded(event, network) for event in events), *(e.mapped(network.expand) for e in network.events)]
-        self._reduction, self._equilibrate = reduce_network(network, outputs, every), equilibrate
-        self.parameters, self.species = self._reduction.parameters, self._reduction.species
-        self._kernels = Kernels(self._reduction.system, looped)
-        self._starts: dict[tuple[str, ...], Start] = {}
+        whole, self._equilibrate = reduce_network(network, outputs, every), equilibrate
+        self.parameters, self.species = whole.parameters, whole.species
+        self.parts = parts_of(network, whole, outputs, every, looped)
 
     def _set_options(
         self, rtol: float, atol: float | None, max_steps: int | None, check: Check, patience: float
@@ -128,8 +122,9 @@ class Simulator:
         return other
 
     @property
-    def kernel(self) -> Kernel:
-        return self._kernels.plain
+    def flops_per_step(self) -> int:
+        """Asking compiles the model."""
+        return sum(part.kernels.plain.flops_per_step for part in self.parts)
 
     def run(
         self, times: ArrayLike, parameters: Mapping[str, ArrayLike] | None = None, start: float | None = None
@@ -164,32 +159,15 @@ class Simulator:
 
         With `variants`, the cells are (variant, any), and each takes the steps of its first variant.
         """
-        cells = len(matrix)
-        values = np.empty((cells, len(self.observables), len(times)))
-        status, steps = np.zeros(cells, np.int8), np.zeros(cells, np.int64)
-        if (given := tuple(amounts)) not in self._starts:
-            self._starts[given] = Start(self.network, self.species, self.parameters, given)
-        state = self._starts[given].state(matrix, amounts, start)
-        batch = Batch(times, start, self._equilibrate, matrix, state)
-
-        if variants > 1:
-            leaders, own = np.tile(np.arange(cells // variants), variants), np.arange(cells)
-            # A variant that changes nothing in this cell needs no solve.
-            differs = (matrix != matrix[leaders]).any(axis=1) | (state != state[leaders]).any(axis=1) | (leaders == own)
-            batch, check = batch._replace(leaders=leaders).only(differs), min(self._check, "scales", key=CHECKS.index)
-            values = values[: len(batch.state)]
-            found = solve_accurately(self._reduction, self._kernels, self._effort, batch, values, check).cells
-            source = (differs.cumsum() - 1)[np.where(differs, own, leaders)]
-            return Result(values[source], found.status[source], found.steps[source], times, self.observables)
-
-        def follow(first: int, last: int) -> None:
-            block = slice(first, last)
-            solution = solve_accurately(
-                self._reduction, self._kernels, self._effort, batch.only(block), values[block], self._check
-            )
-            status[block], steps[block] = solution.cells.status, solution.cells.steps
-
-        in_blocks(follow, cells, _LEAST_CELLS_FOR_A_THREAD, _BLOCK_CELLS)
+        given = amounts, start, variants, self._equilibrate, self._effort, self._check
+        if len(self.parts) == 1:
+            return Result(*self.parts[0].solve(times, matrix, *given), times, self.observables)
+        values, counts = np.empty((len(matrix), len(self.observables), len(times))), []
+        for part in self.parts:
+            values[:, part.outputs], *own = part.solve(times, matrix.take(part.columns, axis=1), *given)
+            counts.append(own)
+        status, steps = (np.maximum.reduce(some) for some in zip(*counts, strict=True))
+        values[status != 0] = np.nan
         return Result(values, status, steps, times, self.observables)
 
 

@@ -1,7 +1,6 @@
 """`check`: what a run would make of a scenario, before any time is spent on it."""
 
 import os
-import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from hpcmm.pool import allotted_threads
 from hpcmm.posterior.dataset import Dataset
 from hpcmm.posterior.loading import load
 from hpcmm.posterior.problem import Problem
+from hpcmm.run.capacity import capacity
 from hpcmm.run.settings import settle
 from hpcmm.sampler import Sampler
 from hpcmm.scenario.document import Document
@@ -25,9 +25,6 @@ MAX_DRAWS = 100_000
 
 _DRAWS, _LEAST_DRAWS, _SOLVES = 300, 24, 20_000
 _SHOWN_ROWS, _SHOWN_NAMES = 4, 12
-_TIMING_SECONDS = 0.5
-# Steps to converge, over the square of the number of sampled parameters. It is a rule of thumb.
-_STEPS_BY_RULE = {"paper": (20, 300), "default": (30, 1000), "strict": (100, 3000)}
 
 
 @dataclass(frozen=True)
@@ -39,6 +36,7 @@ class Check:
         uninformed: each parameter that the data cannot inform, and why.
         failures: how many of the `draws` from the prior failed, by cause.
         seconds: a rough range for a run to converge on this machine.
+        cores, seconds_on_cores: how many cores a run can use well, and that range on them.
     """
 
     sections: dict[str, list[str]]
@@ -47,6 +45,8 @@ class Check:
     draws: int = 0
     failures: dict[str, int] = field(default_factory=dict)
     seconds: tuple[float, float] | None = None
+    cores: int | None = None
+    seconds_on_cores: tuple[float, float] | None = None
 
     def __str__(self) -> str:
         sections = {**self.sections, "Look over": self.warnings}
@@ -73,11 +73,8 @@ def check(
     draws = draws or int(np.clip(_SOLVES // problem.cells, _LEAST_DRAWS, _DRAWS))
     trials, failures = _try_prior(problem, draws, rng)
     reasons = uninformed(problem, rng)
-    rate = _steps_per_second(sampler)
-    low, high = (
-        max(factor * len(problem.names) ** 2, sampler.state.warmup.end) / rate
-        for factor in _STEPS_BY_RULE[settings.stop]
-    )
+    found = capacity(sampler)
+    here, there = found.seconds_on(allotted_threads()), found.seconds_on(found.cores)
 
     network = problem.network
     sections = {
@@ -96,13 +93,12 @@ def check(
         "Draws from the prior": trials,
         "Cost": [
             f"solves an evaluation: {problem.cells:,}",
-            f"steps a second: {rate:.4g} (threads: {allotted_threads()})",
-            f"roughly {_duration(low)} to {_duration(high)} to meet the '{settings.stop}' rule",
+            f"on {_cores(allotted_threads())} here: roughly {_range(here)} to meet the '{settings.stop}' rule",
+            f"it can use {_cores(found.cores)} well, and would take {_range(there)} on that many",
         ],
     }
-    return Check(
-        sections, list(_warnings(problem, sum(failures.values()) / draws)), reasons, draws, failures, (low, high)
-    )
+    warnings = list(_warnings(problem, sum(failures.values()) / draws))
+    return Check(sections, warnings, reasons, draws, failures, here, found.cores, there)
 
 
 def _check_selection(document: Document) -> Check:
@@ -176,18 +172,6 @@ def _try_prior(problem: Problem, draws: int, rng: np.random.Generator) -> tuple[
     return lines, {problem.causes[code]: count for code, count in codes.items()}
 
 
-def _steps_per_second(sampler: Sampler) -> float:
-    """The sampler's own best pace over a few short rounds. The slow ones include compiling."""
-    chains, steps, rates, spent = range(sampler.settings.chains), 1, [0.0], 0.0
-    while spent < _TIMING_SECONDS or len(rates) < 3:
-        began, count = time.perf_counter(), min(steps, sampler.steps_left_in_round)
-        sampler.merge(sampler.advance(chains, count), count)
-        seconds = time.perf_counter() - began
-        rates.append(count / seconds)
-        spent, steps = spent + min(seconds, _TIMING_SECONDS / 4), 2 * count if seconds < 0.1 else count
-    return max(rates)
-
-
 def _warnings(problem: Problem, failing: float) -> Iterator[str]:
     if failing > 0.2:
         yield f"{failing:.0%} of the prior has no likelihood, and so is ruled out. Check that it should be."
@@ -203,6 +187,14 @@ def _warnings(problem: Problem, failing: float) -> Iterator[str]:
         is_alike = data.measurement.category_names and len(set(data.measurement.observed.tolist())) == 1
         if is_alike and not data.spec.compares:
             yield f"Every row of {name} has the same category, which says next to nothing."
+
+
+def _cores(count: int) -> str:
+    return f"{count} core{'s' * (count > 1)}"
+
+
+def _range(seconds: tuple[float, float]) -> str:
+    return " to ".join(map(_duration, seconds))
 
 
 def _duration(seconds: float) -> str:

@@ -1,8 +1,9 @@
 """`submit`: prepares scenarios on the login node, and hands them to Slurm."""
 
+import math
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,17 @@ from hpcmm.cluster.batch import Allocation, Job, render
 from hpcmm.errors import InputError, warn
 from hpcmm.outputs import check_folder
 from hpcmm.posterior.loading import load
+from hpcmm.posterior.problem import Problem
+from hpcmm.run.capacity import Capacity, capacity
 from hpcmm.run.memory import Footprint
 from hpcmm.run.settings import settle
+from hpcmm.sampler import Sampler, Settings
 from hpcmm.scenario.document import Document
 from hpcmm.store import RunStore, Tree, is_vacant
 from hpcmm.store.lock import has_writer
 
 MAX_JOBS = 1000  # Slurm's default limit on an array
+_TIME_LIMITS = 900, 4 * 3600  # seconds of a default request. A longer run requeues itself.
 
 
 @dataclass(frozen=True)
@@ -57,8 +62,11 @@ def submit(
         out: a folder for the stores, which are named SCENARIO.zarr, or SCENARIO-seedN.zarr with several
             seeds. For a single job, a path that ends in .zarr is the store itself.
         allocation: the fields of `hpcmm.cluster.batch.Allocation`, such as nodes, tasks, cpus and time.
+            A calibration's cores and time are by default those that `check` would advise.
     """
-    request = Allocation(**allocation)
+    asked = {name: value for name, value in allocation.items() if value is not None}
+    request, capacities, footprints = Allocation(**asked), list[Capacity](), list[Footprint]()
+    is_open = "time" not in asked or not asked.keys() & {"tasks", "cpus"}
     files = [Path(scenarios)] if isinstance(scenarios, str | os.PathLike) else list(map(Path, scenarios))
     stores = _name_stores(files, seeds, Path(out or ".").absolute())
     try:
@@ -77,7 +85,11 @@ def submit(
         if is_selection:
             _prepare_selection(document, runs)
         else:
-            _prepare_calibration(document, runs, request)
+            problem, settings, found = _prepare_calibration(document, runs, bool(request.memory))
+            for footprint in found:  # before the timing, which would need that memory here
+                footprint.require(footprint.peak(0, 1), request.memory_bytes, "by --memory")
+            footprints += found
+            capacities += [capacity(Sampler(problem.target(), settings[0], 0))] if is_open else []
         for store, options in runs.items():
             check_folder(store.parent)
             if has_writer(store):
@@ -86,9 +98,15 @@ def submit(
             for name, value in (options | ({"data_dir": folder} if folder else {})).items():
                 words += [f"--{name.replace('_', '-')}", str(value)]
             jobs.append(Job(tuple(words), store))
+    partition = None if dry_run else slurm.Partition.chosen(request.partition)
+    request = _completed(request, asked.keys(), capacities, partition)
+    for footprint in footprints:
+        ranks = request.task_count
+        on_first_node = sum(footprint.peak(rank, ranks) for rank in range(0, ranks, request.nodes))
+        footprint.require(on_first_node, request.memory_bytes, "by --memory")
     script = render(files[0].stem if len(files) == 1 else "hpcmm", jobs, request)
-    if not dry_run:
-        slurm.require_time_within_limit(request.time, request.partition)
+    if partition:
+        partition.require_time(request.time)
     return Submission(None if dry_run else slurm.sbatch(script), list(stores.values()), script)
 
 
@@ -109,17 +127,39 @@ def _name_stores(files: list[Path], seeds: Sequence[int | None], out: Path) -> d
     return dict.fromkeys(stores, out)
 
 
-def _prepare_calibration(document: Document, runs: dict[Path, dict[str, Any]], request: Allocation) -> None:
+def _completed(
+    request: Allocation, given: Collection[str], capacities: list[Capacity], partition: slurm.Partition | None
+) -> Allocation:
+    """With the cores and the time that the calibrations call for, as far as the partition has them.
+
+    On one node they go to a single task, which needs no MPI.
+    """
+    longest = 3600.0
+    if capacities:
+        if "tasks" not in given and "cpus" not in given:
+            each = -(-max(one.cores for one in capacities) // request.nodes)
+            each = min(each, partition.cores) if partition else each
+            request = (
+                replace(request, cpus=each) if request.nodes == 1 else replace(request, tasks=each * request.nodes)
+            )
+        longest = max(one.seconds_on(request.task_count * request.cpu_count)[1] for one in capacities)
+    if "time" in given:
+        return request
+    limit = min(max(longest, _TIME_LIMITS[0]), _TIME_LIMITS[1], partition.seconds if partition else math.inf)
+    return replace(request, time="{}:{:02}:00".format(*divmod(int(limit // 60), 60)))
+
+
+def _prepare_calibration(
+    document: Document, runs: dict[Path, dict[str, Any]], needs_footprints: bool
+) -> tuple[Problem, list[Settings], list[Footprint]]:
     """Fill the cache, and refuse now what the job would refuse after its wait in the queue."""
-    problem = load(document)
+    problem, settings, footprints = load(document), [], []
     for path, options in runs.items():
         store = None if is_vacant(path) else RunStore(path)
-        settings = settle(problem, options, store)
-        if request.memory:
-            footprint, ranks = Footprint.of(problem, settings, store), request.task_count
-            on_first_node = sum(footprint.peak(rank, ranks) for rank in range(0, ranks, request.nodes))
-            footprint.require(on_first_node, request.memory_bytes, "by --memory")
+        settings.append(settle(problem, options, store))
+        footprints += [Footprint.of(problem, settings[-1], store)] if needs_footprints else []
     problem.prepare()
+    return problem, settings, footprints
 
 
 def _prepare_selection(document: Document, runs: dict[Path, dict[str, Any]]) -> None:
@@ -129,4 +169,4 @@ def _prepare_selection(document: Document, runs: dict[Path, dict[str, Any]]) -> 
         if not is_vacant(store):
             Tree(store, "selection")
     for candidate in load_study(document).candidates:
-        _ = candidate.model.trajectories.simulator.kernel
+        _ = candidate.model.trajectories.simulator.flops_per_step

@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 
 import hpcmm
 from hpcmm.cluster.batch import Allocation, Job, render
-from hpcmm.cluster.slurm import seconds
+from hpcmm.cluster.slurm import Partition, seconds
 from hpcmm.errors import InputError
+from hpcmm.run.capacity import Capacity
+from hpcmm.run.submission import _completed
 from tests.support.chain import write_scenario
 
 
@@ -76,3 +78,20 @@ def test_a_bad_request_is_refused(tmp_path, options, message):
 def test_times_are_read_as_slurm_reads_them():
     times = ["5", "5:30", "1:00:05", "2-3", "2-3:04", "2-03:04:05", "infinite"]
     assert list(map(seconds, times)) == [300, 330, 3605, 183_600, 183_840, 183_845, None]
+
+
+@pytest.mark.parametrize(
+    ("asked", "partition", "expected"),
+    [
+        ({}, None, (1, 16, "0:50:00")),
+        ({}, Partition("short", "30:00", 4), (1, 4, "0:30:00")),
+        ({"nodes": 4}, Partition("long", "infinite", 64), (16, 1, "0:50:00")),
+        ({"tasks": 4}, None, (4, 1, "2:46:00")),
+        ({"cpus": 1}, None, (1, 1, "4:00:00")),
+        ({"time": "5"}, None, (1, 16, "5")),
+    ],
+)
+def test_defaults_follow_what_the_problem_can_use(asked, partition, expected):
+    found = Capacity({1: 1.0, 4: 3.0, 16: 10.0, 32: 12.0}, (300, 30_000))
+    request = _completed(Allocation(**asked), asked, [found], partition)
+    assert (request.task_count, request.cpu_count, request.time) == expected

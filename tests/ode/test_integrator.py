@@ -39,8 +39,8 @@ def test_order_of_convergence():
     from numba import njit
 
     call = njit(lambda routine, work, table: layout.call(routine, work.ctypes.data, table.ctypes.data))
-    kernel = (simulator := Simulator(FORCED)).kernel
-    at = simulator._reduction.system.layout
+    kernel = (simulator := Simulator(FORCED)).parts[0].kernels.plain
+    at = simulator.parts[0].reduction.system.layout
     memory = np.zeros((kernel.slots + 1) * layout.LANES)
     work = memory[-memory.ctypes.data % 64 // 8 :][: kernel.slots * layout.LANES].reshape(-1, layout.LANES)
 
@@ -199,7 +199,7 @@ def test_bad_models():
 def test_a_simulator_travels_without_its_machine_code(apoptosis):
     expected = apoptosis.run([0, 1e4]).values
     copy = pickle.loads(pickle.dumps(apoptosis))  # noqa: S301
-    assert "plain" not in vars(copy._kernels)
+    assert "plain" not in vars(copy.parts[0].kernels)
     assert np.array_equal(copy.run([0, 1e4]).values, expected)
 
 
@@ -237,3 +237,14 @@ def test_cells_that_differ_only_by_a_later_dose_settle_alike_in_any_batch():
     assert together == pytest.approx(2 / k[:, None] + dose[:, None] * np.exp(-np.outer(k, times)), rel=1e-5)
     for cell in range(6):
         assert simulator.run(times, {"k": k[cell], "dose": dose[cell]})["A"][0].tolist() == together[cell].tolist()
+
+
+def test_parts_that_do_not_touch_are_solved_apart(scenarios):
+    model, times = scenarios / "aearm/model.py", np.linspace(0, 20160, 30)
+    names, cells = ["tBID", "USM2_active", "cPARP", "2 * kc9"], {"L_0": [600, 3000, 3000], "kf10": [1e-4, 1e-5, np.nan]}
+    apart, joined = Simulator(model, names, rtol=1e-8), Simulator(model, [*names, "tBID + USM2_active"], rtol=1e-8)
+    assert [part.outputs for part in apart.parts] == [[0, 2], [1, 3]]
+    assert len(joined.parts) == 1
+    found, expected = (simulator.run(times, cells) for simulator in (apart, joined))
+    assert found.values == pytest.approx(expected.values[:, :4], rel=1e-5, nan_ok=True)
+    assert found.status.tolist() == expected.status.tolist() == [0, 0, 3]

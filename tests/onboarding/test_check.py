@@ -27,6 +27,7 @@ def test_names_the_parameters_that_the_data_cannot_inform():
     assert "changed no reading" in found.uninformed["late"]
     assert "3 rows fitted, 1 without a value" in str(found)
     assert 0 < found.seconds[0] < found.seconds[1]
+    assert f"it can use {found.cores} core" in str(found)
 
 
 def test_counts_failed_draws_by_cause():

@@ -15,6 +15,10 @@ from hpcmm.network import Network, Reaction, parse
 from hpcmm.optimization.modes import Survey
 from hpcmm.posterior.function import FunctionPosterior
 from hpcmm.run import scouting
+from hpcmm.sampler import Sampler, Settings
+from hpcmm.sampler.adaptation.arrival import Modes
+from hpcmm.sampler.mixture import Mixture
+from tests.support import twisted
 from tests.support.mixtures import BOX, LOG_EVIDENCE, NAMES, mixture, narrow_draws
 
 
@@ -26,6 +30,26 @@ def test_a_narrow_mode_gets_its_weight(tmp_path, share):
     assert inside.mean() == pytest.approx(share, abs=4 * np.sqrt(share * (1 - share) / ess_mean(inside)))
     assert found.log_evidence == pytest.approx(LOG_EVIDENCE, abs=4 * found.log_evidence_error)
     assert found.to_dict()["log_evidence_error"] < 0.1
+
+
+def test_many_short_chains_stop_no_sooner_than_they_are_right(tmp_path):
+    run, errors = twisted.calibrated(tmp_path / "run.zarr", chains=32)
+    assert run.converged
+    assert np.abs(errors).max() < 2
+
+
+def test_chains_that_never_cross_between_modes_disagree():
+    """Each chain's twins start in one mode. Dealt out at random, they would often give every chain the same mixture."""
+    priors = {"a": {"prior": "uniform", "lower": -10, "upper": 10}}
+    target = FunctionPosterior(lambda values: -100 * (abs(values["a"]) - 5) ** 2, priors, True, {}).target()
+    points = np.repeat([-5.0, 5.0], 8)[:, None] + np.linspace(0, 0.01, 16)[:, None]
+    modes = Modes(Mixture.of(np.ones(2), points[[0, -1]], np.full((2, 1, 1), 0.01)), points, np.ones(16), False)
+    sampler = Sampler(target, Settings(), 0)
+    while not sampler.wants_modes:
+        sampler.run_round()
+    sampler.arrive(modes)
+    sides = np.sign(sampler.state.chains.points[:, sampler.state.tuning.betas == 1, 0])
+    assert sides.tolist() == [[-1] * 4] * 2 + [[1] * 4] * 2
 
 
 def test_the_audit_catches_a_mode_that_warm_up_missed(tmp_path, monkeypatch, caplog):
@@ -104,6 +128,11 @@ def test_the_bridges_error_is_its_spread(gap):
     )
     assert values.mean() == pytest.approx(7, abs=0.05)
     assert np.sqrt(np.mean(errors**2)) == pytest.approx(values.std(), rel=0.25)
+
+
+def test_draws_that_the_landscape_cannot_score_still_count():
+    """Half of the posterior is out of reach, so the evidence is twice that of the other half."""
+    assert bridge(np.tile([0.0, np.inf], 50), np.zeros(100))[0] == pytest.approx(np.log(2))
 
 
 def test_no_number_without_overlap_or_agreement():

@@ -166,6 +166,7 @@ def _read(
     for cell in range(len(values)):
         row, own = divmod(cell, len(values) // len(readings))
         unit, written = (first_unit + own) % (len(unit_jobs) - 1), written if own else first_column
+        located, place, top = (-1, 0, 0.0, 0, 0, 0), np.nan, np.nan  # Features often share their landmark.
         for job in range(unit_jobs[unit], unit_jobs[unit + 1]):
             observable, of, at, read, number, normalize, log10, looks_further = codes[job_features[job]]
             level, otherwise = numbers[job_features[job]]
@@ -185,18 +186,25 @@ def _read(
                 for points in (window, len(grid)):
                     curve, marked, rate = curves[0, :points], curves[1, :points], curves[2, :points]
                     out[:] = np.nan
-                    if _gather(course, on_grid, window, normalize, curve) and _gather(
-                        values[cell, of], on_grid, window, normalize, marked
-                    ):
-                        spacing, is_own = grid[1] - grid[0], of == observable
-                        for i in range(count):
-                            place, top = indices[first + i] + fractions[first + i], np.nan
-                            if at != _AT_TIME:
-                                place, top = _locate(marked, rate, spacing, at, level, number)
-                            if is_own and not np.isnan(top) and read == (_RATE if at in _OF_RATE else _VALUE):
-                                out[i] = top
-                            else:
-                                out[i] = _at_place(curve, rate, grid[0], spacing, read, place)
+                    spacing, is_own, landmark = (
+                        grid[1] - grid[0],
+                        of == observable,
+                        (of, at, level, number, normalize, points),
+                    )
+                    if at != _AT_TIME and landmark != located:
+                        located, place, top = landmark, np.nan, np.nan
+                        if _gather(values[cell, of], on_grid, window, normalize, marked):
+                            place, top = _locate(marked, rate, spacing, at, level, number)
+                    if at == _AT_TIME:
+                        is_defined = _gather(course, on_grid, window, normalize, curve)
+                        for i in range(count if is_defined else 0):
+                            out[i] = _at_place(
+                                curve, rate, grid[0], spacing, read, indices[first + i] + fractions[first + i]
+                            )
+                    elif is_own and not np.isnan(top) and read == (_RATE if at in _OF_RATE else _VALUE):
+                        out[:] = top
+                    elif is_own or _gather(course, on_grid, window, normalize, curve):
+                        out[:] = _at_place(marked if is_own else curve, rate, grid[0], spacing, read, place)
                     if np.isfinite(out[0]) or not looks_further or points == len(grid):
                         break
             for i in range(count if log10 or not np.isnan(otherwise) else 0):
