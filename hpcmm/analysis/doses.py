@@ -86,7 +86,10 @@ def with_doses(problem: Problem) -> list[str]:
     return [
         name
         for name, dataset in problem.datasets.items()
-        if dose_column(dataset) and (dataset.spec.cell or not is_per_cell(dataset)) and not is_sample_of_cells(dataset)
+        if dose_column(dataset)
+        and (dataset.spec.cell or not is_per_cell(dataset))
+        and not is_sample_of_cells(dataset)
+        and dataset.spec.cell not in dataset.labels
     ]
 
 

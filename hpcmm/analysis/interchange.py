@@ -84,7 +84,9 @@ def to_frame(store: RunStore, chosen: np.ndarray, prefix: str = "") -> "DataFram
 def pointwise(problem: Problem, points: np.ndarray, pool: Pool | None = None) -> dict[str, np.ndarray]:
     """(chain, draw, row) log-likelihoods for each data set that factorises; NaN where a solve fails."""
     flat = points.reshape(-1, points.shape[2])
-    datasets = {name: dataset for name, dataset in problem.datasets.items() if dataset.measurement.factorises}
+    datasets = {
+        name: one for name, one in problem.datasets.items() if one.measurement.factorises and not one.is_integrated
+    }
     require_size(len(flat) * sum(len(dataset.table) for dataset in datasets.values()))
     pieces: dict[str, list[np.ndarray]] = {name: [] for name in datasets}
     for values, readings, status in solved_blocks(problem, flat, pool) if datasets else ():

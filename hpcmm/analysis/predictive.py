@@ -135,6 +135,7 @@ def replicate(
                 continue
             x, p = x[good], dataset.p(values[good])
             with np.errstate(all="ignore"):
+                x = dataset.seen(x, p, rng)
                 try:
                     piece = {"simulated": measurement.simulate(x, p, rng)}
                 except NotImplementedError:

@@ -18,6 +18,7 @@ from hpcmm.diagnostics.evidence import Evidence, Half
 from hpcmm.optimization.modes import Survey
 
 _BEYOND = 2.0  # nats
+_SUSPECT_SHARE = 0.01  # The search's weights err low, so at first this much is enough to go and look.
 
 
 def judge(
@@ -37,4 +38,5 @@ def judge(
     is_new = is_unseen & (highest is None or found.log_posterior.ravel() > max(heights.max(), highest) + _BEYOND)
     if is_new.any():
         share = max(share, float(expit(logsumexp(log_weights[is_new]) - seen)))
-    return {"searches": found.searches, "basins": len(found.points), "unseen": share, "passed": share < RESOLVED_SHARE}
+    passed = share < (_SUSPECT_SHARE if highest is None else RESOLVED_SHARE)
+    return {"searches": found.searches, "basins": len(found.points), "unseen": share, "passed": passed}

@@ -94,6 +94,8 @@ class SolverAuditor(Auditor):
         return record | {"tightened": precision != self._precision}, precision
 
     def _finer(self, precision: Precision, factor: int = 4) -> Precision:
+        if any(dataset.is_integrated for dataset in self._problem.datasets.values()):
+            precision = precision.denser()
         return precision.finer(self._simulation, factor) if self._problem.grid_is_approximate else precision
 
     def _mended(self, precision: Precision, points: np.ndarray, cause: int) -> Precision:

@@ -1,13 +1,13 @@
 """Cells that each start from their own readings in a snapshot, and are followed to later times."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
 from hpcmm.errors import InputError, suggest
-from hpcmm.experiment.cell_values import Layers
+from hpcmm.experiment.cell_values import Layers, derived_name
 from hpcmm.experiment.conditions import Protocol, column_name
 from hpcmm.experiment.trajectories import Trajectories, Units
 from hpcmm.network import Formula, Network, parse
@@ -17,28 +17,33 @@ from hpcmm.scenario.names import formula_of, respelled, target_of
 
 
 class MeasuredCells:
-    """Follows cells from the first of `times` to the others.
+    """Follows cells from the time `began`.
 
     Args:
         columns: what each column reads: an observable, a species or a formula of them.
         ties: parameters that are fixed, or formulas of other parameters.
         start: initial amounts, as formulas of the first snapshot's columns and of parameters.
+        conditions: what each sets, as formulas of parameters and initial amounts.
+        hidden: parameters that `solve` may multiply by a factor for each cell.
 
     Attributes:
         inputs: the columns of the first snapshot that are used.
+        hidden: those parameters and, if there are any, the species that no column reads; where they matter.
     """
 
     def __init__(
         self,
         network: Network,
         columns: Sequence[str],
-        times: np.ndarray,
+        began: float,
         ties: Mapping[str, float | str],
         start: Mapping[str, float | str],
         rtol: float,
         place: str,
+        conditions: Sequence[Mapping[str, float | str]] = ({},),
+        hidden: Sequence[str] = (),
     ) -> None:
-        self.network, self.columns, self.times, self._place = network, list(columns), times, place
+        self.network, self.columns, self._place = network, list(columns), place
         outputs = [respelled(network, column) for column in columns]
         formulas = [network.expand(self._reading(output)) for output in outputs]
         read = [(f, c) for f, c in zip(formulas, columns, strict=True) if isinstance(f, str) and f in network.species]
@@ -54,27 +59,43 @@ class MeasuredCells:
                 f"{place}: no column sets an initial amount, so all cells would be alike. Make a column read "
                 f'a single species, or use it under `start`: start = {{ SPECIES = "{columns[0]}" }}.'
             )
+        unread = (name for name in network.species if hidden and name not in dict(read))
+        amounts = {name: own.get(name, network.species[name]) for name in unread}
+        hidden = [name for name in (*hidden, *amounts) if name in network.names and amounts.get(name) != 0]
+        factors: dict[str, Formula] = {
+            name: ("*", derived_name(name) if name in amounts.keys() - own.keys() else name, _hidden_name(name))
+            for name in hidden
+        }
         # No amount starts below zero, whatever the reading.
-        layers = [*self._tie_layers(ties), {target: ("max", formula, 0.0) for target, formula in own.items()}]
+        starts: dict[str, Formula] = {target: ("max", formula, 0.0) for target, formula in own.items()}
+        units = []
+        for given in conditions:
+            rates, doses = self._condition(given, own)
+            layers = [*self._tie_layers(ties), rates, starts, factors, doses]
+            units.append(Units(layers, {}, np.arange(1)))
         self.targets, self._positions = {*ties, *own}, {name: index for index, name in enumerate(network.parameters)}
-        protocol, units = Protocol(float(times[0])), [Units(layers, {}, np.arange(1))]
+        protocol = Protocol(began)
         self.trajectories = Trajectories(network, self._positions, protocol, None, units, outputs, {"rtol": rtol})
+        solved, self._factors = self.trajectories.simulator.species, list(factors)
+        self.hidden = [name for name in hidden if name in solved or (name not in amounts and self.depends_on(name))]
 
-    def solve(self, parameters: Mapping[str, np.ndarray], cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Readings (point, time, cell, column) and status (point, cell), from `cells` (point, cell, column).
-
-        Each parameter has one value a point.
-        """
-        points, count, width = cells.shape
-        check_size(points * count, width, len(self.times) - 1)
-        values = np.tile(list(self.network.parameters.values()), (points, 1))
-        for name, column in parameters.items():
-            values[:, self._positions[name]] = column
-        measured = {column_name(self.columns[index]): cells[..., index].ravel() for index in self.inputs}
-        replica = np.arange(points).repeat(count)
-        result = self.trajectories.solve_pairs(values, self.times[1:], replica, np.zeros_like(replica), measured)
-        readings = result.values.reshape(points, count, width, -1).transpose(0, 3, 1, 2)
-        return readings, result.status.reshape(points, count)
+    def solve(
+        self,
+        parameters: Mapping[str, float],
+        cells: np.ndarray,
+        times: np.ndarray,
+        condition: int = 0,
+        factors: Mapping[str, np.ndarray] | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Readings (time, cell, column) and status (cell,), from `cells` (cell, column). `factors` go by `hidden`."""
+        count, width = cells.shape
+        check_size(count, width, len(times))
+        values = np.array([list({**self.network.parameters, **parameters}.values())])
+        own = {_hidden_name(name): np.broadcast_to((factors or {}).get(name, 1.0), count) for name in self._factors}
+        own |= {column_name(self.columns[index]): cells[:, index] for index in self.inputs}
+        zeros = np.zeros(count, np.intp)
+        result = self.trajectories.solve_pairs(values, times, zeros, zeros + condition, own)
+        return result.values.transpose(2, 0, 1), result.status
 
     def depends_on(self, parameter: str) -> bool:
         """Whether the parameter can change any column."""
@@ -107,6 +128,17 @@ class MeasuredCells:
             raise InputError(f"{place}: '{unknown}' is no column or parameter. {suggest(unknown, known)}")
         return substitute(formula, {column: column_name(column) for column in self.columns})
 
+    def _condition(
+        self, given: Mapping[str, float | str], are_set: Collection[str]
+    ) -> tuple[dict[str, Formula], dict[str, Formula]]:
+        """What it sets of the parameters, which `start` sees; and of the amounts, which see `start`."""
+        network, place, layers = self.network, f"{self._place}, a snapshot's `set`", (dict[str, Formula](), {})
+        for name, text in given.items():
+            target = target_of(network, respelled(network, name), place)
+            formula = network.expand(formula_of(network, text, place))
+            layers[target in are_set or target in network.species][target] = formula
+        return layers
+
     def _tie_layers(self, ties: Mapping[str, float | str]) -> Layers:
         """A layer for each tie, after those that it uses."""
         formulas = {name: parse(text, f"{self._place}, set.{name}") for name, text in ties.items()}
@@ -118,3 +150,7 @@ class MeasuredCells:
         except CycleError as cycle:
             circle = " -> ".join(cycle.args[1])
             raise InputError(f"{self._place}, set: {circle} are tied to each other. Break the circle.") from None
+
+
+def _hidden_name(target: str) -> str:
+    return f"hidden factor of {target}"

@@ -3,6 +3,8 @@
 Each cell's z is frozen, so the likelihood is deterministic while the mean and the cv are sampled.
 """
 
+from copy import copy
+
 import numpy as np
 
 from hpcmm.errors import InputError, suggest
@@ -22,6 +24,7 @@ class Population:
         scores: z, for what varies with a cv; `cv_columns` says where each cv is among the values.
         factors: fixed multiples of the mean.
         amounts: values that replace the model's; `means` has the mean size of each.
+        measured: the same, by their columns in the table.
         drawn: the targets whose z is drawn, and so belongs to no real cell.
     """
 
@@ -58,6 +61,7 @@ class Population:
         self.scores = {targets[name]: z for name, z in scores.items()}
         self.factors = {targets[name]: factor for name, factor in factors.items()}
         self.amounts = {targets[name]: self._column(column, positive=False) for name, column in spec.absolute.items()}
+        self.measured = {column: self.amounts[targets[name]] for name, column in spec.absolute.items()}
         self.means = {target: float(np.abs(own).mean()) for target, own in self.amounts.items()}
         self.targets, self.drawn = list(targets.values()), [targets[name] for name in spec.vary if not spec.synthetic]
 
@@ -80,6 +84,12 @@ class Population:
         self._ids = table.texts(spec.cell).tolist() if table and spec.cell else list(map(str, range(self.size)))
         if len(set(self._ids)) < self.size:
             raise InputError(f"{place}.cell: the column '{spec.cell}' names a cell twice. Give each its own name.")
+
+    def at(self, scores: np.ndarray) -> "Population":
+        """With these (drawn target, cell) independent scores in place of the drawn cells."""
+        other = copy(self)
+        other.size, other.scores = scores.shape[1], dict(zip(self.drawn, self._correlated(scores.T), strict=True))
+        return other
 
     def own_values(
         self, target: str, values: np.ndarray, replica: np.ndarray, cell: np.ndarray
@@ -117,11 +127,13 @@ class Population:
             i, j = map(spec.vary.index, correlation.between)
             matrix[i, j] = matrix[j, i] = correlation.value
         try:
-            factor = np.linalg.cholesky(matrix)
+            self._mixing = np.linalg.cholesky(matrix)
         except np.linalg.LinAlgError:
             raise InputError(f"{self._place}.correlations: these cannot all hold at once. Weaken some.") from None
-        draws = np.random.default_rng(spec.seed).standard_normal((self.size, len(matrix)))
-        return (factor[:, None, :] * draws).sum(axis=2)
+        return self._correlated(np.random.default_rng(spec.seed).standard_normal((self.size, len(matrix))))
+
+    def _correlated(self, draws: np.ndarray) -> np.ndarray:
+        return (self._mixing[:, None, :] * draws).sum(axis=2)
 
     def _column(self, column: str, positive: bool) -> np.ndarray:
         assert self.table is not None

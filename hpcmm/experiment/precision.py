@@ -6,7 +6,7 @@ from hpcmm.ode.accuracy import Check
 from hpcmm.scenario.schema import MAX_POINTS, Simulation
 
 TIGHTEST_RTOL = 1e-11
-_MOST_PATIENCE, _FURTHEST_HORIZON = 1000, 64
+_MOST_PATIENCE, _FURTHEST_HORIZON, _MOST_NODES = 1000, 64, 64
 
 
 class Precision(NamedTuple):
@@ -14,6 +14,7 @@ class Precision(NamedTuple):
     patience: a factor on the solver's budget of steps.
     fineness: into how many parts each interval of the grid is cut.
     horizon: how many times the grid's length a landmark is sought for.
+    nodes: a factor on the number of cells over which unmeasured values are integrated.
     """
 
     rtol: float
@@ -21,9 +22,10 @@ class Precision(NamedTuple):
     fineness: int = 1
     horizon: int = 1
     check: Check = "none"
+    nodes: int = 1
 
     def tighter(self, factor: float) -> "Precision":
-        """This and the next three change nothing once their limit is reached."""
+        """This and the next four change nothing once their limit is reached."""
         return self._replace(rtol=min(self.rtol, max(self.rtol / factor, TIGHTEST_RTOL)))
 
     def more_patient(self) -> "Precision":
@@ -32,6 +34,9 @@ class Precision(NamedTuple):
     def finer(self, simulation: Simulation, factor: int = 4) -> "Precision":
         most = MAX_POINTS // (simulation.points * self.horizon)
         return self._replace(fineness=max(self.fineness, min(factor * self.fineness, most)))
+
+    def denser(self) -> "Precision":
+        return self._replace(nodes=min(4 * self.nodes, _MOST_NODES))
 
     def further(self, simulation: Simulation) -> "Precision":
         most = min(_FURTHEST_HORIZON, MAX_POINTS // (simulation.points * self.fineness))

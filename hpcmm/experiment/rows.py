@@ -45,8 +45,9 @@ class Planner:
     network: Network
     parameters: Parameters
     conditions: Conditions
-    populations: Mapping[str, Population]
+    populations: dict[str, Population]
     simulation: Simulation
+    nodes: int = 1
     requests: dict[ExperimentKey, Requests] = field(default_factory=lambda: defaultdict(Requests))
     scaled: ScaledReadings = field(default_factory=ScaledReadings)
 
@@ -54,6 +55,12 @@ class Planner:
         if name not in self.populations:
             raise InputError(f"{place}: there is no population '{name}'. {suggest(name, self.populations)}")
         return self.populations[name]
+
+    def at_nodes(self, population: Population, scores: np.ndarray) -> str:
+        """The name of a population that is like this one, and whose cells have these (drawn target, cell) scores."""
+        name = f"{population.name} at {scores.shape[1]} nodes"
+        self.populations.setdefault(name, population.at(scores))
+        return name
 
     @cached_property
     def outside_the_dynamics(self) -> set[str]:
@@ -162,8 +169,8 @@ class RowPlan:
         _, first, group = np.unique(np.column_stack(labels), axis=0, return_index=True, return_inverse=True)
         return first, group.ravel()
 
-    def ask(self, rows: np.ndarray, cells: np.ndarray, may_split: bool) -> list[Part]:
-        """Request each feature for `cells` (row, cell) of these rows."""
+    def ask(self, rows: np.ndarray, cells: np.ndarray, may_split: bool, population: str | None = None) -> list[Part]:
+        """Request each feature for `cells` (row, cell) of these rows, in the data set's population or another."""
         spec, planner, place = self._spec, self._planner, self._data.place
         if cells.size > MAX_TRAJECTORIES:
             raise InputError(
@@ -172,7 +179,8 @@ class RowPlan:
         parts, width = [], cells.shape[1]
         for _, chosen in _by_value(reduce(np.strings.add, self._factors.values(), self.conditions)[rows]):
             setup = self._setup(rows[chosen[0]])
-            key = ExperimentKey(spec.population, setup.protocol, frozenset(setup.targets & {*planner.network.species}))
+            amounts = frozenset(setup.targets & {*planner.network.species})
+            key = ExperimentKey(population or spec.population, setup.protocol, amounts)
             requests, changed = planner.requests[key], (name for _, some in setup.protocol.changes for name, _ in some)
             late = planner.outside_the_dynamics - {*setup.targets, *changed} if may_split else set()
             columns = {column_name(n): numbers[rows[chosen]].repeat(width) for n, numbers in self.settings.items()}

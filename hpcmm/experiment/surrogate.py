@@ -63,8 +63,8 @@ class Interpolator:
         return expanded
 
 
-def worthwhile(interpolators: list[Interpolator], cells: int) -> bool:
-    return _LEAST_SAVING * sum(interpolator.anchors.units for interpolator in interpolators) <= cells
+def worthwhile(cost: int, cells: int) -> bool:
+    return _LEAST_SAVING * cost <= cells
 
 
 def _alike(experiment: Experiment) -> list[np.ndarray]:

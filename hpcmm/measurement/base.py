@@ -24,6 +24,8 @@ Panel: TypeAlias = Literal["categories", "weights", "boundary", "readout"]
 class Rows(Protocol):
     """A table's rows. Missing cells are NaN or empty."""
 
+    @property
+    def from_old_store(self) -> bool: ...
     def __len__(self) -> int: ...
     def has(self, column: str) -> bool: ...
     def numbers(self, column: str, unit: str | None = None) -> np.ndarray: ...
@@ -45,6 +47,7 @@ class Data:
         declared: the keys that the scenario gives for this data set.
         time_unit: the model's, if it is declared and the observations are times.
         predicted: all rows that are fitted or can be predicted, if there are more than `rows`.
+        starts: (cell,) each measured column from which the cells of the population start.
     """
 
     rows: Rows
@@ -55,6 +58,7 @@ class Data:
     declared: frozenset[str] = frozenset()
     time_unit: str | None = None
     predicted: Rows | None = None
+    starts: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def every_row(self) -> Rows:
@@ -154,6 +158,8 @@ class Measurement:
     accepts_never: ClassVar[bool] = False  # whether an infinite time, for "never", is a valid reading
     in_reading_units: ClassVar[bool] = True  # whether observations are times if the readings are
     factorises: ClassVar[bool] = True  # whether `pointwise` exists
+    rows_stand_alone: ClassVar[bool] = True  # whether a row's likelihood uses no other row's readings
+    cost_of_a_reading: ClassVar[float] = 0.0  # in scoring, as a share of a species' solve, if that is not slight
     failure: ClassVar[str] = "likelihood not finite"  # the name of a rejection
     tied_threshold: ClassVar[str | None] = None  # the parameter that `threshold_weights` is about
     summarises_cells: ClassVar[bool] = False  # whether a population's row is of all cells, as a share is, not of one

@@ -56,6 +56,11 @@ def _cofactor(readings: np.ndarray) -> float:
     return float(max(background, np.quantile(sizes, 0.05))) if len(sizes) else 1.0
 
 
+def by_column(cells: np.ndarray) -> np.ndarray:
+    """The same (..., cell, column), laid out so that NumPy's inner loops run over cells, not over a few columns."""
+    return np.ascontiguousarray(cells.swapaxes(-1, -2)).swapaxes(-1, -2)
+
+
 @cache
 def pairs(columns: int) -> tuple[np.ndarray, ...]:
     """The two columns of each second moment: the upper triangle, row by row."""
@@ -68,11 +73,12 @@ def moment_names(columns: list[str]) -> list[str]:
 
 
 def mean_and_covariance(cells: np.ndarray, counts: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """Of `cells` (..., cell, column), each taken `counts` times. The covariance divides by n - 1."""
-    counts = np.ones(cells.shape[-2]) if counts is None else counts
-    mean = counts @ cells / counts.sum()
-    centred = cells - mean[..., None, :]
-    return mean, (centred.swapaxes(-1, -2) * counts) @ centred / (counts.sum() - 1)
+    """Of `cells` (..., cell, column), each taken `counts` (..., cell) times. The covariance divides by n - 1."""
+    counts = (np.ones(cells.shape[-2]) if counts is None else counts)[..., None, :]
+    cells, total = by_column(cells), counts.sum(axis=-1, keepdims=True)
+    mean = counts @ cells / total
+    centred = cells - mean
+    return mean[..., 0, :], (centred.swapaxes(-1, -2) * counts) @ centred / (total - 1)
 
 
 def moments(cells: np.ndarray, counts: np.ndarray | None = None, noise: np.ndarray | None = None) -> np.ndarray:
@@ -88,33 +94,35 @@ def moments(cells: np.ndarray, counts: np.ndarray | None = None, noise: np.ndarr
 def feature_covariance(cells: np.ndarray, centred: bool = True) -> np.ndarray:
     """The covariance of each cell's terms in the moments; over n, it is that of the moments of n cells.
 
-    `cells` is (time, cell, column), and the result (time * moment, time * moment).
+    `cells` is (..., time, cell, column), and the result (..., time * moment, time * moment).
     """
-    times, count, columns = cells.shape
-    first, second = pairs(columns)
-    cells = cells - cells.mean(axis=1, keepdims=True) if centred else cells
+    *batch, times, count, columns = cells.shape
+    (first, second), cells = pairs(columns), np.ascontiguousarray(cells.swapaxes(-1, -2))
+    cells = cells - cells.mean(axis=-1, keepdims=True) if centred else cells
     size = times * (columns + len(first))
-    total, products = np.zeros(size), np.zeros((size, size))
-    for block in np.array_split(cells, -(-count * size // _BLOCK_VALUES), axis=1):
-        features = np.hstack(list(np.concatenate([block, block[..., first] * block[..., second]], axis=-1)))
-        total += features.sum(axis=0)
-        products += features.T @ features
-    return (products - np.outer(total, total) / count) / (count - 1)
+    total, products = np.zeros((*batch, size, 1)), np.zeros((*batch, size, size))
+    for block in np.array_split(cells, -(-count * size // _BLOCK_VALUES), axis=-1):
+        features = np.concatenate([block, block[..., first, :] * block[..., second, :]], -2).reshape(*batch, size, -1)
+        total += features.sum(axis=-1, keepdims=True)
+        products += features @ features.swapaxes(-1, -2)
+    return (products - total * total.swapaxes(-1, -2) / count) / (count - 1)
 
 
-def whitening(covariance: np.ndarray, shrinkage: float, cells: int) -> np.ndarray:
-    """L such that L'L inverts `covariance`, once its correlations are shrunk toward none.
+def shrunk(covariance: np.ndarray, shrinkage: float, cells: int) -> np.ndarray:
+    """With its correlations shrunk toward none.
 
     Fast equilibria make some moments near copies of others. Shrinking keeps the weights finite there, and
     it grows to moments / cells where the cells are too few to estimate a full matrix.
     """
-    shrinkage = min(1.0, max(shrinkage, len(covariance) / cells))
-    variance = np.diag(covariance)
-    # The square of a centred column of two equally common values is constant.
-    spread = np.sqrt(np.where(variance > 0, variance, np.inf))
-    correlation = covariance / np.outer(spread, spread)
-    shrunk = (1 - shrinkage) * correlation + shrinkage * np.eye(len(covariance))
-    return np.linalg.inv(np.linalg.cholesky(shrunk)) / spread
+    shrinkage, variance = min(1.0, max(shrinkage, len(covariance) / cells)), np.diag(covariance)
+    # The square of a centred column of two equally common values is constant, and then gets no weight.
+    return (1 - shrinkage) * covariance + shrinkage * np.diag(np.where(variance > 0, variance, 1e100))
+
+
+def whitening(covariance: np.ndarray, shrinkage: float, cells: int) -> np.ndarray:
+    """L such that L'L inverts the `shrunk` covariance."""
+    spread = np.sqrt(np.diag(covariance := shrunk(covariance, shrinkage, cells)))
+    return np.linalg.inv(np.linalg.cholesky(covariance / np.outer(spread, spread))) / spread
 
 
 def check_moment_count(columns: int, times: int, where: str) -> None:
@@ -122,19 +130,21 @@ def check_moment_count(columns: int, times: int, where: str) -> None:
         raise InputError(f"{where} has {count:,} moments; the limit is {MAX_MOMENTS:,}. Use fewer columns or times.")
 
 
+def check_cell_count(count: int, where: str) -> None:
+    if count < MIN_CELLS:
+        raise InputError(f"{where} has too few cells: {count} are usable. Give at least {MIN_CELLS}.")
+
+
 def check_cells(cells: np.ndarray, columns: list[str], where: str) -> None:
     """Refuse a snapshot (cell, column) whose moments cannot be weighed."""
-    if len(cells) < MIN_CELLS:
-        raise InputError(f"{where} has too few cells: {len(cells)} are usable. Give at least {MIN_CELLS}.")
+    check_cell_count(len(cells), where)
     for name, spread in zip(columns, np.ptp(cells, axis=0), strict=True):
         if spread == 0:
             raise InputError(
                 f"{where}: column '{name}' is constant, so it has no variance to match. Leave it out, "
                 "or if it is an initial amount, give its value in the scenario."
             )
-    correlation = np.corrcoef(cells.T).reshape(len(columns), -1)
-    for first, second in np.argwhere(np.triu(np.abs(correlation), 1) > 1 - 1e-12):
-        raise InputError(
-            f"{where}: column '{columns[second]}' duplicates column '{columns[first]}', "
-            "or follows from it exactly. Leave one out."
-        )
+    firsts: dict[bytes, str] = {}
+    for name, readings in zip(columns, cells.T, strict=True):
+        if (first := firsts.setdefault(readings.tobytes(), name)) != name:
+            raise InputError(f"{where}: column '{name}' duplicates column '{first}'. Leave one out.")

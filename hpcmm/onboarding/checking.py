@@ -85,6 +85,7 @@ def check(
         **{
             f"Population {name}": [f"{cells.size:,} cells from {cells.table.name}", *cells.table.notes]
             for name, cells in problem.populations.items()
+            if name in problem.scenario.populations
             if cells.table
         },
         **{f"Data set {name}": list(_describe(data, problem)) for name, data in problem.datasets.items()},
@@ -105,7 +106,9 @@ def _check_selection(document: Document) -> Check:
     from hpcmm.selection import load_study
 
     study = load_study(document)
-    snapshots = [f"time {when:g}: {len(cells):,} cells" for when, cells in zip(study.times, study.cells, strict=True)]
+    snapshots = [
+        f"{tube.name}: {len(cells):,} cells" for tube, cells in zip(study.design.tubes, study.cells, strict=True)
+    ]
     candidates = [f"{item.name}: {listed(item.parameters, _SHOWN_NAMES)}" for item in study.candidates]
     columns = f"columns: {listed(study.columns, _SHOWN_NAMES)}"
     return Check({"Snapshots": [columns, *snapshots], "Candidates": candidates}, study.notes)

@@ -75,6 +75,8 @@ class Dataset:
         assumed_units: each unit of time in a heading that is taken for the model's, by where it stands.
     """
 
+    is_integrated = False  # over each cell's own values, so that a row has no likelihood of its own
+
     def __init__(
         self, name: str, spec: DataSpec, kind: type[Measurement], whole: Table, planner: Planner, rows: str, place: str
     ) -> None:
@@ -119,13 +121,14 @@ class Dataset:
         data = replace(data, predicted=whole.subset(chosen) if chosen.sum() > len(fitted) else None)
         self._ask(kind, options, whole, data, planner)
         self.is_scaled = any(key is None for key, _, _ in self._parts)
-        self.measurement = kind(replace(data, group=self._group), options)
+        starts = planner.populations[spec.population].measured if spec.population else {}
+        self.measurement = kind(replace(data, group=self._group, starts=starts), options)
         default_steps = [] if spec.normalize else self.measurement.default_steps()
         self.steps = default_steps if spec.steps is None else spec.steps
         self._known: Known = slice(None)
         if fitted.any() and not fitted.all():
             self._known = fitted
-            if kind.population:
+            if kind.population or self.is_integrated:
                 self._known = np.isin(np.arange(self._shape[0]), self._group[fitted]).repeat(self._shape[1])
 
         defaults = self.measurement.parameters()
@@ -156,7 +159,7 @@ class Dataset:
         self._columns = np.empty(self._shape, dtype=np.intp)
         for key, index, tickets in self._parts:
             self._columns[index] = columns[key][tickets]
-        if not (self.measurement.population or self.spec.average):
+        if not (self.measurement.population or self.spec.average or self.is_integrated):
             self._columns = self._columns[:, 0]
         self._flat_columns = self._columns.ravel().astype(np.uint64)
 
@@ -168,13 +171,22 @@ class Dataset:
         return x
 
     def x(self, readings: np.ndarray) -> np.ndarray:
-        """What the measurement model sees."""
+        """The features after all steps."""
         x = self.raw(readings)
         if not self.steps:
             return x
         with np.errstate(all="ignore"):
             flat = apply_steps(self.steps, x.reshape(len(x), -1, x.shape[-1]), self._known, self.spec.components)
         return flat.reshape(*x.shape[:-1], -1)
+
+    def seen(self, x: np.ndarray, p: Values, rng: np.random.Generator) -> np.ndarray:
+        """What the measurement model predicts from."""
+        return x
+
+    @property
+    def scoring_cost(self) -> int:
+        """Roughly, in solves of one species of one cell; 0 where it is slight."""
+        return int(np.prod(self._shape) * self.measurement.cost_of_a_reading)
 
     def p(self, values: np.ndarray) -> Values:
         return {key: values.take(columns, axis=1) for key, columns in self.parameters.items()}
@@ -193,14 +205,15 @@ class Dataset:
         details: Details | None,
     ) -> None:
         """Add to `total`. Where `status` is still 0, an undefined reading sets `code`, and a failure the next."""
-        x, p, measurement = self.x(readings), self.p(values), self.measurement
+        x = self.x(readings)
+        _add(total, status, self._scored(x, self.p(values), details), self.undefined(x), code)
+
+    def _scored(self, x: np.ndarray, p: Values, details: Details | None) -> np.ndarray:
         if details is None:
-            own = measurement.log_likelihood(x, p)
-        else:
-            details.parts.append(measurement.parts(x, p))
-            details.terms.extend(np.broadcast_arrays(*pair) for pair in measurement.information(x, p))
-            own = details.parts[-1].sum(axis=1)
-        _add(total, status, own, self.undefined(x), code)
+            return self.measurement.log_likelihood(x, p)
+        details.parts.append(self.measurement.parts(x, p))
+        details.terms.extend(np.broadcast_arrays(*pair) for pair in self.measurement.information(x, p))
+        return details.parts[-1].sum(axis=1)
 
     def _cells(self, kind: type[Measurement], whole: Table, data: Data, planner: Planner) -> tuple[np.ndarray, ...]:
         """The rows that ask for readings, their cells (row, cell), and each row's index among those rows."""

@@ -21,7 +21,8 @@ from hpcmm.network import Formula
 from hpcmm.ode import DEFAULT_RTOL, Status
 from hpcmm.pool import Pool
 from hpcmm.posterior.comparisons import Comparisons
-from hpcmm.posterior.dataset import ALL, FITTED, Dataset, Details, require_one_clock
+from hpcmm.posterior.dataset import ALL, DESIGN, FITTED, Dataset, Details, require_one_clock
+from hpcmm.posterior.hidden_cells import HiddenCells, are_hidden
 from hpcmm.priors.densities import Priors
 from hpcmm.priors.parameters import Parameters
 from hpcmm.scenario.sources import Sources
@@ -61,13 +62,14 @@ class Likelihood:
             )
             for name, spec in scenario.populations.items()
         }
-        planner = Planner(self.network, parameters, self.conditions, self.populations, scenario.simulation)
-        self.datasets = {
-            name: (Comparisons if spec.compares else Dataset)(
-                name, spec, sources.kind(name), sources.tables[f"data.{name}"], planner, rows, f"{place}, data.{name}"
-            )
-            for name, spec in scenario.data.items()
-        }
+        given = self.network, parameters, self.conditions, self.populations
+        planner, self.datasets = Planner(*given, scenario.simulation, self.precision.nodes), dict[str, Dataset]()
+        for name, spec in scenario.data.items():
+            kind, table = sources.kind(name), sources.tables[f"data.{name}"]
+            # A design's rows are filled in from the drawn cells themselves.
+            is_hidden = rows != DESIGN and are_hidden(spec, kind, table, planner)
+            make = Comparisons if spec.compares else HiddenCells if is_hidden else Dataset
+            self.datasets[name] = make(name, spec, kind, table, planner, rows, f"{place}, data.{name}")
         require_one_clock(self.datasets.values(), place)
         parameters.refuse_unused()
         # Rows that are only predicted must not stretch the grid, on which the fitted rows' features depend.
@@ -192,7 +194,7 @@ class Likelihood:
 
     @property
     def _solver(self) -> dict[str, Any]:
-        simulation, (rtol, patience, _, _, check) = self.scenario.simulation, self.precision
+        simulation, (rtol, patience, _, _, check, _) = self.scenario.simulation, self.precision
         # An absolute tolerance that the scenario gives tightens along with the relative one.
         atol = simulation.atol and simulation.atol * rtol / (simulation.rtol or DEFAULT_RTOL)
         return {"rtol": rtol, "atol": atol, "max_steps": simulation.max_steps, "check": check, "patience": patience}
@@ -205,6 +207,8 @@ class Likelihood:
         """The same problem with another precision, or with some parts of its own changed."""
         if (precision := (precision or self.precision)._replace(**changes)) == self.precision:
             return self
+        if precision.nodes != self.precision.nodes:
+            return type(self)(self.sources, self._rows, precision, self._last_time)
         other = copy(self)
         other.precision, other.experiments = precision, []
         for experiment in self.experiments:

@@ -32,16 +32,17 @@ def _with_rtol(problem: Problem, rtol: float | None) -> Problem:
 def _require_matched_cells(problem: Problem) -> None:
     """A drawn cell is no observed cell, whatever its number."""
     for name, dataset in problem.datasets.items():
-        if (cells := dataset.spec.population) and not (dataset.spec.average or dataset.measurement.population):
+        is_tied = not (dataset.spec.average or dataset.measurement.population or dataset.is_integrated)
+        if (cells := dataset.spec.population) and is_tied:
             read = {
                 target for e in problem.experiments if e.trajectories.population for target in e.trajectories.varied
             }
             if drawn := [target for target in problem.populations[cells].drawn if target in read]:
                 raise InputError(
                     f"{problem.sources.name}, data.{name}: each row is of one cell, but the population '{cells}' draws "
-                    f"{', '.join(drawn)} at random, so its cells are not the ones that were observed. Give each cell's "
-                    "own values in the population's `file`, or set `average = true` for the population's mean. If "
-                    "`synthesize` made the data from these very cells, give the population `synthetic = true`."
+                    f"{', '.join(drawn)} at random beside the values in its `file`. Give all of each cell's values "
+                    "there, or none, so that all are integrated out. If `synthesize` made the data from these very "
+                    "cells, give the population `synthetic = true`."
                 )
 
 

@@ -49,7 +49,8 @@ class ModelTarget:
         problem = problem.with_precision(rtol=max(problem.rtol, usual))
         pilot = problem.values_at(self.priors.draw(np.random.default_rng(0).random((PILOT_DRAWS, len(self.solved)))))
         interpolators = [Interpolator(experiment, pilot) for experiment in problem.experiments]
-        return SurrogateTarget(problem, self._pool, interpolators) if worthwhile(interpolators, self.cells) else None
+        surrogate = SurrogateTarget(problem, self._pool, interpolators)
+        return surrogate if worthwhile(surrogate.cells, self.cells) else None
 
     @cached_property
     def has_fisher(self) -> bool:
@@ -117,7 +118,10 @@ class SurrogateTarget(ModelTarget):
     def __init__(self, problem: Likelihood, pool: Pool, interpolators: list[Interpolator]) -> None:
         super().__init__(problem, pool)
         self._interpolators, self._experiments = interpolators, [interpolator.anchors for interpolator in interpolators]
-        self.cells = sum(anchors.units for anchors in self._experiments)
+        # It saves solves only. A small model's cells can cost as much to score as to solve.
+        species = max(len(anchors.trajectories.simulator.species) for anchors in self._experiments)
+        scoring = sum(dataset.scoring_cost for dataset in problem.datasets.values()) // max(species, 1)
+        self.cells = sum(anchors.units for anchors in self._experiments) + scoring
 
     def _expanded(self, parts: list[np.ndarray]) -> list[np.ndarray]:
         return [

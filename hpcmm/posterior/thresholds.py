@@ -21,7 +21,7 @@ class TiedThresholds:
         }
         self._parts, coordinates = [], list[int]()
         for dataset in problem.datasets.values():
-            key = None if dataset.is_scaled else dataset.measurement.tied_threshold
+            key = None if dataset.is_scaled or dataset.is_integrated else dataset.measurement.tied_threshold
             # A parameter that data sets share is tied to the first of them.
             if key and len(set(columns := dataset.parameters[key].tolist()) & free.keys()) == len(columns):
                 self._parts.append((dataset, slice(len(coordinates), len(coordinates) + len(columns))))

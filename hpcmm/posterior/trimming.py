@@ -95,6 +95,7 @@ def _works_alone(reference: str, excerpt: bytes, problem: Likelihood, dataset: D
     """Whether the excerpt does as the user's class does. This also shows the columns that its methods read."""
     values, original = problem.values(), dataset.measurement
     x, p = dataset.x(problem.solve(values)[0]), dataset.p(values)
+    x = dataset.seen(x, p, np.random.default_rng(0))
     expected = _results(original, x, p)
     with suppress(Exception):
         copy = find_kind(reference, excerpt, "")(original.data, original.options)

@@ -68,6 +68,7 @@ def defined_readings(problem: Problem, values: np.ndarray) -> dict[str, np.ndarr
                 f"{problem.sources.name}, data.{name}: a feature is undefined at these parameter values. "
                 "Try others, or give the feature an `otherwise`."
             )
+        seen[name] = dataset.seen(seen[name], dataset.p(values), np.random.default_rng(0))
     return seen
 
 

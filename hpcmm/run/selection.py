@@ -60,7 +60,9 @@ def select(
             if everyone.rank == 0 and path and not is_vacant(path):
                 writer = stack.enter_context(SelectionWriter.resume(path, KIND))
                 stored = Tree(path, KIND)
-                options = stored.attributes["options"] | options
+                # A bootstrap goes on by the method that began it.
+                began = {} if "allow_for" in stored.attributes["settings"] else {"allow_for": []}
+                options = began | stored.attributes["options"] | options
         options = everyone.broadcast(options)
         with everyone.refusing_together():
             study = load_study(scenario, data_dir, **options)
@@ -131,7 +133,8 @@ class _Job:
             "result": result.to_dict(),
             "options": self.options,
             "settings": study.settings.model_dump(),
-            "start_time": float(study.times[0]),
+            "start_time": float(study.design.times[0]),
+            "snapshots": [tube.name for tube in study.design.later],
             "cells": [len(cells) for cells in study.cells],
         }
         if self.writer:

@@ -1,10 +1,11 @@
 """The keys of a selection scenario."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, FiniteFloat, model_validator
 
 from hpcmm.errors import InputError
+from hpcmm.measurement.filters import Filter
 from hpcmm.measurement.moments import SHRINKAGE, ScaleName
 from hpcmm.scenario.schema import Expression, ScenarioBase, TableSource
 from hpcmm.scenario.toml import Strict
@@ -21,6 +22,18 @@ CRITERIA = {"bic": "GMM-BIC", "ace": "ACE", "ace_copula": "copula ACE", "aicc": 
 _PAPER = {"scale": "raw", "weights": "diagonal", "noise": "none", "criterion": "ace_copula"}
 
 
+Allowed = Literal[
+    "dropouts", "tube gain", "replicates", "stain", "background", "counting", "doublets", "variation", "non-responders"
+]
+
+
+class Channel(Strict):
+    """A reading is `background` + `gain` times the model's amount."""
+
+    gain: Positive = 1.0
+    background: FiniteFloat = 0.0
+
+
 class SelectionSettings(Strict):
     method: Literal["default", "paper"] = "default"
     scale: ScaleName = "auto"
@@ -30,6 +43,7 @@ class SelectionSettings(Strict):
     centre_weights: bool = True
     shrinkage: float = Field(SHRINKAGE, gt=0, le=1)
     noise: Literal["estimate", "none"] = "estimate"
+    allow_for: list[Allowed] = Field(default_factory=list)
     criterion: Literal["bic", "ace", "ace_copula", "aicc"] = "bic"
     fit_share: float = Field(0.2, ge=0.1, le=0.9)
     starts: int = Field(4, ge=1, le=1000)
@@ -42,12 +56,24 @@ class SelectionSettings(Strict):
         for name, value in _PAPER.items():
             if self.method == "paper" and name not in self.model_fields_set:
                 setattr(self, name, value)
+        if self.allow_for and not self.efficient:
+            raise InputError("`allow_for` needs full, centred weights. Leave out `weights` and `centre_weights`.")
+        if "allow_for" not in self.model_fields_set and self.method == "default" and self.noise == "estimate":
+            self.allow_for = list(get_args(Allowed)) if self.efficient else []
         return self
+
+    @property
+    def efficient(self) -> bool:
+        """Whether the cost is a chi-square."""
+        return self.weights == "full" and self.centre_weights
 
 
 class SnapshotSpec(TableSource):
     time: FiniteFloat
     header: bool | None = None
+    where: Filter = Field(default_factory=dict)
+    set: Formulas = Field(default_factory=dict)
+    replicate: str | int = ""
 
 
 class Generate(Strict):
@@ -71,6 +97,7 @@ class CandidateSpec(Strict):
 
 class SelectionScenario(ScenarioBase, SelectionSettings):
     columns: list[str] | dict[str, str] | None = None
+    channels: dict[str, Channel] = Field(default_factory=dict)
     start: Formulas = Field(default_factory=dict)
     snapshots: list[SnapshotSpec] = Field(default_factory=list)
     generate: Generate | None = None

@@ -24,7 +24,12 @@ class Candidate:
         spec, where = scenario.candidates[name], f"{document.name}, candidate '{name}'"
         network = document.network(scenario.model if spec.model is None else spec.model, where)
         start = scenario.start | spec.start
-        model = MeasuredCells(network, data.columns, data.times, spec.set, start, scenario.rtol, where)
+        # What any candidate fits may vary in all, so that none wins by having more that can.
+        hidden = dict.fromkeys(parameter for other in scenario.candidates.values() for parameter in other.fit)
+        given = data.design.conditions, list(hidden) if {"variation", "non-responders"} & {*scenario.allow_for} else []
+        model = MeasuredCells(
+            network, data.columns, data.design.times[0], spec.set, start, scenario.rtol, where, *given
+        )
         names = list(dict.fromkeys(spec.fit))
         for parameter in names:
             model.require_parameter(parameter, "fit")
@@ -45,5 +50,10 @@ class Candidate:
                     f"Give bounds: fit = {{ {parameter} = [0.001, 10] }}."
                 )
             bounds, box = (np.log([values / factor, values * factor]) for factor in (_RANGE, _START_RANGE))
-        self.name, self.model, self.parameters = name, model, names
+        self.name, self.model, self.parameters, self._ties = name, model, names, spec.set
         self.guess, self.bounds, self.start_box = np.clip(np.log(values), *bounds), bounds, box
+
+    def lacks(self, parameter: str) -> bool:
+        """Whether it has no such parameter, or holds it at zero."""
+        value = self._ties.get(parameter, self.model.network.parameters.get(parameter, 0))
+        return parameter not in self.parameters and value in (0, "0")

@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import chdtrc
 
+from hpcmm.measurement.cytometer import Cloud
 from hpcmm.measurement.moments import mean_and_covariance
-from hpcmm.selection.density import losses
+from hpcmm.selection.density import losses, whole_counts
 from hpcmm.selection.sample import Sample
 
 _STANDARD_ERRORS = 2.0
+_CHANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -21,42 +24,44 @@ class HeldOut:
     aicc: float
 
 
-def score_held_out(predicted: np.ndarray, noise: np.ndarray, sample: Sample, parameters: int) -> HeldOut:
-    """`predicted` (time, cell, column) follows the first cells of `sample`."""
-    counts, weights = sample.counts[0], np.concatenate(sample.counts[1:])
-    by_time = [losses(cells, counts, noise, seen) for cells, seen in zip(predicted, sample.cells[1:], strict=True)]
-    marginal, joint = np.concatenate(by_time, axis=1)
+def score_held_out(predicted: list[Cloud], sample: Sample, parameters: int) -> HeldOut:
+    """`predicted` is for each later tube of `sample`."""
+    weights, by_tube = np.concatenate([counts for _, counts in sample.later]), []
+    for cloud, (seen, _) in zip(predicted, sample.later, strict=True):
+        by_tube.append(losses(cloud.values, whole_counts(cloud.counts), cloud.noise, seen))
+    marginal, joint = np.concatenate(by_tube, axis=1)
     ace, ace_copula = (float(np.average(loss, weights=weights)) for loss in (marginal, joint))
-    return HeldOut(marginal, ace, ace_copula, _aicc(predicted, noise, sample, parameters))
+    return HeldOut(marginal, ace, ace_copula, _aicc(predicted, sample, parameters))
 
 
-def _aicc(predicted: np.ndarray, noise: np.ndarray, sample: Sample, parameters: int) -> float:
+def _aicc(predicted: list[Cloud], sample: Sample, parameters: int) -> float:
     """sum(log(2 pi v) + D^2 / v) + 2k + 2k(k + 1) / (n - k - 1), over n differences D of means.
 
     v is the variance of D, and k the number of parameters.
     """
-    means = predicted.shape[0] * predicted.shape[2]
+    means = len(predicted) * len(predicted[0].noise)
     if parameters >= means - 1:
         return np.nan
     total = 2 * parameters + 2 * parameters * (parameters + 1) / (means - parameters - 1)
-    for cells, seen, counts in zip(predicted, sample.cells[1:], sample.counts[1:], strict=True):
+    for cloud, (seen, counts) in zip(predicted, sample.later, strict=True):
         (mean, covariance), (seen_mean, seen_covariance) = map(
-            mean_and_covariance, (cells, seen), (sample.counts[0], counts)
+            mean_and_covariance, (cloud.values, seen), (cloud.counts, counts)
         )
-        variance = (np.diag(covariance) + noise) / sample.sizes[0] + np.diag(seen_covariance) / counts.sum()
+        variance = (np.diag(covariance) + cloud.noise) / cloud.counts.sum() + np.diag(seen_covariance) / counts.sum()
         total += np.sum(np.log(2 * np.pi * variance) + (mean - seen_mean) ** 2 / variance)
     return float(total)
 
 
-def gmm_bic(chi_squares: np.ndarray, freedom: np.ndarray, parameters: np.ndarray, cells: float) -> np.ndarray:
-    """chi^2 / c + k log N, where c is the smallest chi^2 for each degree of freedom, but at least 1.
+def dispersion_of(chi_squares: np.ndarray, freedom: np.ndarray) -> float:
+    """The smallest chi^2 for each degree of freedom; or 1, if chance would often give that much.
 
-    A misfit that all candidates share grows with N, and any spare parameter absorbs some of it. Dividing
-    by c, as quasi-likelihood does, keeps that from counting as evidence for the parameter.
+    A misfit that all candidates share grows with N, and any spare parameter absorbs some of it. Dividing by the
+    dispersion, as quasi-likelihood does, keeps that from counting as evidence for the parameter.
     """
-    ratios = chi_squares / np.maximum(freedom, 1)
-    dispersion = max(1.0, np.fmin.reduce(ratios))
-    return chi_squares / dispersion + parameters * np.log(cells)
+    freedom = np.maximum(freedom, 1)
+    if (chdtrc(freedom, chi_squares) > _CHANCE).any():
+        return 1.0
+    return max(1.0, float(np.fmin.reduce(chi_squares / freedom)))
 
 
 def lowest(scores: np.ndarray) -> np.ndarray:

@@ -55,6 +55,11 @@ class Marginal:
         return table[index] + fraction * np.diff(table)[index]
 
 
+def whole_counts(counts: np.ndarray) -> np.ndarray:
+    """Rounded so that every run of cells keeps its total."""
+    return np.diff(np.round(np.cumsum(counts)), prepend=0)
+
+
 def losses(
     predicted: np.ndarray, counts: np.ndarray, noise: np.ndarray, observed: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

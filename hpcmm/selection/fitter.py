@@ -3,14 +3,15 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hpcmm.selection.candidate import Candidate, CandidateError
-from hpcmm.selection.criteria import HeldOut, gmm_bic, lowest, score_held_out, simplest_adequate
-from hpcmm.selection.gmm import PILOT_CELLS, Fit, chi_square, minimise, polish, search, undetermined
-from hpcmm.selection.noise import Noise
+from hpcmm.selection.allowances import drawn, with_best_allowance
+from hpcmm.selection.candidate import CandidateError
+from hpcmm.selection.criteria import HeldOut, dispersion_of, lowest, score_held_out, simplest_adequate
+from hpcmm.selection.gmm import PILOT_CELLS, Fit, chi_square, minimise, polish, search, stepped, undetermined
+from hpcmm.selection.nuisances import Allowance, Nuisances
 from hpcmm.selection.objective import Objective
 from hpcmm.selection.result import TOO_MANY_PARAMETERS
 from hpcmm.selection.sample import Sample, split
@@ -18,9 +19,10 @@ from hpcmm.selection.study import Study
 from hpcmm.selection.weights import Weights
 
 # Each use of chance has a stream of its own, so that no result depends on the order of the work.
-_SPLIT, _STARTS, _RESAMPLE, _RESTARTS = range(4)
+_SPLIT, _STARTS, _RESAMPLE, _RESTARTS, _TUBES = range(5)
 _CORRELATION_CELLS = 10_000
 _SAME_COST = 0.1
+_HOPELESS = 60.0  # in BIC. No resample makes that up, so such a candidate is refitted by one linear step.
 
 
 @dataclass(frozen=True)
@@ -55,68 +57,114 @@ class Outcome:
 
 
 class Fitter:
-    """The split, the noise model and the weights that all candidates share, and the first fits."""
+    """The split and the weights that all candidates share, and their fits. Candidates go by their index.
+
+    Attributes:
+        dispersion: that of the data. A resample's own misfit has its sampling error twice.
+    """
 
     def __init__(self, study: Study) -> None:
         self.study, self.settings = study, study.settings
-        self._take(*split(study.cells, self.settings.fit_share, self._random(_SPLIT)))
-        self.noise = Noise.of(study.cells, study.inputs) if self.settings.noise == "estimate" else None
+        self._take(*split(study.cells, self.settings.fit_share, self._random(_SPLIT), study.design.firsts))
+        self.nuisances = [Nuisances(study, candidate) for candidate in study.candidates]
         self.parameters = list(dict.fromkeys(name for item in study.candidates for name in item.parameters))
         self.sizes = np.array([len(candidate.parameters) for candidate in study.candidates])
-        self.freedom = len(self.main.observed_moments) - self.sizes - (len(study.columns) if self.noise else 0)
+        noises = len(study.columns) * (self.settings.noise == "estimate")
+        self._spare, self.dispersion = len(self.main.observed_moments) - self.sizes - noises, 1.0
+        self._beaten = np.empty(0, np.intp)
         self._weigh()
         self._keep([])
 
+    @property
+    def freedom(self) -> np.ndarray:
+        """(candidate,) the degrees of freedom of each misfit."""
+        each = zip(self.fitted, self.nuisances, strict=True)
+        return self._spare - [(own.prices[found.main.allowance.free] > 0).sum() if found else 0 for found, own in each]
+
+    @property
+    def penalties(self) -> np.ndarray:
+        """(candidate,) k log N."""
+        return self.sizes * np.log(self.main.sizes[self.main.firsts :].sum())
+
     def fit_from_many_starts(self, index: int) -> Fitted | str:
         """A candidate's first fit, or why it has none."""
-        candidate, settings = self.study.candidates[index], self.settings
-        if self.freedom[index] < 0:
+        if self._spare[index] < 0:
             return TOO_MANY_PARAMETERS
-        pilot = Objective(candidate, self.main, self.study.scale, None, PILOT_CELLS)
-        objective, fits = self.objective(candidate, self.main), []
+        objective, fits = self.objective(index, self.main), []
+        rates_alone = replace(objective.allowance, free=objective.nuisances.kinds == "")
+        pilot = replace(objective, allowance=rates_alone, cells=PILOT_CELLS)
         try:
-            starts = search(pilot, self.weights.fitting, settings.starts, settings.rtol, self._random(_STARTS))
+            starts = search(pilot, self.weights.fitting, self.settings.starts, self._random(_STARTS))
         except CandidateError as error:
             return str(error)
         for start in starts:
-            point = np.append(start.point, self.noise.guess if self.noise else [])
             try:
-                fits.append(polish(objective, self.weights.fitting, point, settings.rtol))
+                fits.append(polish(objective, self.weights.fitting, start.point))
             except CandidateError as error:
                 failure = str(error)
         if not fits:
             return failure
-        best, random = min(fits, key=lambda fit: fit.cost), self._random(_RESTARTS)
-        for _ in range(2 * settings.starts):
-            # Near zero, a rate's logarithm has no slope to climb back by.
-            best = min(best, self._restart(objective, best, best, random), key=lambda fit: fit.cost)
-        return self._refit(candidate, best, best)
+        best = self._restarted(index, min(fits, key=lambda fit: fit.cost), 2 * self.settings.starts)
+        return self._refit(index, best, best)
 
-    def adopt(self, first_fits: Iterable[Fitted | str]) -> None:
-        """Take each candidate's first fit, or why it has none."""
-        self._keep(list(first_fits))
-        if any(self.fitted) and len(self.study.times) > 2:
-            # Two-step GMM: the best fit shows how the errors at several times go together.
-            _, index, best = min((found.main.cost, i, found) for i, found in enumerate(self.fitted) if found)
-            objective = self.objective(self.study.candidates[index], self.main)
-            self._weigh(objective.predict(best.main.point[None], _CORRELATION_CELLS)[0])
-            self._refit_all()
+    def reweigh(self) -> None:
+        """Two-step GMM: the best fit shows how the errors of the predictions go together."""
+        index, best = self._best()
+        point = self.nuisances[index].zero.copy()
+        point[: self.sizes[index]] = best.point[: self.sizes[index]]
+        predicted = [cloud.values for cloud in self.objective(index, self.main).predict(point, _CORRELATION_CELLS)]
+        if all(np.isfinite(values).all() for values in predicted):
+            self._weigh(predicted)
+
+    def fit_again(self, index: int) -> Fitted | str:
+        """Under the present weights, and with the nuisances that suit it best."""
+        if not (old := self.fitted[index]):
+            return self.failures[index]
+        found = self._refit(index, old.main, old.part)
+        return self._allowing(index, found.main) if self.settings.allow_for and isinstance(found, Fitted) else found
+
+    def fit_from_the_best(self, index: int) -> Fitted | str:
+        """From the rates and the nuisances of the best fit, so that no candidate loses by a poorer search."""
+        (leader, best), old = self._best(), self.fitted[index]
+        if not old or leader == index:
+            return old or self.failures[index]
+        own, theirs = self.nuisances[index], self.nuisances[leader]
+        point = own.borrowed(old.main.point, theirs, best.point)
+        free = own.borrowed(own.least.free, theirs, best.allowance.free)
+        precision = own.borrowed(own.least.precision, theirs, best.allowance.precision)
+        rates = dict(zip(self.study.candidates[leader].parameters, best.point, strict=False))
+        for place, name in enumerate(self.study.candidates[index].parameters):
+            point[place] = np.clip(rates.get(name, point[place]), *own.bounds[:, place])
+        if (free == old.main.allowance.free).all() and not free[~own.least.free].any():
+            return old
+        with suppress(CandidateError):
+            objective = self.objective(index, self.main, replace(own.least, free=free, precision=precision))
+            found = self._allowing(index, polish(objective, self.weights.fitting, point))
+            if isinstance(found, Fitted) and found.main.priced < old.main.priced:
+                return found
+        return old
+
+    def adopt(self, fits: Iterable[Fitted | str]) -> None:
+        """Take each candidate's fit, or why it has none."""
+        self._keep(list(fits))
+        self.dispersion = dispersion_of(self._chi_squares(), self.freedom) if any(self.fitted) else 1.0
+        scores = (
+            self.outcome().scores[0] if self.settings.allow_for and self.settings.criterion == "bic" else np.zeros(1)
+        )
+        self._beaten = np.flatnonzero(scores > np.fmin.reduce(scores) + _HOPELESS)
 
     def outcome(self) -> Outcome:
-        count = len(self.fitted)
-        scores, chi_squares = np.full((4, count), np.nan), np.full(count, np.nan)
-        estimates = np.full((count, len(self.parameters)), np.nan)
+        count, chi_squares = len(self.fitted), self._chi_squares()
+        scores, estimates = np.full((4, count), np.nan), np.full((count, len(self.parameters)), np.nan)
         for index, (candidate, found) in enumerate(zip(self.study.candidates, self.fitted, strict=True)):
             if found:
-                bounds = self.objective(candidate, self.main).bounds
-                chi_squares[index] = chi_square(found.main, self.weights.testing, bounds, self.weights.efficient)
-                scores[1:, index] = found.held_out.ace, found.held_out.ace_copula, found.held_out.aicc
+                bic = (chi_squares[index] + found.main.allowance.price) / self.dispersion + self.penalties[index]
+                scores[:, index] = bic, found.held_out.ace, found.held_out.ace_copula, found.held_out.aicc
                 places = [self.parameters.index(name) for name in candidate.parameters]
                 estimates[index, places] = np.exp(found.main.point[: len(places)])
-        scores[0] = gmm_bic(chi_squares, self.freedom, self.sizes, self.main.sizes[1:].sum())
         wins = np.array([lowest(row) for row in scores])
         scored = [found.held_out if found else None for found in self.fitted]
-        wins[1] = simplest_adequate(scored, self.sizes, np.concatenate(self.held_out.counts[1:]))
+        wins[1] = simplest_adequate(scored, self.sizes, np.concatenate([counts for _, counts in self.held_out.later]))
         unconverged = np.array([found is not None and not found.converged for found in self.fitted])
         return Outcome(scores, wins, estimates, chi_squares, unconverged)
 
@@ -128,13 +176,22 @@ class Fitter:
     def resample(self, number: int) -> Outcome:
         """Refit and score every candidate on one resample, under the weights of the data."""
         part, held_out, random = self.draw(number)
-        other = copy(self)
+        other, fits = copy(self), list[Fitted | str]()
         other._take(part, held_out)
-        other._refit_all(random)
+        if self.dispersion > 1 and self.settings.method != "paper":
+            error = np.linalg.lstsq(self.weights.testing, random.standard_normal(len(self.weights.errors)))[0]
+            other.main = replace(other.main, error=np.sqrt(self.dispersion - 1) * error)
+        for index, old in enumerate(self.fitted):
+            if old:
+                allowance = drawn(old.main.allowance, self.nuisances[index], self._random(_TUBES, number))
+                main = replace(old.main, allowance=allowance, point=old.main.point * allowance.free)
+            fits.append(other._refit(index, main, old.part, random) if old else self.failures[index])
+        other._keep(fits)
         return other.outcome()
 
-    def objective(self, candidate: Candidate, sample: Sample) -> Objective:
-        return Objective(candidate, sample, self.study.scale, self.noise)
+    def objective(self, index: int, sample: Sample, allowance: Allowance | None = None) -> Objective:
+        nuisances = self.nuisances[index]
+        return Objective(self.study, self.study.candidates[index], nuisances, sample, allowance or nuisances.least)
 
     def _random(self, *stream: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.settings.seed, spawn_key=stream))
@@ -144,47 +201,72 @@ class Fitter:
         self.part, self.held_out = part, held_out
         self.main = part if self.settings.method == "paper" else part + held_out
 
-    def _weigh(self, predicted: np.ndarray | None = None) -> None:
-        self.weights = Weights(self.main, self.settings, predicted)
-        self._part_weights = self.weights if self.main is self.part else Weights(self.part, self.settings, predicted)
+    def _weigh(self, predicted: list[np.ndarray] | None = None) -> None:
+        self.weights = Weights(self.main, self.study, predicted)
+        self._part_weights = self.weights if self.main is self.part else Weights(self.part, self.study, predicted)
 
     def _keep(self, fits: list[Fitted | str]) -> None:
         self.fitted: list[Fitted | None] = [found if isinstance(found, Fitted) else None for found in fits]
         self.failures: list[str] = [found if isinstance(found, str) else "" for found in fits]
 
-    def _refit_all(self, random: np.random.Generator | None = None) -> None:
-        each = zip(self.study.candidates, self.fitted, self.failures, strict=True)
-        self._keep([self._refit(one, old.main, old.part, random) if old else cause for one, old, cause in each])
+    def _best(self) -> tuple[int, Fit]:
+        fits = ((index, found.main) for index, found in enumerate(self.fitted) if found)
+        return min(fits, key=lambda pair: pair[1].priced)
+
+    def _chi_squares(self) -> np.ndarray:
+        given, each = (self.weights.testing, self.weights.efficient), zip(self.fitted, self.nuisances, strict=True)
+        return np.array([chi_square(found.main, own.bounds, *given) if found else np.nan for found, own in each])
+
+    def _allowing(self, index: int, fit: Fit) -> Fitted | str:
+        # Over half of the spare moments are kept to test the fit, or any misfit would find an excuse.
+        most = int(self._spare[self._spare >= 0].min()) // 2 - 1
+        given = self.objective(index, self.main), self.weights.fitting
+        fit = with_best_allowance(*given, fit, most)
+        if (other := self._restarted(index, fit, 2)).cost < fit.cost - 1:
+            fit = with_best_allowance(*given, other, most)
+        found = self._refit(index, fit, fit)
+        return replace(found, main=replace(fit, converged=found.main.converged)) if isinstance(found, Fitted) else found
 
     def _refit(
-        self, candidate: Candidate, old_main: Fit, old_part: Fit, random: np.random.Generator | None = None
+        self, index: int, old_main: Fit, old_part: Fit, random: np.random.Generator | None = None
     ) -> Fitted | str:
+        is_beaten = bool(random) and index in self._beaten
+
         def fit(sample: Sample, weights: Weights, old: Fit) -> Fit:
-            objective = self.objective(candidate, sample)
-            return minimise(objective, weights.fitting, old.point, self.settings.rtol, old.jacobian)
+            objective = self.objective(index, sample, old.allowance)
+            if is_beaten:
+                return stepped(objective, weights.fitting, old)
+            return minimise(objective, weights.fitting, old.point, old.jacobian)
 
         try:
             main_fit = fit(self.main, self.weights, old_main)
-            if random:
-                main_fit = self._restart(self.objective(candidate, self.main), old_main, main_fit, random)
+            if random and not is_beaten:
+                main_fit = self._restart(index, old_main, main_fit, random)
             part_fit = main_fit if self.main is self.part else fit(self.part, self._part_weights, old_part)
         except CandidateError as error:
             return str(error)
-        scoring, point = self.objective(candidate, self.held_out), part_fit.point[None]
-        predicted = scoring.predict(point)[0]
-        if not np.isfinite(predicted).all():
+        scoring = self.objective(index, self.held_out)
+        predicted = scoring.predict(part_fit.point)
+        if not all(np.isfinite(cloud.values).all() for cloud in predicted):
             return f"it cannot be solved for the held-out cells: {scoring.failure}"
-        scores = score_held_out(predicted, scoring.noise_variances(point)[0], self.held_out, scoring.rates)
-        return Fitted(main_fit, part_fit, scores)
+        return Fitted(main_fit, part_fit, score_held_out(predicted, self.held_out, scoring.rates))
 
-    def _restart(self, objective: Objective, old: Fit, fit: Fit, random: np.random.Generator) -> Fit:
+    def _restarted(self, index: int, fit: Fit, times: int) -> Fit:
+        """Near zero, a rate's logarithm has no slope to climb back by."""
+        random = self._random(_RESTARTS)
+        for _ in range(times):
+            fit = min(fit, self._restart(index, fit, fit, random), key=lambda one: one.cost)
+        return fit
+
+    def _restart(self, index: int, old: Fit, fit: Fit, random: np.random.Generator) -> Fit:
         """Fit again with undetermined parameters drawn anew. Left in place, they would look certain."""
+        objective = self.objective(index, self.main, fit.allowance)
         loose = np.flatnonzero(undetermined(old, self.weights.testing)[: objective.rates])
         if len(loose):
-            point = fit.point.copy()
+            point, mask = fit.point.copy(), np.isin(np.arange(len(fit.point)), loose)
             point[loose] = random.uniform(*objective.candidate.start_box[:, loose])
             with suppress(CandidateError):
-                other = minimise(objective, self.weights.fitting, point, self.settings.rtol)
+                other = minimise(objective, self.weights.fitting, point, fit.jacobian, loose=mask)
                 if other.cost < fit.cost + _SAME_COST:
                     return other
         return fit

@@ -1,73 +1,125 @@
 """The differences between a candidate's moments and the observed ones."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+
 import numpy as np
 
-from hpcmm.measurement.moments import Scale, moments
+from hpcmm.measurement.cytometer import Cloud
 from hpcmm.ode import Status
 from hpcmm.selection.candidate import Candidate
-from hpcmm.selection.noise import Noise
+from hpcmm.selection.design import Series
+from hpcmm.selection.first_cells import true_amounts
+from hpcmm.selection.nuisances import Allowance, Effects, Nuisances
 from hpcmm.selection.sample import Sample
+from hpcmm.selection.study import Study
 
 # Derivatives only steer the search, so a sample of the cells serves. Costs always use all.
-JACOBIAN_CELLS = 2_000
+JACOBIAN_CELLS, _NUISANCE_CELLS = 2_000, 700
 
-_BATCH_VALUES = 1_000_000
+_LEAST_RESPONDERS = 0.05
 
 
+@dataclass
 class Objective:
-    """A point is the logarithms of the candidate's parameters, followed by any noise coordinates.
+    """A point has the coordinates of `nuisances`.
 
-    Args:
-        cells: solve only this many cells of the first snapshot, for a coarse and quick search.
+    Attributes:
+        cells: solve only this many cells of each first snapshot, for a coarse and quick search.
     """
 
-    def __init__(
-        self, candidate: Candidate, sample: Sample, scale: Scale, noise: Noise | None, cells: int | None = None
-    ) -> None:
-        self.candidate, self.sample, self.scale, self.noise = candidate, sample, scale, noise
-        self.rates = len(candidate.parameters)
-        self.cells = min(cells or len(sample.cells[0]), len(sample.cells[0]))
-        self.bounds = candidate.bounds
-        if noise:
-            self.bounds = np.hstack([self.bounds, [np.zeros_like(noise.upper), noise.upper]])
-        self.failure = ""
+    study: Study
+    candidate: Candidate
+    nuisances: Nuisances
+    sample: Sample
+    allowance: Allowance
+    cells: int = 1 << 62
+    failure: str = field(default="", init=False)
 
-    def noise_variances(self, points: np.ndarray) -> np.ndarray:
-        """(point, column)"""
-        if self.noise is None:
-            return np.zeros((len(points), self.sample.cells[0].shape[1]))
-        return self.noise.variances(points[:, self.rates :])
+    @property
+    def rates(self) -> int:
+        return self.nuisances.rates
 
-    def predict(self, points: np.ndarray, cells: int | None = None) -> np.ndarray:
-        """Readings without noise, on the scale: (point, time, cell, column). NaN where a solve fails."""
-        first, counts = self.sample.cells[0], self.sample.counts[0]
-        cells = min(cells or self.cells, self.cells)
-        if self.noise and points[:, self.rates : -1].any():
-            starts = self.scale.inverse(self.noise.remove(points[:, self.rates :], first, counts, cells))
-        else:
-            starts = np.broadcast_to(self.scale.inverse(first[:cells]), (len(points), cells, first.shape[1]))
-        values = dict(zip(self.candidate.parameters, np.exp(points[:, : self.rates].T), strict=True))
-        readings, status = self.candidate.model.solve(values, starts)
-        if (failed := ~np.isfinite(readings[0]).all(axis=(0, 2))).any() and not self.failure:
-            remedy = Status(status[0].max() or Status.NOT_FINITE).remedy
-            self.failure = f"{failed.sum():,} of {cells:,} cells failed. {remedy}"
-        return self.scale.forward(readings)
+    @property
+    def bounds(self) -> np.ndarray:
+        return self.nuisances.bounds
 
-    def differences(self, points: np.ndarray, cells: int | None = None) -> np.ndarray:
-        """Predicted minus observed moments: (point, time * moment)."""
-        size = len(points) * min(cells or self.cells, self.cells) * self.sample.cells[0].shape[1]
-        batches = np.array_split(points, min(len(points), -(-size * len(self.sample.cells) // _BATCH_VALUES)))
-        return np.vstack([self._differences(batch, cells) for batch in batches])
+    @property
+    def jacobian_is_rough(self) -> bool:
+        used = _NUISANCE_CELLS if (self.allowance.free & ~self.nuisances.least.free).any() else JACOBIAN_CELLS
+        return min(self.cells, max(map(len, self.sample.cells[: self.sample.firsts]))) > used
 
-    def jacobian(self, point: np.ndarray, step: float) -> np.ndarray:
-        """(time * moment, coordinate), by differences of `step`, taken away from an upper bound."""
-        steps = np.where(point + step > self.bounds[1], -step, step)
-        values = self.differences(np.vstack([point, point + np.diag(steps)]), JACOBIAN_CELLS)
-        return np.nan_to_num((values[1:] - values[0]).T / steps, posinf=0, neginf=0)
+    def predict(self, point: np.ndarray, cells: int | None = None, known: dict | None = None) -> list[Cloud]:
+        """Each later tube's readings; NaN where a solve fails. `known` keeps solves for points near this one."""
+        study, effects, clouds = self.study, self.nuisances.effects(point), {}
+        most, known = min(cells or self.cells, self.cells), {} if known is None else known
+        for series in study.design.series:
+            start = series.first, b"".join(part.tobytes() for part in effects.cytometers[series.first])
+            if start not in known:
+                first = self.sample.cells[series.first], self.sample.counts[series.first]
+                known[start] = true_amounts(*first, effects.cytometers[series.first], study.scale, most)
+            rates = np.exp(point[: self.rates] + effects.shifts[series.replicate])
+            parts = list(self._kinds_of_cell(series, rates, effects, start, known))
+            own = self.sample.counts[series.first][:most]
+            amounts = np.concatenate([found for found, _ in parts], axis=1) if parts[1:] else parts[0][0]
+            counts = np.concatenate([share * own for _, share in parts])
+            for tube, some in zip(series.tubes, amounts, strict=True):
+                clouds[tube] = effects.cytometers[tube].read(some, counts, study.scale)
+        return [clouds[tube] for tube in sorted(clouds)]
 
-    def _differences(self, points: np.ndarray, cells: int | None) -> np.ndarray:
-        readings = self.predict(points, cells)
-        counts = self.sample.counts[0][: readings.shape[2]]
+    def difference(self, point: np.ndarray, cells: int | None = None, known: dict | None = None) -> np.ndarray:
+        """Predicted minus observed moments: (tube * moment,)."""
         with np.errstate(all="ignore"):
-            predicted = moments(readings, counts, self.noise_variances(points)[:, None])
-        return predicted.reshape(len(points), -1) - self.sample.observed_moments
+            predicted = [cloud.moments() for cloud in self.predict(point, cells, known)]
+        return np.concatenate(predicted) - self.sample.observed_moments
+
+    def jacobian(self, point: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """(tube * moment, coordinate) by differences, away from an upper bound; 0 but in the `wanted` coordinates."""
+        step = max(np.sqrt(self.study.settings.rtol), 1e-3)  # well above the solver's error
+        found, least = np.zeros((len(self.sample.observed_moments), len(point))), self.nuisances.least.free
+        for some, cells in ((wanted & least, JACOBIAN_CELLS), (wanted & ~least, _NUISANCE_CELLS)):
+            known: dict = {}
+            here = self.difference(point, cells, known) if some.any() else 0
+            for index in np.flatnonzero(some):
+                other = point.copy()
+                other[index] += (change := -step if point[index] + step > self.bounds[1, index] else step)
+                found[:, index] = (self.difference(other, cells, dict(known)) - here) / change
+        return np.nan_to_num(found, posinf=0, neginf=0)
+
+    def _kinds_of_cell(
+        self, series: Series, rates: np.ndarray, effects: Effects, start: tuple, known: dict
+    ) -> Iterator[tuple[np.ndarray, float]]:
+        """The amounts (time, cell, column) of responders and of each kind of non-responder, and their shares."""
+        model, times = self.candidate.model, self.study.design.times[[series.first, *series.tubes]]
+
+        def solved(sign: int, lacking: int | None) -> np.ndarray:
+            key = start, series.condition, times.tobytes(), rates.tobytes(), effects.variation, sign, lacking
+            if key not in known:
+                cells, factors = known[start], dict[str, np.ndarray]()
+                for names, variance in effects.variation:
+                    shared = np.exp(sign * np.sqrt(variance) * _scores(" ".join(names), len(cells)) - variance / 2)
+                    factors |= {name: factors.get(name, 1) * shared for name in names}
+                factors |= {} if lacking is None else {model.hidden[lacking]: np.zeros(1)}
+                values = dict(zip(self.candidate.parameters, rates, strict=True))
+                known[key], status = model.solve(values, cells, times, series.condition, factors)
+                if not np.isfinite(known[key]).all():
+                    remedy = Status(status.max() or Status.NOT_FINITE).remedy
+                    failed = (~np.isfinite(known[key]).all(axis=(0, 2))).sum()
+                    self.failure = self.failure or f"{failed:,} of {len(cells):,} cells failed. {remedy}"
+            return known[key]
+
+        # With opposite draws for each cell, the moments are smooth in the variance, even at none.
+        signs = (1, -1) if effects.variation else (1,)
+        shrink = (1 - _LEAST_RESPONDERS) / max(effects.still + effects.lacking.sum(), 1 - _LEAST_RESPONDERS)
+        responders = 1 - shrink * (effects.still + effects.lacking.sum())
+        for lacking, share in ((None, responders), *((i, shrink * s) for i, s in enumerate(effects.lacking) if s)):
+            yield from ((solved(sign, lacking)[1:], share / len(signs)) for sign in signs)
+        if effects.still:
+            yield solved(1, None)[[0] * len(series.tubes)], shrink * effects.still
+
+
+@lru_cache(32)
+def _scores(name: str, count: int) -> np.ndarray:
+    """The same in every candidate, so that chance does not tell them apart."""
+    return np.random.default_rng(list(name.encode())).standard_normal(count)

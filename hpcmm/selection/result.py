@@ -1,6 +1,6 @@
 """What a selection found, as plain values and as text."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from math import log10
 from typing import Any
 
@@ -20,9 +20,11 @@ class Selection:
         probabilities: each candidate's share of the resamples' wins under that criterion.
         criteria: for each criterion, its `selected`, `scores`, `probabilities`, and `agreement`: the share of
             resamples in which it picks as the deciding criterion does.
-        candidates: for each, `estimates` with 95% bootstrap intervals, `noise_sd`, `cost`, `chi_square`,
+        candidates: for each, `estimates` with 95% bootstrap intervals, `noise_sd`, `allows_for`, `cost`, `chi_square`,
             `degrees_of_freedom`, `p_value`, `converged`, `unconverged_resamples` and `failed_resamples`; or only
             its `failure`.
+        dropped: for each rate that the choice lacks, its `upper` limit in a `candidate` that has it, and the largest
+            relative `effect` of that much, which is on a `column`.
     """
 
     selected: str
@@ -38,6 +40,9 @@ class Selection:
     criteria: dict[str, dict[str, Any]]
     candidates: dict[str, dict[str, Any]]
     notes: list[str]
+    dispersion: float | None = None
+    dropped: dict[str, dict[str, Any]] = field(default_factory=dict)
+    overturning_gain: float | None = None
 
     @property
     def unsolved(self) -> list[str]:

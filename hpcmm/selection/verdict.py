@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc
 
+from hpcmm.measurement.cytometer import SPREADS
 from hpcmm.measurement.moments import moment_names
 from hpcmm.scenario.selection import CRITERIA
+from hpcmm.selection.excuses import excuses, in_words
 from hpcmm.selection.fitter import Fitted, Fitter, Outcome
 from hpcmm.selection.gmm import undetermined
+from hpcmm.selection.power import dropped_reactions, overturning_gain
 from hpcmm.selection.result import Selection
 from hpcmm.text import plain
 
@@ -18,7 +22,10 @@ DECISIVE_SHARE = 0.8
 DECISIVE_BIC_GAP = 2.0
 BAD_FIT_P_VALUE = 0.001
 
+SMALL_EFFECT = 0.1
+
 _MIN_RESAMPLES_FOR_INTERVALS = 10
+_MOMENTS_NAMED, _FAR_OFF = 3, 3.0
 
 
 def conclude(fitter: Fitter, resamples: Sequence[Outcome], earlier: Selection | None = None) -> Selection:
@@ -37,6 +44,7 @@ def conclude(fitter: Fitter, resamples: Sequence[Outcome], earlier: Selection | 
             before = earlier.candidates[name].get("unconverged_resamples", 0) if earlier else 0
             candidates[name]["unconverged_resamples"] = before + count
     selected, shares = criteria[deciding]["selected"], criteria[deciding]["probabilities"]
+    dropped, overturning = _power(fitter, names.index(selected))
     rivals = _close_rivals(selected, criteria, deciding)
     p_value = candidates[selected]["p_value"]
     fits_well = None if p_value is None else p_value >= BAD_FIT_P_VALUE
@@ -52,13 +60,22 @@ def conclude(fitter: Fitter, resamples: Sequence[Outcome], earlier: Selection | 
         verdict.append("It has as many parameters as there are moments, so its fit cannot be tested.")
     elif not fits_well:
         verdict.append(_bad_fit(fitter, names.index(selected), candidates))
+    # Whatever else is in doubt, nothing is said to be supported.
+    is_clear = not rivals and fits_well is not False and all(map(_is_small, dropped.values()))
+    verdict += [_limit(name, limit, is_clear) for name, limit in dropped.items()]
+    if allowed := candidates[selected]["allows_for"]:
+        verdict.append(f"Its fit allows for {in_words(allowed)}. Check that this is plausible.")
+    if overturning:
+        verdict.append(f"Gains that differ between tubes by {overturning:.0%} would overturn the choice.")
+    elif is_clear and _tries_gains(fitter):
+        verdict.append(f"Gains that differ between tubes by up to {SPREADS[-1]:.0%} would not overturn the choice.")
     verdict += [_agreement(selected, criteria), *_warnings(candidates, len(resamples))]
     if study.settings.method == "paper":
         verdict.append("The paper's method often picks a wrong candidate; the default is right far more often.")
     result = Selection(
         selected=selected,
         probabilities=shares,
-        decisive=not rivals,
+        decisive=is_clear,
         fits_well=fits_well,
         verdict=verdict,
         method=study.settings.method,
@@ -69,8 +86,39 @@ def conclude(fitter: Fitter, resamples: Sequence[Outcome], earlier: Selection | 
         criteria=criteria,
         candidates=candidates,
         notes=study.notes,
+        dispersion=fitter.dispersion,
+        dropped=dropped,
+        overturning_gain=overturning,
     )
     return replace(result, decisive=False) if result.unsolved or result.unconverged else result
+
+
+@lru_cache(1)  # Each checkpoint concludes anew.
+def _power(fitter: Fitter, chosen: int) -> tuple[dict[str, dict[str, Any]], float | None]:
+    dropped = dropped_reactions(fitter, chosen) if fitter.settings.method != "paper" else {}
+    return dropped, overturning_gain(fitter, chosen) if _tries_gains(fitter) else None
+
+
+def _tries_gains(fitter: Fitter) -> bool:
+    settings, has_rival = fitter.settings, sum(map(bool, fitter.fitted)) > 1
+    return has_rival and "tube gain" in settings.allow_for and settings.criterion == "bic"
+
+
+def _is_small(limit: dict[str, Any]) -> bool:
+    return limit["upper"] is not None and limit["effect"] <= SMALL_EFFECT
+
+
+def _limit(name: str, limit: dict[str, Any], is_clear: bool) -> str:
+    which, size = (
+        f"'{name}' of '{limit['candidate']}'",
+        f"{limit['column']} by {limit['effect']:.{1 + (limit['effect'] < 0.01)}%}",
+    )
+    if limit["upper"] is None:
+        return f"These data have no power to exclude {which}: they allow any value within its bounds."
+    if not _is_small(limit):
+        return f"These data have no power to exclude {which}: it may be {limit['upper']:.2g}, and move {size}."
+    opening = f"The data support leaving out {which}: it" if is_clear else f"The rate {which}"
+    return f"{opening} is at most {limit['upper']:.2g}, which moves {size} and no column by more."
 
 
 def _criterion(name: str, deciding: str, names: list[str], outcome: Outcome, wins: np.ndarray) -> dict[str, Any]:
@@ -102,12 +150,13 @@ def _candidate(fitter: Fitter, index: int, found: Fitted, outcome: Outcome, resa
             "determined": not loose[place],
             "at_bound": bool(np.isclose(fit.point[place], candidate.bounds[:, place], atol=1e-6).any()),
         }
-    noise = np.sqrt(np.abs(fitter.objective(candidate, fitter.main).noise_variances(fit.point[None])[0]))
+    noise = np.sqrt(np.abs(fitter.nuisances[index].effects(fit.point).cytometers[-1].noise))
     freedom, chi_square = int(fitter.freedom[index]), float(outcome.chi_squares[index])
     return {
         "failure": None,
         "estimates": estimates,
         "noise_sd": dict(zip(fitter.study.columns, noise.tolist(), strict=True)),
+        "allows_for": excuses(fitter.nuisances[index], fit),
         "cost": fit.cost * fitter.weights.cost_unit,
         "chi_square": chi_square,
         "degrees_of_freedom": freedom,
@@ -135,12 +184,17 @@ def _bad_fit(fitter: Fitter, index: int, candidates: dict[str, dict[str, Any]]) 
     fit = candidates[study.candidates[index].name]
     errors = np.abs(found.main.difference) / np.maximum(fitter.weights.errors, np.finfo(float).tiny)
     names = moment_names(study.columns)
-    time, moment = divmod(int(errors.argmax()), len(names))
+    worst = [
+        place for rank, place in enumerate(np.argsort(-errors)[:_MOMENTS_NAMED]) if not rank or errors[place] > _FAR_OFF
+    ]
+    off = (f"{names[i % len(names)]} at {study.design.later[i // len(names)].name} by {errors[i]:.1f}" for i in worst)
+    widened = fitter.dispersion > 1 and study.settings.method != "paper"
     adequate = [name for name, other in candidates.items() if (other.get("p_value") or 0) >= BAD_FIT_P_VALUE]
     return (
         f"{'The selected' if adequate else 'Even the best'} candidate fits badly: chi-square "
-        f"{fit['chi_square']:,.1f} on {fit['degrees_of_freedom']} degrees of freedom. Its worst moment, "
-        f"{names[moment]} at time {study.times[time + 1]:g}, is {errors.max():.1f} standard errors off. "
+        f"{fit['chi_square']:,.1f} on {fit['degrees_of_freedom']} degrees of freedom. In standard errors, it misses "
+        f"{'; '.join(off)}. "
+        + f"Intervals are {np.sqrt(fitter.dispersion):.1f} times as wide for that. " * widened
         + (f"Look also at {_quoted(adequate, 'and')}." if adequate else "Do not take it for the mechanism.")
     )
 

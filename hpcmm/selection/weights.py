@@ -4,8 +4,8 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from hpcmm.measurement.moments import feature_covariance, whitening
-from hpcmm.scenario.selection import SelectionSettings
 from hpcmm.selection.sample import Sample
+from hpcmm.selection.study import Study
 
 
 class Weights:
@@ -15,25 +15,32 @@ class Weights:
     for full weights, under which |`testing` d|^2 is a chi-square. `errors` are d's standard errors.
     """
 
-    def __init__(self, sample: Sample, settings: SelectionSettings, predicted: np.ndarray | None = None) -> None:
+    def __init__(self, sample: Sample, study: Study, predicted: list[np.ndarray] | None = None) -> None:
         """For a sample without repeated cells.
 
-        Predictions for several times come from the same first cells, so their errors go together. `predicted`
-        (time, cell, column) shows how; without it the later snapshots stand in for the predictions.
+        Predictions for several tubes come from the same first cells, so their errors go together. `predicted`
+        (cell, column) for each tube shows how; without it the later snapshots stand in for the predictions.
         """
-        first, *later = sample.sizes
-        blocks = [feature_covariance(cells[None]) for cells in sample.cells[1:]]
+        settings, (firsts, later) = study.settings, np.split(sample.sizes, [sample.firsts])
+        blocks = [feature_covariance(cells[None]) for cells, _ in sample.later]
         covariance = block_diag(*(block / size for block, size in zip(blocks, later, strict=True)))
-        covariance += (block_diag(*blocks) if predicted is None else feature_covariance(predicted)) / first
-        self.testing, self.errors = whitening(covariance, settings.shrinkage, min(later)), np.sqrt(np.diag(covariance))
-        self.efficient = settings.weights == "full" and settings.centre_weights
+        self.testing, places = np.zeros_like(covariance), np.arange(len(covariance)).reshape(len(later), -1)
+        for first, size in enumerate(firsts):
+            tubes = study.design.followers(first)
+            own = np.ix_(places[tubes].ravel(), places[tubes].ravel())
+            if predicted is None:
+                covariance[own] += block_diag(*(blocks[tube] for tube in tubes)) / size
+            else:
+                covariance[own] += feature_covariance(np.array([predicted[tube] for tube in tubes])) / size
+            self.testing[own] = whitening(covariance[own], settings.shrinkage, later[tubes].min())
+        self.errors, self.efficient = np.sqrt(np.diag(covariance)), settings.efficient
         if self.efficient:
-            self.fitting, self.cost_unit = self.testing, 1 / first + float(np.mean(1 / np.array(later)))
+            self.fitting, self.cost_unit = self.testing, float(np.mean(1 / firsts) + np.mean(1 / later))
             return
         if settings.weights == "identity":
             root = np.eye(len(covariance))
         else:
-            features = [feature_covariance(cells[None], settings.centre_weights) for cells in sample.cells[1:]]
+            features = [feature_covariance(cells[None], settings.centre_weights) for cells, _ in sample.later]
             shrinkage = 1.0 if settings.weights == "diagonal" else settings.shrinkage
             root = whitening(block_diag(*features), shrinkage, min(later))
         self.cost_unit = float(np.sum(root @ covariance * root) / len(root))

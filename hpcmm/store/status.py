@@ -17,7 +17,8 @@ class RunStatus:
         failures: rejected evaluations by cause.
         first_draw: the posterior counts from this draw on; earlier ones had too loose a solver, or missed a mode.
         rtol: the solver's tolerance for the draws that count.
-        patience, fineness, horizon: their factors on the budget of steps, the grid's points and its length.
+        patience, fineness, horizon, nodes: their factors on the budget of steps, the grid's points and its length, and
+            the cells over which unmeasured values are integrated.
         check: which of their cells were solved again; see the solver.
         previewed: whether warm-up has had its look at all those.
         audits: the record of each solver audit, the latest last.
@@ -42,6 +43,7 @@ class RunStatus:
     fineness: int = 1
     horizon: int = 1
     check: str = "none"
+    nodes: int = 1
     previewed: bool = False
     mode_audits: list[dict[str, Any]] = field(default_factory=list)
     evidence: dict[str, Any] | None = None
@@ -51,12 +53,13 @@ class RunStatus:
         """What a problem's `with_precision` takes, to score as the draws that count were scored."""
         return {
             name: value
-            for name in ("rtol", "patience", "fineness", "horizon", "check")
+            for name in ("rtol", "patience", "fineness", "horizon", "check", "nodes")
             if (value := getattr(self, name))
         }
 
     def describe_precision(self) -> str:
         factors = {"steps": self.patience, "grid points": self.fineness, "time to find landmarks": self.horizon}
+        factors["cells to integrate over"] = self.nodes
         return ", ".join([f"rtol {self.rtol:g}", *(f"{n} times the {what}" for what, n in factors.items() if n > 1)])
 
     @property

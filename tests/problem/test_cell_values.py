@@ -138,8 +138,9 @@ def test_variation_survives(vary, condition, name, ratio, from_table):
 def test_rows_are_not_tied_to_drawn_cells():
     data = {"file": pd.DataFrame({"time": 1, "value": [1, 2, 3]}), "time": "time", "observable": "B", "population": "p"}
     scenario = {"model": CELLS, "populations": {"p": {"vary": ["k"], "cells": 3, "cv": 0.3}}}
-    with pytest.raises(hpcmm.InputError, match="draws k at random"):
-        hpcmm.build(scenario, data={"a": data})
+    reversed_rows = data | {"file": data["file"][::-1]}
+    scores = [hpcmm.evaluate(hpcmm.build(scenario, data={"a": one})).log_likelihood[0] for one in (data, reversed_rows)]
+    assert scores[0] == pytest.approx(scores[1])
     assert hpcmm.build(scenario, data={"a": data | {"average": True}}).cells == 3
 
 

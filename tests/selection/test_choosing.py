@@ -74,7 +74,7 @@ def test_unmeasured_species_and_sums(scenario, cells):
     tables = [table * np.random.default_rng(i).lognormal(0, 0.01, table.shape) for i, table in enumerate(tables)]
     for start in (10, "total - A"):
         assert_allclose(rates(select(scenario((0, 2), tables, start={"B": start}))), [0.6, 0.2], atol=0.02)
-    assert "start at the model's own amounts: B" in select(scenario((0, 2), tables)).notes[0]
+    assert "start at the model's own amounts: B" in select(scenario((0, 2), tables)).notes[-1]
 
 
 def test_files_of_every_form_give_one_result(scenario, cells, tmp_path):

@@ -15,12 +15,13 @@ from hpcmm.selection import load_study
 def test_ties_come_before_start_and_derived_amounts_after(chain):
     model = replace(chain, species={"A": 100.0, "B": ("*", "idle", "A")})
     ties, start = {"k2": "2 * k1", "k1": "0 * idle"}, {"IDLE": "idle + k2 + a / 10"}
-    cells = MeasuredCells(model, ["a", "total"], np.array([2.0, 3.0]), ties, start, 1e-6, "here")
-    first = np.broadcast_to([[10.0, np.nan], [20.0, np.nan], [-5.0, np.nan]], (2, 3, 2))
-    readings, status = cells.solve({"idle": np.array([1.0, 2.0])}, first)
-    assert not status.any() and cells.inputs == [0] and cells.unmeasured() == ["B"]
-    assert_allclose(readings[:, 0, :, 0], [[10, 20, 0]] * 2, atol=1e-9)
-    assert_allclose(readings[:, 0, :, 1], [[30, 80, 0], [40, 100, 0]], atol=1e-9)
+    cells = MeasuredCells(model, ["a", "total"], 2.0, ties, start, 1e-6, "here")
+    first = np.array([[10.0, np.nan], [20.0, np.nan], [-5.0, np.nan]])
+    assert cells.inputs == [0] and cells.unmeasured() == ["B"]
+    for idle, totals in ((1.0, [30, 80, 0]), (2.0, [40, 100, 0])):
+        readings, status = cells.solve({"idle": idle}, first, np.array([3.0]))
+        assert not status.any()
+        assert_allclose(readings[0].T, [[10, 20, 0], totals], atol=1e-9)
 
 
 def test_each_kind_of_scenario_is_sent_to_its_command(scenario, chain):

@@ -2,9 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from scipy.linalg import block_diag
 
 import hpcmm
 from hpcmm import InputError
+from hpcmm.measurement.first_tube import FirstTube
+from hpcmm.measurement.moments import Scale, moments
 
 
 @pytest.fixture
@@ -24,21 +27,60 @@ def calibration(chain, cells):
     return make
 
 
-def test_log_likelihood_is_the_normal_density_of_the_moments(calibration, cells):
-    first, later = cells(0, 300), cells(1, 900)
-    problem = hpcmm.load(calibration(later.assign(t=1), first, sd=0.1, dispersion=1.5), rtol=1e-9)
+@pytest.mark.parametrize("tube_gain", [0, 0.1])
+def test_log_likelihood_is_the_normal_density_of_the_moments(calibration, cells, tube_gain):
+    later = [cells(time, 900) for time in (1, 3)]
+    table = pd.concat(one.assign(t=time) for time, one in zip((1, 3), later, strict=True))
+    content = calibration(table, sd=0.1, dispersion=1.5, tube_gain=tube_gain)
+    content["populations"]["start"] = {"vary": ["A", "B"], "cv": 0.35, "cells": 300}
+    problem = hpcmm.load(content, rtol=1e-9)
     found, _ = problem.log_likelihood(problem.values({"k1": 0.6, "k2": 0.2}))
 
-    def moments(table):
-        return np.array([*table.mean(), *table.cov().to_numpy()[np.triu_indices(2)]])
+    def terms(logs):
+        a, b = (logs - logs.mean(axis=0)).T
+        return np.array([a, b, a * a, a * b, b * b])
 
-    decay = np.exp([-0.6, -0.2])
-    predicted = pd.DataFrame({"A": first.A * decay[0], "B": first.B * decay[1] + 1.5 * first.A * np.diff(decay)[0]})
-    a, b = (np.log(later) - np.log(later).mean()).to_numpy().T
-    spread = np.cov([a, b, a * a, a * b, b * b])
-    covariance = (0.99 * spread + 0.01 * np.diag(np.diag(spread))) * (1 / 900 + 1 / 300) * 1.5**2
-    mean = moments(np.log(predicted)) + np.array([0, 0, 0.01, 0, 0.01])
-    assert found[0] == pytest.approx(stats.multivariate_normal(mean, covariance).logpdf(moments(np.log(later))))
+    def moments(logs):
+        return np.array([*logs.mean(axis=0), *np.cov(logs.T)[np.triu_indices(2)]])
+
+    spread, scores = np.sqrt(np.log1p(0.35**2)), np.random.default_rng(0).standard_normal((300, 2))
+    a, b = ([100, 30] * np.exp(spread * scores - spread**2 / 2)).T
+    decays, seen = np.exp(np.outer([1, 3], [-0.6, -0.2])), [np.log(one.to_numpy()) for one in later]
+    predicted = [np.log([a * first, b * second + 1.5 * a * (second - first)]).T for first, second in decays]
+    own = block_diag(*(np.cov(terms(logs)) / 900 for logs in seen))
+    covariance = 1.5**2 * (
+        0.99 * own + 0.01 * np.diag(np.diag(own)) + np.cov(np.vstack(list(map(terms, predicted)))) / 300
+    )
+    covariance += np.diag([tube_gain**2] * 2 + [0] * 3 + [tube_gain**2] * 2 + [0] * 3)
+    mean = np.concatenate([moments(logs) + np.array([0, 0, 0.01, 0, 0.01]) for logs in predicted])
+    exact = stats.multivariate_normal(mean, covariance).logpdf(np.concatenate(list(map(moments, seen))))
+    assert found[0] == pytest.approx(exact)
+
+
+def test_the_first_tubes_errors_are_carried_as_a_solve_would(cells):
+    first, scale = cells(0, 20_000), Scale("log", np.full(2, 1e-9))
+
+    def later(a, b):
+        return np.log([a * 0.55, b * 0.82 + 0.4 * a]).T[None]
+
+    tube = FirstTube({name: first[name].to_numpy() for name in "AB"}, ["A", "B"], scale)
+    (by_gain,), (by_noise,) = tube.effects((clean := later(first.A, first.B))[None], np.array([[0.1, 0.1]]))
+    brighter = moments(later(first.A * 1.01, first.B)) - moments(clean)
+    np.testing.assert_allclose(by_gain[:, 0], brighter[0] / 0.01, atol=0.01)
+    noisy = first * np.random.default_rng(7).lognormal(0, 0.1, first.shape)
+    np.testing.assert_allclose(by_noise, (moments(later(noisy.A, noisy.B)) - moments(clean))[0], atol=0.0025)
+
+
+def test_nuisances_that_are_stated_are_found(calibration, cells):
+    rng, tubes = np.random.default_rng(0), []
+    for time in (1, 3):
+        amounts = pd.concat([cells(time, 1400), cells(0, 600, seed=time)])
+        tubes.append((amounts * (rng.random(amounts.shape) > 0.05)).assign(t=time, day=["x", "y"] * 1000))
+    share = {"prior": "uniform", "lower": 0, "upper": 1}
+    content = calibration(pd.concat(tubes), cells(0, 1000), non_responders=share, replicate_column="day", sd=0)
+    best = hpcmm.optimize(content, starts=4, progress=False).parameters
+    assert [best[name] for name in ("k1", "k2", "flow_non_responders")] == pytest.approx([0.6, 0.2, 0.3], abs=0.03)
+    assert best["flow_dispersion"] < 1.5
 
 
 def test_posterior_covers_the_truth_beside_other_data(calibration, cells, tmp_path):

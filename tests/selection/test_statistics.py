@@ -5,12 +5,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
+from hpcmm.measurement.cytometer import Cloud, Cytometer
 from hpcmm.measurement.moments import Scale, feature_covariance, moments, whitening
 from hpcmm.pool import LocalPool
 from hpcmm.selection import first_fits, load_study
-from hpcmm.selection.criteria import gmm_bic, lowest, score_held_out
+from hpcmm.selection.criteria import dispersion_of, lowest, score_held_out
 from hpcmm.selection.density import Marginal, losses
-from hpcmm.selection.noise import Noise
+from hpcmm.selection.first_cells import true_amounts
 from hpcmm.selection.sample import Sample, split
 
 COVARIANCE = np.array([[1.0, 0.6], [0.6, 2.0]])
@@ -71,22 +72,25 @@ def test_aicc():
     predicted, seen = np.random.default_rng(0).normal(size=(2, 100, 4))
     variance = (predicted.var(axis=0, ddof=1) + seen.var(axis=0, ddof=1)) / 100
     deviance = -2 * stats.norm.logpdf(predicted.mean(axis=0), seen.mean(axis=0), np.sqrt(variance)).sum()
-    scores = [score_held_out(predicted[None], np.zeros(4), Sample.of([predicted, seen]), k).aicc for k in (2, 3)]
+    scores = [
+        score_held_out([Cloud(predicted, np.ones(100), np.zeros(4))], Sample.of([predicted, seen]), k).aicc
+        for k in (2, 3)
+    ]
     assert scores[0] == pytest.approx(deviance + 4 + 12)
     assert np.isnan(scores[1])
 
 
 def test_a_shared_misfit_is_no_evidence_for_a_parameter():
-    freedom, sizes = np.array([20, 19]), np.array([1, 2])
-    assert gmm_bic(np.array([49.0, 19.0]), freedom, sizes, 10_000).argmin() == 1
-    assert gmm_bic(np.array([2030.0, 2000.0]), freedom, sizes, 10_000).argmin() == 0
+    freedom = np.array([20, 19])
+    assert dispersion_of(np.array([49.0, 25.0]), freedom) == 1
+    assert dispersion_of(np.array([2030.0, 2000.0]), freedom) == 101.5
     assert lowest(np.array([1, np.nan, 1, 2])).tolist() == [0.5, 0, 0.5, 0]
 
 
 def test_removing_noise_takes_it_from_the_variances():
     cells = normal_cells(1000)
-    noise = Noise(np.ones(2), np.ones(3), [0, 1])
-    cleaned = noise.remove(np.array([[0.2, 0.4, 0.5]]), cells, np.ones(1000), 1000)[0]
+    cytometer = Cytometer(np.ones(2), *np.zeros((3, 2)), np.array([0.1, 0.2]), np.zeros(1))
+    cleaned = true_amounts(cells, np.ones(1000), cytometer, Scale("raw", np.ones(2)), 1000)
     assert_allclose(moments(cleaned), moments(cells) - [0, 0, 0.1, 0, 0.2], atol=1e-8)
 
 

@@ -40,6 +40,7 @@ def plot_snapshots(store: Tree) -> Figure:
     """Each column's density at each time, observed and as the best candidates predict it."""
     result = store.attributes["result"]
     names, columns, times = (store.read("", name).tolist() for name in ("candidate", "column", "time"))
+    titles = store.attributes.get("snapshots") or [f"time {time:g}" for time in times]
     grid, observed, predicted = (store.read("marginals", name) for name in ("grid", "observed", "predicted"))
     scores = result["criteria"][result["criterion"]]["scores"]
     best = sorted((name for name in names if scores[name] is not None), key=scores.get)[:_MOST_CANDIDATES]
@@ -50,6 +51,6 @@ def plot_snapshots(store: Tree) -> Figure:
         for index, name in enumerate(best):
             curve = predicted[names.index(name)][place]
             ax.plot(grid[place], curve, label=style.entry(name), **style.line_style(index))
-        style.label(ax, f"{columns[place[1]]} ({result['scale']} scale)", "density", f"time {times[place[0]]:g}")
+        style.label(ax, f"{columns[place[1]]} ({result['scale']} scale)", "density", titles[place[0]])
     style.legend(figure)
     return figure

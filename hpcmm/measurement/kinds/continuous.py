@@ -94,6 +94,18 @@ class Continuous(Measurement):
     def _centre_and_sd(self, x: np.ndarray, p: Values) -> tuple[np.ndarray, Any]:
         return self._transform(self._mean(x, p)), self._sd(x, p)
 
+    @property
+    def is_plain_normal(self) -> bool:
+        """Whether each row is normal around one function of its reading, which is the same for all rows."""
+        is_normal = self.options.noise in ("normal", "log-normal") and not self.options.sd_feature
+        return is_normal and type(self) in (Continuous, Relative) and not len(self.censored)
+
+    def as_normal(self, x: np.ndarray, p: Values) -> tuple[np.ndarray, ...]:
+        """For a batch of one: the centres at any readings; and each row's value, sd and highest log-likelihood."""
+        centres, sd = self._centre_and_sd(x, p)
+        sd = np.broadcast_to(np.ravel(sd), self._y.shape)
+        return centres, self._y, sd, -np.log(np.sqrt(2 * np.pi) * sd) - (self._y if self.noise.on_logarithms else 0)
+
     def pointwise(self, x: np.ndarray, p: Values) -> np.ndarray:
         centre, sd = self._centre_and_sd(x, p)
         degrees = p.get("degrees")

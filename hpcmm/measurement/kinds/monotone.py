@@ -23,6 +23,7 @@ class Monotone(Continuous):
 
     method = "an unknown monotone function of the observable, a spline whose rises were sampled"
     report_panels = ("readout",)
+    rows_stand_alone = False
 
     def parameters(self) -> dict[str, Parameter]:
         seen = self.observed[self.data.fitted & ~np.isnan(self.observed)]
