@@ -21,14 +21,17 @@ def first_fits(study: Study, pool: Pool) -> Fitter:
         fitter.adopt(pool.map(how, copy(fitter), calls))
 
     fit_all(Fitter.fit_from_many_starts)
-    if any(fitter.fitted) and (study.design.later[1:] or study.settings.allow_for):
+    if any(fitter.fitted) and study.design.later[1:]:
         fitter.reweigh()
+    if any(fitter.fitted) and (study.design.later[1:] or study.settings.allow_for):
         fit_all(Fitter.fit_again)
     if any(fitter.fitted) and study.settings.allow_for:
         fit_all(Fitter.fit_from_the_best)
     if not any(fitter.fitted):
         causes = (f"\n  {c.name}: {cause}" for c, cause in zip(study.candidates, fitter.failures, strict=True))
         raise InputError(f"No candidate can be fitted.{''.join(causes)}")
+    if study.settings.resamples:
+        fitter.tangents = list(pool.map(Fitter.tangents_of, copy(fitter), calls))
     return fitter
 
 

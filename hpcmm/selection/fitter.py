@@ -16,6 +16,7 @@ from hpcmm.selection.objective import Objective
 from hpcmm.selection.result import TOO_MANY_PARAMETERS
 from hpcmm.selection.sample import Sample, split
 from hpcmm.selection.study import Study
+from hpcmm.selection.tangent import Tangent
 from hpcmm.selection.weights import Weights
 
 # Each use of chance has a stream of its own, so that no result depends on the order of the work.
@@ -23,6 +24,8 @@ _SPLIT, _STARTS, _RESAMPLE, _RESTARTS, _TUBES = range(5)
 _CORRELATION_CELLS = 10_000
 _SAME_COST = 0.1
 _HOPELESS = 60.0  # in BIC. No resample makes that up, so such a candidate is refitted by one linear step.
+
+Tangents = list[list[Tangent] | None]
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ class Fitter:
 
     Attributes:
         dispersion: that of the data. A resample's own misfit has its sampling error twice.
+        tangents: each candidate's `tangents_of`, if resamples are to use them.
     """
 
     def __init__(self, study: Study) -> None:
@@ -71,7 +75,7 @@ class Fitter:
         self.sizes = np.array([len(candidate.parameters) for candidate in study.candidates])
         noises = len(study.columns) * (self.settings.noise == "estimate")
         self._spare, self.dispersion = len(self.main.observed_moments) - self.sizes - noises, 1.0
-        self._beaten = np.empty(0, np.intp)
+        self._beaten, self._is_resample, self.tangents = np.empty(0, np.intp), False, list[Tangents]()
         self._weigh()
         self._keep([])
 
@@ -126,7 +130,7 @@ class Fitter:
     def fit_from_the_best(self, index: int) -> Fitted | str:
         """From the rates and the nuisances of the best fit, so that no candidate loses by a poorer search."""
         (leader, best), old = self._best(), self.fitted[index]
-        if not old or leader == index:
+        if not old or leader == index or (best.allowance.free == self.nuisances[leader].least.free).all():
             return old or self.failures[index]
         own, theirs = self.nuisances[index], self.nuisances[leader]
         point = own.borrowed(old.main.point, theirs, best.point)
@@ -135,11 +139,11 @@ class Fitter:
         rates = dict(zip(self.study.candidates[leader].parameters, best.point, strict=False))
         for place, name in enumerate(self.study.candidates[index].parameters):
             point[place] = np.clip(rates.get(name, point[place]), *own.bounds[:, place])
-        if (free == old.main.allowance.free).all() and not free[~own.least.free].any():
-            return old
         with suppress(CandidateError):
             objective = self.objective(index, self.main, replace(own.least, free=free, precision=precision))
-            found = self._allowing(index, polish(objective, self.weights.fitting, point))
+            if (start := polish(objective, self.weights.fitting, point, 0.005)).cost > old.main.priced + _HOPELESS:
+                return old
+            found = self._allowing(index, start)
             if isinstance(found, Fitted) and found.main.priced < old.main.priced:
                 return found
         return old
@@ -152,6 +156,17 @@ class Fitter:
             self.outcome().scores[0] if self.settings.allow_for and self.settings.criterion == "bic" else np.zeros(1)
         )
         self._beaten = np.flatnonzero(scores > np.fmin.reduce(scores) + _HOPELESS)
+
+    def tangents_of(self, index: int) -> Tangents:
+        """For the main cells, the part and the held-out cells."""
+        if not (found := self.fitted[index]):
+            return [None] * 3
+        each = (
+            (self.main, found.main, self.main),
+            (self.part, found.part, self.part),
+            (self.held_out, found.part, self.part),
+        )
+        return [self.objective(index, own).tangents_at(fit.point, fitted.sizes.min()) for own, fit, fitted in each]
 
     def outcome(self) -> Outcome:
         count, chi_squares = len(self.fitted), self._chi_squares()
@@ -178,6 +193,7 @@ class Fitter:
         part, held_out, random = self.draw(number)
         other, fits = copy(self), list[Fitted | str]()
         other._take(part, held_out)
+        other._is_resample = True
         if self.dispersion > 1 and self.settings.method != "paper":
             error = np.linalg.lstsq(self.weights.testing, random.standard_normal(len(self.weights.errors)))[0]
             other.main = replace(other.main, error=np.sqrt(self.dispersion - 1) * error)
@@ -191,7 +207,9 @@ class Fitter:
 
     def objective(self, index: int, sample: Sample, allowance: Allowance | None = None) -> Objective:
         nuisances = self.nuisances[index]
-        return Objective(self.study, self.study.candidates[index], nuisances, sample, allowance or nuisances.least)
+        given = self.study, self.study.candidates[index], nuisances, sample, allowance or nuisances.least
+        place = [sample is own for own in (self.main, self.part, self.held_out)].index(True)
+        return Objective(*given, tangents=self.tangents[index][place] if self._is_resample and self.tangents else None)
 
     def _random(self, *stream: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.settings.seed, spawn_key=stream))
@@ -230,7 +248,7 @@ class Fitter:
     def _refit(
         self, index: int, old_main: Fit, old_part: Fit, random: np.random.Generator | None = None
     ) -> Fitted | str:
-        is_beaten = bool(random) and index in self._beaten
+        is_beaten = self._is_resample and index in self._beaten
 
         def fit(sample: Sample, weights: Weights, old: Fit) -> Fit:
             objective = self.objective(index, sample, old.allowance)

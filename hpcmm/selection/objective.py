@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from hpcmm.selection.first_cells import true_amounts
 from hpcmm.selection.nuisances import Allowance, Effects, Nuisances
 from hpcmm.selection.sample import Sample
 from hpcmm.selection.study import Study
+from hpcmm.selection.tangent import MOST_VALUES, Tangent
 
 # Derivatives only steer the search, so a sample of the cells serves. Costs always use all.
 JACOBIAN_CELLS, _NUISANCE_CELLS = 2_000, 700
@@ -27,6 +28,7 @@ class Objective:
 
     Attributes:
         cells: solve only this many cells of each first snapshot, for a coarse and quick search.
+        tangents: for each series, if the sample is a resample of the cells that they were made for.
     """
 
     study: Study
@@ -35,6 +37,7 @@ class Objective:
     sample: Sample
     allowance: Allowance
     cells: int = 1 << 62
+    tangents: list[Tangent] | None = None
     failure: str = field(default="", init=False)
 
     @property
@@ -87,6 +90,33 @@ class Objective:
                 found[:, index] = (self.difference(other, cells, dict(known)) - here) / change
         return np.nan_to_num(found, posinf=0, neginf=0)
 
+    def tangents_at(self, point: np.ndarray, fitted_cells: float) -> list[Tangent] | None:
+        """None where they would not serve, or be too large."""
+        study, effects, found = self.study, self.nuisances.effects(point), []
+        size = sum(self.sample.cells[series.first].size * (1 + len(series.tubes)) for series in study.design.series)
+        if study.scale.name == "raw" or effects.variation or size * (self.rates + len(study.inputs)) > MOST_VALUES:
+            return None
+        for series in study.design.series:
+            first = self.sample.cells[series.first], self.sample.counts[series.first]
+            starts = true_amounts(*first, effects.cytometers[series.first], study.scale, self.cells)
+            rates = np.exp(point[: self.rates] + effects.shifts[series.replicate])
+            found.append(Tangent(partial(self._solve, series), rates, starts, study.scale, fitted_cells))
+        return found
+
+    def _solve(self, series: Series, rates: np.ndarray, cells: np.ndarray, factors: dict | None = None) -> np.ndarray:
+        """(time, cell, column), from the first snapshot's own time on."""
+        values, times = dict(zip(self.candidate.parameters, rates, strict=True)), self.study.design.times
+        found, status = self.candidate.model.solve(
+            values, cells, times[[series.first, *series.tubes]], series.condition, factors
+        )
+        if not np.isfinite(found).all():
+            failed, remedy = (
+                (~np.isfinite(found).all(axis=(0, 2))).sum(),
+                Status(status.max() or Status.NOT_FINITE).remedy,
+            )
+            self.failure = self.failure or f"{failed:,} of {len(cells):,} cells failed. {remedy}"
+        return found
+
     def _kinds_of_cell(
         self, series: Series, rates: np.ndarray, effects: Effects, start: tuple, known: dict
     ) -> Iterator[tuple[np.ndarray, float]]:
@@ -101,12 +131,10 @@ class Objective:
                     shared = np.exp(sign * np.sqrt(variance) * _scores(" ".join(names), len(cells)) - variance / 2)
                     factors |= {name: factors.get(name, 1) * shared for name in names}
                 factors |= {} if lacking is None else {model.hidden[lacking]: np.zeros(1)}
-                values = dict(zip(self.candidate.parameters, rates, strict=True))
-                known[key], status = model.solve(values, cells, times, series.condition, factors)
-                if not np.isfinite(known[key]).all():
-                    remedy = Status(status.max() or Status.NOT_FINITE).remedy
-                    failed = (~np.isfinite(known[key]).all(axis=(0, 2))).sum()
-                    self.failure = self.failure or f"{failed:,} of {len(cells):,} cells failed. {remedy}"
+                found, rows = None, self.sample.rows[series.first][: len(cells)]
+                if self.tangents and not factors:
+                    found = self.tangents[self.study.design.series.index(series)].amounts(rates, cells, rows)
+                known[key] = self._solve(series, rates, cells, factors) if found is None else found
             return known[key]
 
         # With opposite draws for each cell, the moments are smooth in the variance, even at none.

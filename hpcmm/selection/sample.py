@@ -13,18 +13,20 @@ class Sample:
     """For each tube, `cells` (cell, column) on the study's scale, and how often each is counted.
 
     Attributes:
+        rows: where each cell is among those from which it was resampled.
         firsts: how many of the tubes only start the cells.
         error: is added to the observed moments, for an error that resampling cells does not show.
     """
 
     cells: list[np.ndarray]
     counts: list[np.ndarray]
+    rows: list[np.ndarray]
     firsts: int = 1
     error: np.ndarray | float = 0.0
 
     @classmethod
     def of(cls, cells: list[np.ndarray], firsts: int = 1) -> "Sample":
-        return cls(cells, [np.ones(len(block)) for block in cells], firsts)
+        return cls(cells, [np.ones(len(block)) for block in cells], [np.arange(len(block)) for block in cells], firsts)
 
     @property
     def sizes(self) -> np.ndarray:
@@ -43,7 +45,8 @@ class Sample:
     def __add__(self, other: "Sample") -> "Sample":
         cells = [np.vstack(pair) for pair in zip(self.cells, other.cells, strict=True)]
         counts = [np.concatenate(pair) for pair in zip(self.counts, other.counts, strict=True)]
-        return Sample(cells, counts, self.firsts)
+        each = zip(self.rows, self.sizes.astype(int), other.rows, strict=True)
+        return Sample(cells, counts, [np.append(own, size + theirs) for own, size, theirs in each], self.firsts)
 
     def resample(self, random: np.random.Generator) -> "Sample":
         """Cells drawn with replacement. One that is drawn twice is counted twice, but solved once."""
@@ -52,6 +55,7 @@ class Sample:
         return Sample(
             [block.take(rows, axis=0) for block, rows in zip(self.cells, drawn, strict=True)],
             [counts[rows].astype(float) for counts, rows in zip(draws, drawn, strict=True)],
+            drawn,
             self.firsts,
         )
 

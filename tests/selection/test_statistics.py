@@ -130,3 +130,15 @@ def test_fits_and_refits_match_scipy_on_the_closed_form(scenario, weights):
     expected = np.array([exact(part + held_out).x for part, held_out, _ in map(fitter.draw, range(12))])
     # The search stops when it can gain less than 0.02 in chi-square, which is 0.14 standard errors.
     assert (np.sqrt(np.mean((refits - expected) ** 2, axis=0)) < 0.14 * expected.std(axis=0)).all()
+
+
+def test_refits_on_the_tangents_are_those_on_solves(scenario, cells):
+    content = scenario((0, 1, 3), [cells(time, noise=0.1) for time in (0, 1, 3)], resamples=1)
+    fitter = first_fits(load_study(content), LocalPool())
+    assert all(fitter.tangents[2])
+    quick = [fitter.resample(number) for number in range(20)]
+    fitter.tangents = []
+    solved = [fitter.resample(number) for number in range(20)]
+    ours, theirs = (np.array([one.estimates[2] for one in some]) for some in (quick, solved))
+    assert ((ours - theirs).std(axis=0) < 0.1 * theirs.std(axis=0)).all()
+    assert_allclose(*([one.scores[0, 1:] for one in some] for some in (quick, solved)), atol=0.3)

@@ -1,0 +1,71 @@
+"""Each cell's solve as a linear function of its start and of the rates, near a fit.
+
+A resample holds the same cells as the data, and its refit seldom moves far. Where it does, the cells are solved.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hpcmm.jit import compiled
+from hpcmm.measurement.moments import Scale
+
+MOST_VALUES = 10_000_000
+
+_STEP = 0.01
+# Over the root of the fitted cells' number, the largest squared change. What is left out is of that order times the
+# curvature, which keeps it near a tenth of a standard error.
+_REACH = 0.16
+
+
+class Tangent:
+    """`solve` gives the amounts (time, cell, column) from rates and `starts` (cell, column)."""
+
+    def __init__(
+        self,
+        solve: Callable[[np.ndarray, np.ndarray], np.ndarray],
+        rates: np.ndarray,
+        starts: np.ndarray,
+        scale: Scale,
+        fitted_cells: float,
+    ) -> None:
+        self._scale, self._log_rates, self._starts = scale, np.log(rates), scale.forward(starts)
+        self._reach, self._used = np.sqrt(_REACH / np.sqrt(fitted_cells)), np.flatnonzero(~np.isnan(starts[0]))
+
+        def at(change: np.ndarray) -> np.ndarray:
+            moved = self._starts.copy()
+            moved[:, self._used] += change[len(rates) :]
+            found = scale.forward(solve(rates * np.exp(change[: len(rates)]), scale.inverse(moved)))
+            return found.swapaxes(0, 1).reshape(len(starts), -1)
+
+        size = len(rates) + len(self._used)
+        self._here = at(np.zeros(size))
+        self._slopes = np.stack([(at(change) - self._here) / _STEP for change in _STEP * np.eye(size)], axis=1)
+
+    def amounts(self, rates: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> np.ndarray | None:
+        """Of the cells in these rows; None if they are too far from the fit."""
+        by_rates = np.log(rates) - self._log_rates
+        by_starts = (self._scale.forward(starts) - self._starts.take(rows, axis=0))[:, self._used]
+        if not max(np.abs(by_rates).max(initial=0), np.sqrt((by_starts**2).mean(axis=0).max())) <= self._reach:
+            return None
+        found = _followed(self._here, self._slopes, rows, by_rates, by_starts)
+        found = found.reshape(-1, starts.shape[1], len(rows)).swapaxes(1, 2)
+        return self._scale.inverse(found) if np.isfinite(found).all() else None
+
+
+@compiled
+def _followed(
+    here: np.ndarray, slopes: np.ndarray, rows: np.ndarray, by_rates: np.ndarray, by_starts: np.ndarray
+) -> np.ndarray:
+    """(time * column, cell)"""
+    found, own = np.empty((here.shape[1], len(rows))), np.empty(here.shape[1])
+    for cell, row in enumerate(rows):
+        for output in range(len(own)):
+            own[output] = here[row, output]
+        for index in range(slopes.shape[1]):
+            change = by_rates[index] if index < len(by_rates) else by_starts[cell, index - len(by_rates)]
+            for output in range(len(own)):
+                own[output] += change * slopes[row, index, output]
+        for output in range(len(own)):
+            found[output, cell] = own[output]
+    return found
