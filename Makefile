@@ -34,6 +34,9 @@ studies: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.mixtures
 	$(BIN)/python -m benchmarks.many_chains
 	$(BIN)/python -m benchmarks.blots
+	$(BIN)/python -m benchmarks.single_cells
+	$(BIN)/python -m benchmarks.snapshot_coverage
+	$(BIN)/python -m benchmarks.selection_nuisances
 	$(BIN)/python -m benchmarks.convergence --out results $(DATA)
 
 # PyDREAM needs an older NumPy, which only the processes that run it see.

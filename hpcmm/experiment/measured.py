@@ -132,7 +132,11 @@ class MeasuredCells:
         self, given: Mapping[str, float | str], are_set: Collection[str]
     ) -> tuple[dict[str, Formula], dict[str, Formula]]:
         """What it sets of the parameters, which `start` sees; and of the amounts, which see `start`."""
-        network, place, layers = self.network, f"{self._place}, a snapshot's `set`", (dict[str, Formula](), {})
+        network, place, layers = (
+            self.network,
+            f"{self._place}, a snapshot's `set`",
+            (dict[str, Formula](), dict[str, Formula]()),
+        )
         for name, text in given.items():
             target = target_of(network, respelled(network, name), place)
             formula = network.expand(formula_of(network, text, place))

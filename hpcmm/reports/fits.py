@@ -75,6 +75,11 @@ def _fit(dataset: Rows, data: Dataset, time_unit: str | None) -> Iterator[Block]
     held = np.flatnonzero(seen & ~fitted)
     caption += f", and {hits[held].sum():,} of {len(held):,} held-out rows." if len(held) else "."
     yield Block(caption + basis + cut_note(len(fits.panels_of(data))), f"fit-{name}", fits.plot_fit(data))
+    if dataset.is_integrated and "median" in data and (count := len(fits.panels_of(data))) > MOST_PANELS:
+        caption = (
+            f"{name}: the median fit of {min(count, fits.MOST_TILES):,} of {count:,} traces, on one scale, worst first."
+        )
+        yield Block(caption, f"traces-{name}", fits.plot_traces(data))
     if len(held):
         yield Block(f"{name}: held-out rows.", table=held_out_table(data, held[:_MOST_HELD_OUT]))
 

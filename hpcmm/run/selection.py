@@ -61,7 +61,7 @@ def select(
                 writer = stack.enter_context(SelectionWriter.resume(path, KIND))
                 stored = Tree(path, KIND)
                 # A bootstrap goes on by the method that began it.
-                began = {} if "allow_for" in stored.attributes["settings"] else {"allow_for": []}
+                began: dict = {} if "allow_for" in stored.attributes["settings"] else {"allow_for": []}
                 options = began | stored.attributes["options"] | options
         options = everyone.broadcast(options)
         with everyone.refusing_together():

@@ -132,15 +132,11 @@ def with_best_allowance(objective: Objective, weights: np.ndarray, fit: Fit, mos
     fit = judged(fit)
     for _ in range(_ROUNDS):
         allowance, trial = Linearised(objective, weights, fit).best(most), fit
-        if (
-            np.array_equal(allowance.precision, fit.allowance.precision)
-            and (allowance.free == fit.allowance.free).all()
-        ):
+        if np.array_equal([allowance.free, allowance.precision], [fit.allowance.free, fit.allowance.precision]):
             break
         with suppress(CandidateError):
-            trial = judged(
-                polish(replace(objective, allowance=allowance), weights, fit.point * allowance.free, _PRECISION)
-            )
+            start = fit.point * allowance.free
+            trial = judged(polish(replace(objective, allowance=allowance), weights, start, _PRECISION))
         if not trial.priced < fit.priced:
             break
         fit = trial

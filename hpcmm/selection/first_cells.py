@@ -34,7 +34,7 @@ def true_amounts(cells: np.ndarray, counts: np.ndarray, cytometer: Cytometer, sc
         return mean + (root @ (axes * np.sqrt(np.maximum(shares, 0))) @ axes.T @ inverse @ centred[:count].T).T
 
     mean, covariance = seen_mean, seen - np.diag(cytometer.noise[used])
-    own = Cytometer(np.ones(len(used)), *(part[used] for part in cytometer[1:5]), cytometer.doublets)
+    own = Cytometer._make([np.ones(len(used)), *(part[used] for part in cytometer[1:5]), cytometer.doublets])
     own_scale, probed = Scale(scale.name, scale.unit[used]), counts[:_PROBED_CELLS]
     for _ in range(_ROUNDS * own.distorts):
         trial = placed(mean, covariance, _PROBED_CELLS)

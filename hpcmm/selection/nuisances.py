@@ -101,7 +101,10 @@ class Nuisances:
 
     def effects(self, point: np.ndarray) -> Effects:
         design, columns = self._study.design, len(self._study.columns)
-        shapes = {"tube gain": (len(design.tubes), columns), "shift": (len(design.replicates), self.rates)}
+        shapes: dict[str, tuple] = {
+            "tube gain": (len(design.tubes), columns),
+            "shift": (len(design.replicates), self.rates),
+        }
         shapes |= dict.fromkeys(("variation", "lacking"), (len(self._hidden),))
         shapes["enzyme"] = (len(self._driven),)
         shapes |= dict.fromkeys(("first noise", "doublets", "still"), (1,))

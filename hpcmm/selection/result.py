@@ -47,14 +47,12 @@ class Selection:
     @property
     def unsolved(self) -> list[str]:
         """The candidates that lost, on the data or in a resample, because their cells could not be solved."""
-        lost = {name: fit["failure"] or fit["failed_resamples"] for name, fit in self.candidates.items()}
-        return [name for name, cause in lost.items() if cause and cause != TOO_MANY_PARAMETERS]
+        return unsolved_among(self.candidates)
 
     @property
     def unconverged(self) -> list[str]:
         """The candidates with a fit that did not converge, on the data or in a resample."""
-        fitted = ((name, fit) for name, fit in self.candidates.items() if not fit["failure"])
-        return [name for name, fit in fitted if not fit["converged"] or fit.get("unconverged_resamples")]
+        return unconverged_among(self.candidates)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -79,6 +77,16 @@ class Selection:
         ranking, estimates = (aligned(rows, left=True) if rows[1:] else "" for rows in self.tables())
         parts = ["\n".join(self.verdict), f"{ranking}\n{KEY}", estimates, "\n".join(self.notes)]
         return "\n\n".join(filter(None, parts))
+
+
+def unsolved_among(candidates: dict[str, dict[str, Any]]) -> list[str]:
+    lost = {name: fit["failure"] or fit["failed_resamples"] for name, fit in candidates.items()}
+    return [name for name, cause in lost.items() if cause and cause != TOO_MANY_PARAMETERS]
+
+
+def unconverged_among(candidates: dict[str, dict[str, Any]]) -> list[str]:
+    fitted = ((name, fit) for name, fit in candidates.items() if not fit["failure"])
+    return [name for name, fit in fitted if not fit["converged"] or fit.get("unconverged_resamples")]
 
 
 def _estimate(value: float, lower: float | None, upper: float | None) -> tuple[str, str]:

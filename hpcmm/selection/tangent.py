@@ -10,7 +10,7 @@ import numpy as np
 from hpcmm.jit import compiled
 from hpcmm.measurement.moments import Scale
 
-MOST_VALUES = 10_000_000
+MOST_VALUES = 4_000_000
 
 _STEP = 0.01
 # Over the root of the fitted cells' number, the largest squared change. What is left out is of that order times the

@@ -1,9 +1,8 @@
 """From fits and resamples to probabilities, intervals, and plain sentences on what they mean."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import lru_cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.special import chdtrc
@@ -11,21 +10,21 @@ from scipy.special import chdtrc
 from hpcmm.measurement.cytometer import SPREADS
 from hpcmm.measurement.moments import moment_names
 from hpcmm.scenario.selection import CRITERIA
-from hpcmm.selection.excuses import excuses, in_words
+from hpcmm.selection.allowed import allowed_for, in_words
 from hpcmm.selection.fitter import Fitted, Fitter, Outcome
 from hpcmm.selection.gmm import undetermined
 from hpcmm.selection.power import dropped_reactions, overturning_gain
-from hpcmm.selection.result import Selection
+from hpcmm.selection.result import Selection, unconverged_among, unsolved_among
 from hpcmm.text import plain
 
 DECISIVE_SHARE = 0.8
 DECISIVE_BIC_GAP = 2.0
 BAD_FIT_P_VALUE = 0.001
-
 SMALL_EFFECT = 0.1
 
 _MIN_RESAMPLES_FOR_INTERVALS = 10
 _MOMENTS_NAMED, _FAR_OFF = 3, 3.0
+_powers: WeakKeyDictionary[Fitter, Any] = WeakKeyDictionary()  # Each checkpoint concludes anew.
 
 
 def conclude(fitter: Fitter, resamples: Sequence[Outcome], earlier: Selection | None = None) -> Selection:
@@ -44,7 +43,9 @@ def conclude(fitter: Fitter, resamples: Sequence[Outcome], earlier: Selection | 
             before = earlier.candidates[name].get("unconverged_resamples", 0) if earlier else 0
             candidates[name]["unconverged_resamples"] = before + count
     selected, shares = criteria[deciding]["selected"], criteria[deciding]["probabilities"]
-    dropped, overturning = _power(fitter, names.index(selected))
+    if fitter not in _powers:
+        _powers[fitter] = _power(fitter, names.index(selected))
+    dropped, overturning = _powers[fitter]
     rivals = _close_rivals(selected, criteria, deciding)
     p_value = candidates[selected]["p_value"]
     fits_well = None if p_value is None else p_value >= BAD_FIT_P_VALUE
@@ -60,8 +61,9 @@ def conclude(fitter: Fitter, resamples: Sequence[Outcome], earlier: Selection | 
         verdict.append("It has as many parameters as there are moments, so its fit cannot be tested.")
     elif not fits_well:
         verdict.append(_bad_fit(fitter, names.index(selected), candidates))
-    # Whatever else is in doubt, nothing is said to be supported.
+    # While anything is in doubt, nothing is said to be supported.
     is_clear = not rivals and fits_well is not False and all(map(_is_small, dropped.values()))
+    is_clear &= not (unsolved_among(candidates) or unconverged_among(candidates))
     verdict += [_limit(name, limit, is_clear) for name, limit in dropped.items()]
     if allowed := candidates[selected]["allows_for"]:
         verdict.append(f"Its fit allows for {in_words(allowed)}. Check that this is plausible.")
@@ -69,10 +71,10 @@ def conclude(fitter: Fitter, resamples: Sequence[Outcome], earlier: Selection | 
         verdict.append(f"Gains that differ between tubes by {overturning:.0%} would overturn the choice.")
     elif is_clear and _tries_gains(fitter):
         verdict.append(f"Gains that differ between tubes by up to {SPREADS[-1]:.0%} would not overturn the choice.")
-    verdict += [_agreement(selected, criteria), *_warnings(candidates, len(resamples))]
+    verdict += [_agreement(selected, criteria, is_clear), *_warnings(candidates, len(resamples))]
     if study.settings.method == "paper":
         verdict.append("The paper's method often picks a wrong candidate; the default is right far more often.")
-    result = Selection(
+    return Selection(
         selected=selected,
         probabilities=shares,
         decisive=is_clear,
@@ -90,10 +92,8 @@ def conclude(fitter: Fitter, resamples: Sequence[Outcome], earlier: Selection | 
         dropped=dropped,
         overturning_gain=overturning,
     )
-    return replace(result, decisive=False) if result.unsolved or result.unconverged else result
 
 
-@lru_cache(1)  # Each checkpoint concludes anew.
 def _power(fitter: Fitter, chosen: int) -> tuple[dict[str, dict[str, Any]], float | None]:
     dropped = dropped_reactions(fitter, chosen) if fitter.settings.method != "paper" else {}
     return dropped, overturning_gain(fitter, chosen) if _tries_gains(fitter) else None
@@ -109,10 +109,8 @@ def _is_small(limit: dict[str, Any]) -> bool:
 
 
 def _limit(name: str, limit: dict[str, Any], is_clear: bool) -> str:
-    which, size = (
-        f"'{name}' of '{limit['candidate']}'",
-        f"{limit['column']} by {limit['effect']:.{1 + (limit['effect'] < 0.01)}%}",
-    )
+    which = f"'{name}' of '{limit['candidate']}'"
+    size = f"{limit['column']} by {limit['effect']:.{1 + (limit['effect'] < 0.01)}%}"
     if limit["upper"] is None:
         return f"These data have no power to exclude {which}: they allow any value within its bounds."
     if not _is_small(limit):
@@ -156,7 +154,7 @@ def _candidate(fitter: Fitter, index: int, found: Fitted, outcome: Outcome, resa
         "failure": None,
         "estimates": estimates,
         "noise_sd": dict(zip(fitter.study.columns, noise.tolist(), strict=True)),
-        "allows_for": excuses(fitter.nuisances[index], fit),
+        "allows_for": allowed_for(fitter.nuisances[index], fit),
         "cost": fit.cost * fitter.weights.cost_unit,
         "chi_square": chi_square,
         "degrees_of_freedom": freedom,
@@ -199,11 +197,11 @@ def _bad_fit(fitter: Fitter, index: int, candidates: dict[str, dict[str, Any]]) 
     )
 
 
-def _agreement(selected: str, criteria: dict[str, dict[str, Any]]) -> str:
+def _agreement(selected: str, criteria: dict[str, dict[str, Any]], is_clear: bool) -> str:
     choices = {CRITERIA[name]: item["selected"] for name, item in criteria.items() if item["selected"]}
     others = [f"{title} prefers '{choice}'" for title, choice in choices.items() if choice != selected]
     if not others:
-        return f"All {len(choices)} criteria agree."
+        return f"All {len(choices)} criteria {'agree' if is_clear else 'lean the same way, which does not settle it'}."
     return f"{len(choices) - len(others)} of {len(choices)} criteria pick '{selected}'; {', and '.join(others)}."
 
 

@@ -90,7 +90,7 @@ def test_a_run_recovers_the_spreads_and_fits_each_cell(tmp_path):
     assert widths[2] > 3 * widths[6:].mean()  # The cell that is held out could be any.
     assert len(set(fit["series"].values)) == 25
     hpcmm.report(out, tmp_path / "report.html")
-    assert "24 of 25 panels" in (tmp_path / "report.html").read_text()
+    assert "25 of 25 traces" in (tmp_path / "report.html").read_text()
 
 
 def test_what_cannot_be_integrated_is_refused():

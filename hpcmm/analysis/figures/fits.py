@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from xarray import Dataset
@@ -9,6 +10,7 @@ from xarray import Dataset
 from hpcmm.analysis.bands import BAND, band
 from hpcmm.analysis.figures import style
 
+MOST_TILES, _TILES_A_ROW = 600, 10
 _FEWEST_FOR_A_BAND, _BINS, _POINTS, _MOST_TICKS = 15, 8, 80, 16
 _PALE_BLUES = LinearSegmentedColormap.from_list("pale blues", ["white", style.SKY])  # Black shows on it.
 
@@ -32,6 +34,28 @@ def plot_fit(data: Dataset) -> Figure:
     if "category" in data.dims:
         figure.colorbar(axes[0].collections[0], ax=axes, label="predicted probability")
     style.legend(figure)
+    return figure
+
+
+@style.styled()
+def plot_traces(data: Dataset) -> Figure:
+    """A tile for each series, the worst fit first. All share one pair of axes, since hundreds of those are slow."""
+    names, series = np.unique(data["series"].values, return_inverse=True)
+    x, fit, seen = (data[key].values for key in ("x", "median", "observed"))
+    misfits = np.bincount(series, np.nan_to_num(seen - fit) ** 2) / np.bincount(series)
+    shown, low, high = np.argsort(-misfits)[:MOST_TILES], np.nanmin([fit, seen]), np.nanmax([fit, seen])
+    height = -(-len(shown) // _TILES_A_ROW)
+    figure, (ax,) = style.panels(1, size=(9.9, 0.7 * height))
+    x, lines, points = 0.9 * (x - x.min()) / (np.ptp(x) or 1), [], []
+    for place, one in enumerate(shown):
+        (down, across), rows = divmod(place, _TILES_A_ROW), np.flatnonzero(series == one)
+        rows = rows[np.argsort(x[rows])]
+        for marks, values in ((lines, fit), (points, seen)):
+            marks.append(np.column_stack([across + x[rows], 0.75 * (values[rows] - low) / (high - low or 1) - down]))
+        ax.text(across, 0.78 - down, style.wrapped(names[one], 18), fontsize=6)
+    ax.add_collection(LineCollection(lines, colors=style.BLUE, linewidths=1))
+    ax.plot(*np.vstack(points).T, ".", color="black", markersize=2, rasterized=True)
+    ax.set(xlim=(-0.05, _TILES_A_ROW), ylim=(0.95 - height, 1), frame_on=False, xticks=[], yticks=[])
     return figure
 
 

@@ -83,7 +83,8 @@ class SnapshotMoments(Measurement):
         labels = data.group * (replicates.max() + 1) + replicates
         tubes = [np.flatnonzero(known & (labels == label)) for label in np.unique(labels[known])]
         for rows in () if is_old else tubes:
-            complete[lost := rows[dropouts(self.observed[rows])]] = known[lost] = False
+            lost = rows[dropouts(self.observed[rows])]
+            complete[lost] = known[lost] = False
         for column, readings in zip(options.value, self.observed.T, strict=True):
             if options.scale == "log":
                 data.require(~(complete & (readings <= 0)), column, 'It has no logarithm. Use scale = "asinh".')
@@ -101,7 +102,7 @@ class SnapshotMoments(Measurement):
             )
         together = 1 if is_old else max(1, _JOINT_MOMENTS // len(moments(np.zeros((2, len(options.value))))))
         self._sets = [self._summarise(tubes[i : i + together], known) for i in range(0, len(tubes), together)]
-        self._spreads, self._log_prior = SPREADS, log_prior_of_spreads(replicates.any())
+        self._spreads, self._log_prior = SPREADS, log_prior_of_spreads(bool(replicates.any()))
         if is_old or options.tube_gain is not None:
             self._spreads, self._log_prior = np.array([options.tube_gain or 0.0]), np.zeros(1)
 

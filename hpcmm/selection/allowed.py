@@ -22,7 +22,7 @@ _WORDS = {
 }
 
 
-def excuses(nuisances: Nuisances, fit: Fit) -> list[dict[str, Any]]:
+def allowed_for(nuisances: Nuisances, fit: Fit) -> list[dict[str, Any]]:
     """Each has a `kind`, a `size`, and what it is `of`."""
     found, terms, values = [], nuisances.terms, fit.point[nuisances.rates :]
     free, kinds = fit.allowance.free[nuisances.rates :], nuisances.kinds[nuisances.rates :]
