@@ -17,7 +17,7 @@ from hpcmm.text import aligned
 from tests.support import cytometry
 
 PATHWAYS = {"cascade": cytometry.CASCADE, "binding": cytometry.BINDING}
-RESAMPLES = 39  # The second least and the second greatest of these bound a 90% interval.
+RESAMPLES = 19  # The least and the greatest of these bound a 90% interval.
 
 
 def trial(key):
@@ -30,7 +30,7 @@ def trial(key):
     places = [fitter.parameters.index(rate) for rate in study.candidates[larger].parameters]
     refits = np.sort([one.estimates[int(larger), places] for one in resamples], axis=0)
     truth = np.array([pathway.rates[fitter.parameters[place]] for place in places])
-    held = (refits[1] <= truth) & (truth <= refits[-2])
+    held = (refits[0] <= truth) & (truth <= refits[-1])
     return (result.selected == "larger") == larger, result.decisive, held.tolist(), time.process_time() - began
 
 

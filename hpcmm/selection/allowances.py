@@ -37,11 +37,12 @@ class Linearised:
     def best(self, most: int) -> Allowance:
         """With at most so many nuisances that have a price. One is added or dropped at a time."""
         prices, allowance = self._nuisances.prices, self.priced(self._fit.allowance, may_move=True)
+        together = self._nuisances.together
         for _ in range(2 * most):
             taken = np.flatnonzero(allowance.free & (prices > 0))
             trials = [allowance]
             for index in (*taken, *(self._promising(allowance) if len(taken) < most else ())):
-                trials.append(replace(allowance, free=allowance.free ^ (np.arange(len(prices)) == index)))
+                trials.append(replace(allowance, free=allowance.free ^ (together == together[index])))
             best = min(trials, key=lambda trial: self.cost(trial) + self._occam(trial) + prices @ trial.free)
             if best is allowance:
                 break

@@ -30,7 +30,7 @@ def allowed_for(nuisances: Nuisances, fit: Fit) -> list[dict[str, Any]]:
         if (own := free & (kinds == kind)).any():
             spread = 1 / fit.allowance.precision[nuisances.rates :][own][0]
             found.append({"kind": kind, "size": float(spread), "of": terms[np.abs(values * own).argmax()].name})
-    for index in np.flatnonzero(free & (nuisances.prices[nuisances.rates :] > 0)):
+    for index in np.flatnonzero(free & (nuisances.prices[nuisances.rates :] > 0) & (values != 0)):
         (kind, place, unit, name), value = terms[index], values[index]
         cv = np.sqrt(np.expm1(abs(value)))
         size = {"stain": np.exp(value), "scatter": np.sqrt(abs(unit * value)), "variation": cv, "enzyme": cv}

@@ -11,6 +11,7 @@ from hpcmm.measurement.moments import Scale, by_column, mean_and_covariance
 
 _ROUNDS = 4
 _PROBED_CELLS = 700
+_LEAST_SLOPE = 0.3
 
 
 def true_amounts(cells: np.ndarray, counts: np.ndarray, cytometer: Cytometer, scale: Scale, most: int) -> np.ndarray:
@@ -40,6 +41,9 @@ def true_amounts(cells: np.ndarray, counts: np.ndarray, cytometer: Cytometer, sc
         trial = placed(mean, covariance, _PROBED_CELLS)
         read = own.read(own_scale.inverse(trial), probed, own_scale)
         before, after = mean_and_covariance(trial, probed), mean_and_covariance(read.values, read.counts)
-        mean, covariance = seen_mean - (after[0] - before[0]), seen - (after[1] + np.diag(read.noise) - before[1])
+        # Over a background, a reading moves less than its amount does.
+        slopes = np.sqrt((np.diag(after[1]) + 1e-300) / (np.diag(before[1]) + 1e-300)).clip(_LEAST_SLOPE, 1)
+        mean = before[0] + (seen_mean - after[0]) / slopes
+        covariance = before[1] + (seen - after[1] - np.diag(read.noise)) / np.outer(slopes, slopes)
     moved[:, used] = placed(mean, covariance, most)
     return scale.inverse(moved)

@@ -77,6 +77,7 @@ class Nuisances:
     Attributes:
         bounds: (2, coordinate). `kinds` is (coordinate,), and empty for a rate.
         prices: (coordinate,) what it costs to allow for one that is neither always there nor random; or else 0.
+        together: (coordinate,) a number that those share which are allowed for as one.
     """
 
     def __init__(self, study: Study, candidate: Candidate) -> None:
@@ -97,6 +98,10 @@ class Nuisances:
         many, cells = Counter(self.kinds.tolist()), sum(map(len, study.cells[study.design.firsts :]))
         prices = [np.log(cells) + 2 * np.log(1 if term.place == ALL else many[term.kind]) for term in self.terms]
         self.prices = np.append(np.zeros(self.rates), prices) * ~np.isin(self.kinds, [*ALWAYS, *RANDOM])
+        # A background comes with its noise. Alone, either would take the other's part, and bias the rates.
+        keys = [(term.kind.replace("scatter", "background"), term.name) for term in self.terms]
+        self.together = np.append(np.full(self.rates, -1), [keys.index(key) for key in keys])
+        self.prices[np.isin(self.kinds, ["background", "scatter"])] /= 2
         self.least = Allowance(np.isin(self.kinds, ["", *ALWAYS]), *np.zeros((2, len(self.kinds))))
 
     def effects(self, point: np.ndarray) -> Effects:
