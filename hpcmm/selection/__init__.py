@@ -1,6 +1,7 @@
 """Chooses among models from single-cell snapshots: GMM, densities, criteria and the bootstrap."""
 
-from hpcmm.selection.bootstrap import bootstrap, first_fits
+from hpcmm.selection.bootstrap import bootstrap
+from hpcmm.selection.fit_search import first_fits
 from hpcmm.selection.fitter import Fitter, Outcome
 from hpcmm.selection.result import Selection
 from hpcmm.selection.study import Study, load_study

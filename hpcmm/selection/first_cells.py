@@ -11,7 +11,7 @@ from hpcmm.measurement.moments import Scale, by_column, mean_and_covariance
 
 _ROUNDS = 4
 _PROBED_CELLS = 700
-_LEAST_SLOPE = 0.3
+_LEAST_SLOPE, _NUDGE = 0.3, 0.01
 
 
 def true_amounts(cells: np.ndarray, counts: np.ndarray, cytometer: Cytometer, scale: Scale, most: int) -> np.ndarray:
@@ -32,7 +32,8 @@ def true_amounts(cells: np.ndarray, counts: np.ndarray, cytometer: Cytometer, sc
 
     def placed(mean: np.ndarray, covariance: np.ndarray, count: int) -> np.ndarray:
         shares, axes = np.linalg.eigh(inverse @ covariance @ inverse.T)
-        return mean + (root @ (axes * np.sqrt(np.maximum(shares, 0))) @ axes.T @ inverse @ centred[:count].T).T
+        stretch = (axes * np.sqrt(shares.clip(0, _LEAST_SLOPE**-2))) @ axes.T
+        return mean + (root @ stretch @ inverse @ centred[:count].T).T
 
     mean, covariance = seen_mean, seen - np.diag(cytometer.noise[used])
     own = Cytometer._make([np.ones(len(used)), *(part[used] for part in cytometer[1:5]), cytometer.doublets])
@@ -41,8 +42,11 @@ def true_amounts(cells: np.ndarray, counts: np.ndarray, cytometer: Cytometer, sc
         trial = placed(mean, covariance, _PROBED_CELLS)
         read = own.read(own_scale.inverse(trial), probed, own_scale)
         before, after = mean_and_covariance(trial, probed), mean_and_covariance(read.values, read.counts)
+        if not np.isfinite(after[1] + read.noise).all():
+            break
         # Over a background, a reading moves less than its amount does.
-        slopes = np.sqrt((np.diag(after[1]) + 1e-300) / (np.diag(before[1]) + 1e-300)).clip(_LEAST_SLOPE, 1)
+        here, there = (own_scale.forward(own_scale.inverse(at) + own.background) for at in (mean, mean + _NUDGE))
+        slopes = ((there - here) / _NUDGE).clip(_LEAST_SLOPE, 1)
         mean = before[0] + (seen_mean - after[0]) / slopes
         covariance = before[1] + (seen - after[1] - np.diag(read.noise)) / np.outer(slopes, slopes)
     moved[:, used] = placed(mean, covariance, most)

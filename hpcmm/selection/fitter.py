@@ -7,23 +7,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hpcmm.selection.allowances import drawn, with_best_allowance
+from hpcmm.selection.allowances import drawn
 from hpcmm.selection.candidate import CandidateError
 from hpcmm.selection.criteria import HeldOut, dispersion_of, lowest, score_held_out, simplest_adequate
-from hpcmm.selection.gmm import PILOT_CELLS, Fit, chi_square, minimise, polish, search, stepped, undetermined
+from hpcmm.selection.gmm import Fit, chi_square, minimise, stepped, undetermined
 from hpcmm.selection.nuisances import Allowance, Nuisances
 from hpcmm.selection.objective import Objective
-from hpcmm.selection.result import TOO_MANY_PARAMETERS
 from hpcmm.selection.sample import Sample, split
 from hpcmm.selection.study import Study
 from hpcmm.selection.tangent import Tangent
 from hpcmm.selection.weights import Weights
 
 # Each use of chance has a stream of its own, so that no result depends on the order of the work.
-_SPLIT, _STARTS, _RESAMPLE, _RESTARTS, _TUBES = range(5)
-_CORRELATION_CELLS = 10_000
+_SPLIT, STARTS, _RESAMPLE, RESTARTS, _TUBES = range(5)
 _SAME_COST = 0.1
-_HOPELESS = 60.0  # in BIC. No resample makes that up, so such a candidate is refitted by one linear step.
+HOPELESS = 60.0  # in BIC. No resample makes that up, so such a candidate is refitted by one linear step.
 
 Tangents = list[list[Tangent] | None]
 
@@ -63,90 +61,33 @@ class Fitter:
     """The split and the weights that all candidates share, and their fits. Candidates go by their index.
 
     Attributes:
+        spare: (candidate,) the moments beyond its rates and noise levels.
         dispersion: that of the data. A resample's own misfit has its sampling error twice.
         tangents: each candidate's `tangents_of`, if resamples are to use them.
     """
 
     def __init__(self, study: Study) -> None:
         self.study, self.settings = study, study.settings
-        self._take(*split(study.cells, self.settings.fit_share, self._random(_SPLIT), study.design.firsts))
+        self._take(*split(study.cells, self.settings.fit_share, self.random(_SPLIT), study.design.firsts))
         self.nuisances = [Nuisances(study, candidate) for candidate in study.candidates]
         self.parameters = list(dict.fromkeys(name for item in study.candidates for name in item.parameters))
         self.sizes = np.array([len(candidate.parameters) for candidate in study.candidates])
         noises = len(study.columns) * (self.settings.noise == "estimate")
-        self._spare, self.dispersion = len(self.main.observed_moments) - self.sizes - noises, 1.0
+        self.spare, self.dispersion = len(self.main.observed_moments) - self.sizes - noises, 1.0
         self._beaten, self._is_resample, self.tangents = np.empty(0, np.intp), False, list[Tangents]()
-        self._weigh()
+        self.weigh()
         self._keep([])
 
     @property
     def freedom(self) -> np.ndarray:
         """(candidate,) the degrees of freedom of each misfit."""
         each = zip(self.fitted, self.nuisances, strict=True)
-        return self._spare - [(own.prices[found.main.allowance.free] > 0).sum() if found else 0 for found, own in each]
+        return self.spare - [(own.prices[found.main.allowance.free] > 0).sum() if found else 0 for found, own in each]
 
     @property
     def penalties(self) -> np.ndarray:
         """(candidate,) k log N."""
         return self.sizes * np.log(self.main.sizes[self.main.firsts :].sum())
-
-    def fit_from_many_starts(self, index: int) -> Fitted | str:
-        """A candidate's first fit, or why it has none."""
-        if self._spare[index] < 0:
-            return TOO_MANY_PARAMETERS
-        objective, fits = self.objective(index, self.main), []
-        rates_alone = replace(objective.allowance, free=objective.nuisances.kinds == "")
-        pilot = replace(objective, allowance=rates_alone, cells=PILOT_CELLS)
-        try:
-            starts = search(pilot, self.weights.fitting, self.settings.starts, self._random(_STARTS))
-        except CandidateError as error:
-            return str(error)
-        for start in starts:
-            try:
-                fits.append(polish(objective, self.weights.fitting, start.point))
-            except CandidateError as error:
-                failure = str(error)
-        if not fits:
-            return failure
-        best = self._restarted(index, min(fits, key=lambda fit: fit.cost), 2 * self.settings.starts)
-        return self._refit(index, best, best)
-
-    def reweigh(self) -> None:
-        """Two-step GMM: the best fit shows how the errors of the predictions go together."""
-        index, best = self._best()
-        point = self.nuisances[index].zero.copy()
-        point[: self.sizes[index]] = best.point[: self.sizes[index]]
-        predicted = [cloud.values for cloud in self.objective(index, self.main).predict(point, _CORRELATION_CELLS)]
-        if all(np.isfinite(values).all() for values in predicted):
-            self._weigh(predicted)
-
-    def fit_again(self, index: int) -> Fitted | str:
-        """Under the present weights, and with the nuisances that suit it best."""
-        if not (old := self.fitted[index]):
-            return self.failures[index]
-        found = self._refit(index, old.main, old.part)
-        return self._allowing(index, found.main) if self.settings.allow_for and isinstance(found, Fitted) else found
-
-    def fit_from_the_best(self, index: int) -> Fitted | str:
-        """From the rates and the nuisances of the best fit, so that no candidate loses by a poorer search."""
-        (leader, best), old = self._best(), self.fitted[index]
-        if not old or leader == index or (best.allowance.free == self.nuisances[leader].least.free).all():
-            return old or self.failures[index]
-        own, theirs = self.nuisances[index], self.nuisances[leader]
-        point = own.borrowed(old.main.point, theirs, best.point)
-        free = own.borrowed(own.least.free, theirs, best.allowance.free)
-        precision = own.borrowed(own.least.precision, theirs, best.allowance.precision)
-        rates = dict(zip(self.study.candidates[leader].parameters, best.point, strict=False))
-        for place, name in enumerate(self.study.candidates[index].parameters):
-            point[place] = np.clip(rates.get(name, point[place]), *own.bounds[:, place])
-        with suppress(CandidateError):
-            objective = self.objective(index, self.main, replace(own.least, free=free, precision=precision))
-            if (start := polish(objective, self.weights.fitting, point, 0.005)).cost > old.main.priced + _HOPELESS:
-                return old
-            found = self._allowing(index, start)
-            if isinstance(found, Fitted) and found.main.priced < old.main.priced:
-                return found
-        return old
 
     def adopt(self, fits: Iterable[Fitted | str]) -> None:
         """Take each candidate's fit, or why it has none."""
@@ -155,7 +96,7 @@ class Fitter:
         scores = (
             self.outcome().scores[0] if self.settings.allow_for and self.settings.criterion == "bic" else np.zeros(1)
         )
-        self._beaten = np.flatnonzero(scores > np.fmin.reduce(scores) + _HOPELESS)
+        self._beaten = np.flatnonzero(scores > np.fmin.reduce(scores) + HOPELESS)
 
     def tangents_of(self, index: int) -> Tangents:
         """For the main cells, the part and the held-out cells."""
@@ -185,7 +126,7 @@ class Fitter:
 
     def draw(self, number: int) -> tuple[Sample, Sample, np.random.Generator]:
         """A resample's two parts, and its stream. Parts are resampled apart, so no fitted cell is scored."""
-        random = self._random(_RESAMPLE, number)
+        random = self.random(_RESAMPLE, number)
         return self.part.resample(random), self.held_out.resample(random), random
 
     def resample(self, number: int) -> Outcome:
@@ -199,9 +140,9 @@ class Fitter:
             other.main = replace(other.main, error=np.sqrt(self.dispersion - 1) * error)
         for index, old in enumerate(self.fitted):
             if old:
-                allowance = drawn(old.main.allowance, self.nuisances[index], self._random(_TUBES, number))
+                allowance = drawn(old.main.allowance, self.nuisances[index], self.random(_TUBES, number))
                 main = replace(old.main, allowance=allowance, point=old.main.point * allowance.free)
-            fits.append(other._refit(index, main, old.part, random) if old else self.failures[index])
+            fits.append(other.refit(index, main, old.part, random) if old else self.failures[index])
         other._keep(fits)
         return other.outcome()
 
@@ -211,7 +152,7 @@ class Fitter:
         place = [sample is own for own in (self.main, self.part, self.held_out)].index(True)
         return Objective(*given, tangents=self.tangents[index][place] if self._is_resample and self.tangents else None)
 
-    def _random(self, *stream: int) -> np.random.Generator:
+    def random(self, *stream: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.settings.seed, spawn_key=stream))
 
     def _take(self, part: Sample, held_out: Sample) -> None:
@@ -219,7 +160,7 @@ class Fitter:
         self.part, self.held_out = part, held_out
         self.main = part if self.settings.method == "paper" else part + held_out
 
-    def _weigh(self, predicted: list[np.ndarray] | None = None) -> None:
+    def weigh(self, predicted: list[np.ndarray] | None = None) -> None:
         self.weights = Weights(self.main, self.study, predicted)
         self._part_weights = self.weights if self.main is self.part else Weights(self.part, self.study, predicted)
 
@@ -227,25 +168,11 @@ class Fitter:
         self.fitted: list[Fitted | None] = [found if isinstance(found, Fitted) else None for found in fits]
         self.failures: list[str] = [found if isinstance(found, str) else "" for found in fits]
 
-    def _best(self) -> tuple[int, Fit]:
-        fits = ((index, found.main) for index, found in enumerate(self.fitted) if found)
-        return min(fits, key=lambda pair: pair[1].priced)
-
     def _chi_squares(self) -> np.ndarray:
         given, each = (self.weights.testing, self.weights.efficient), zip(self.fitted, self.nuisances, strict=True)
         return np.array([chi_square(found.main, own.bounds, *given) if found else np.nan for found, own in each])
 
-    def _allowing(self, index: int, fit: Fit) -> Fitted | str:
-        # Over half of the spare moments are kept to test the fit, or any misfit would find an excuse.
-        most = int(self._spare[self._spare >= 0].min()) // 2 - 1
-        given = self.objective(index, self.main), self.weights.fitting
-        fit = with_best_allowance(*given, fit, most)
-        if (other := self._restarted(index, fit, 2)).cost < fit.cost - 1:
-            fit = with_best_allowance(*given, other, most)
-        found = self._refit(index, fit, fit)
-        return replace(found, main=replace(fit, converged=found.main.converged)) if isinstance(found, Fitted) else found
-
-    def _refit(
+    def refit(
         self, index: int, old_main: Fit, old_part: Fit, random: np.random.Generator | None = None
     ) -> Fitted | str:
         is_beaten = self._is_resample and index in self._beaten
@@ -259,7 +186,7 @@ class Fitter:
         try:
             main_fit = fit(self.main, self.weights, old_main)
             if random and not is_beaten:
-                main_fit = self._restart(index, old_main, main_fit, random)
+                main_fit = self.restart(index, old_main, main_fit, random)
             part_fit = main_fit if self.main is self.part else fit(self.part, self._part_weights, old_part)
         except CandidateError as error:
             return str(error)
@@ -269,14 +196,7 @@ class Fitter:
             return f"it cannot be solved for the held-out cells: {scoring.failure}"
         return Fitted(main_fit, part_fit, score_held_out(predicted, self.held_out, scoring.rates))
 
-    def _restarted(self, index: int, fit: Fit, times: int) -> Fit:
-        """Near zero, a rate's logarithm has no slope to climb back by."""
-        random = self._random(_RESTARTS)
-        for _ in range(times):
-            fit = min(fit, self._restart(index, fit, fit, random), key=lambda one: one.cost)
-        return fit
-
-    def _restart(self, index: int, old: Fit, fit: Fit, random: np.random.Generator) -> Fit:
+    def restart(self, index: int, old: Fit, fit: Fit, random: np.random.Generator) -> Fit:
         """Fit again with undetermined parameters drawn anew. Left in place, they would look certain."""
         objective = self.objective(index, self.main, fit.allowance)
         loose = np.flatnonzero(undetermined(old, self.weights.testing)[: objective.rates])

@@ -14,6 +14,7 @@ PILOT_CELLS = 200
 _MAX_STEPS = 60
 _TOLERANCE = 0.02  # of a chi-square; one standard error of a parameter is worth 1
 _FIRST_TOLERANCE = 1e-5  # a refit always tries a step, or a narrow interval would shrink to nothing
+_ROUGH, _MISFIT = 0.005, 3.0  # a share of the cost that a rough Jacobian cannot resolve; a bad cost for each moment
 _RIDGE = 0.3  # keeps a coordinate that the data cannot see from wandering
 _FRESH_WITHIN = 0.1  # a Jacobian serves until a rate has moved by 10%
 _FALL = 4.0  # a loose rate may fall so many times further in a step
@@ -94,7 +95,9 @@ def minimise(
         step, left = np.zeros(len(point)), slope_of(weights, allowance, jacobian)
         step[free], left = linear_step(left, residual, box[:, free])
         promised = cost - _square(left)
-        if converged := promised < (_TOLERANCE + precision * cost if count else _FIRST_TOLERANCE):
+        # Nuisances that stand in for a wrong model can crawl on for ever.
+        share = max(precision, _ROUGH * (cost > _MISFIT * len(difference) and objective.has_nuisances))
+        if converged := promised < (_TOLERANCE + share * cost if count else _FIRST_TOLERANCE):
             break
         step[loose] = np.log1p(step[loose])
         trial = objective.difference(there := np.clip(point + step, *objective.bounds))
@@ -106,7 +109,7 @@ def minimise(
             radius, fresh = min(2.0, max(radius, 2 * np.abs(step).max())), False
             moved = (np.abs(point - anchor) > _FRESH_WITHIN) & (objective.nuisances.kinds == "")
             stale = free & objective.nuisances.least.free if (moved & ~loose).any() else moved
-        elif promised < _TOLERANCE + max(0.005 * objective.jacobian_is_rough, precision) * cost:
+        elif promised < _TOLERANCE + max(_ROUGH * objective.jacobian_is_rough, precision) * cost:
             converged = True  # what is still promised is within the Jacobian's error
         elif fresh:
             radius, fresh = min(radius, np.abs(step).max()) / 4, gain <= 0
@@ -122,9 +125,8 @@ def stepped(objective: Objective, weights: np.ndarray, old: Fit) -> Fit:
         raise CandidateError(f"it cannot be solved: {objective.failure or 'its moments overflow.'}")
     box = np.clip(objective.bounds - old.point, -1, 1)[:, allowance.free]
     step[allowance.free], left = linear_step(slope_of(weights, allowance, old.jacobian), residual, box)
-    return Fit(
-        old.point + step, difference + old.jacobian @ step, old.jacobian, allowance, _square(left), old.converged
-    )
+    point = np.clip(old.point + step, *objective.bounds)
+    return Fit(point, difference + old.jacobian @ step, old.jacobian, allowance, _square(left), old.converged)
 
 
 def polish(objective: Objective, weights: np.ndarray, point: np.ndarray, precision: float = 1e-4) -> Fit:

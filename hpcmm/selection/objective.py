@@ -20,6 +20,7 @@ from hpcmm.selection.tangent import MOST_VALUES, Tangent
 JACOBIAN_CELLS, _NUISANCE_CELLS = 2_000, 700
 
 _LEAST_RESPONDERS = 0.05
+_STEEP = ("background", "scatter", "counting")  # A little of these changes the dimmest cells a lot.
 
 
 @dataclass
@@ -49,8 +50,13 @@ class Objective:
         return self.nuisances.bounds
 
     @property
+    def has_nuisances(self) -> bool:
+        """Whether it allows for more than noise."""
+        return bool((self.allowance.free & ~self.nuisances.least.free).any())
+
+    @property
     def jacobian_is_rough(self) -> bool:
-        used = _NUISANCE_CELLS if (self.allowance.free & ~self.nuisances.least.free).any() else JACOBIAN_CELLS
+        used = _NUISANCE_CELLS if self.has_nuisances else JACOBIAN_CELLS
         return min(self.cells, max(map(len, self.sample.cells[: self.sample.firsts]))) > used
 
     def predict(self, point: np.ndarray, cells: int | None = None, known: dict | None = None) -> list[Cloud]:
@@ -85,8 +91,8 @@ class Objective:
             known: dict = {}
             here = self.difference(point, cells, known) if some.any() else 0
             for index in np.flatnonzero(some):
-                other = point.copy()
-                other[index] += (change := -step if point[index] + step > self.bounds[1, index] else step)
+                other, size = point.copy(), step / 10 if self.nuisances.kinds[index] in _STEEP else step
+                other[index] += (change := -size if point[index] + size > self.bounds[1, index] else size)
                 found[:, index] = (self.difference(other, cells, dict(known)) - here) / change
         return np.nan_to_num(found, posinf=0, neginf=0)
 

@@ -46,7 +46,7 @@ def plot_traces(data: Dataset) -> Figure:
     shown, low, high = np.argsort(-misfits)[:MOST_TILES], np.nanmin([fit, seen]), np.nanmax([fit, seen])
     height = -(-len(shown) // _TILES_A_ROW)
     figure, (ax,) = style.panels(1, size=(9.9, 0.7 * height))
-    x, lines, points = 0.9 * (x - x.min()) / (np.ptp(x) or 1), [], []
+    x, lines, points = 0.9 * (x - x.min()) / (np.ptp(x) or 1), list[np.ndarray](), list[np.ndarray]()
     for place, one in enumerate(shown):
         (down, across), rows = divmod(place, _TILES_A_ROW), np.flatnonzero(series == one)
         rows = rows[np.argsort(x[rows])]
