@@ -38,13 +38,19 @@ class HiddenCells(Dataset):
                 f"{data.place}: the rows of this kind of data depend on each other, so cells' unmeasured values cannot "
                 "be integrated out. Use another kind, or give each cell's own values in the population's `file`."
             )
+        self.plan = RowPlan(spec, self.table, data, planner, kind.accepts_never)
         self._cells_of_rows = np.arange(len(self.table))
         if spec.cell:
             data.require(self.table.texts(spec.cell) != "", spec.cell, "Name a cell in every row.")
-            self._cells_of_rows = np.unique(self.table.texts(spec.cell).tolist(), return_inverse=True)[1]
+            # Names often begin again in each dish, and no cell is in two.
+            names = [self.table.texts(column).tolist() for column in (spec.cell, *spec.varies_by.values())]
+            keys = [
+                np.unique(own, return_inverse=True)[1]
+                for own in (*names, self.plan.conditions, *self.plan.settings.values())
+            ]
+            self._cells_of_rows = np.unique(np.column_stack(keys), axis=0, return_inverse=True)[1].ravel()
         self._has_traces = np.bincount(self._cells_of_rows).max() > 1
         self.labels += [spec.cell] if spec.cell and self._has_traces else []
-        self.plan = RowPlan(spec, self.table, data, planner, kind.accepts_never)
         (first, self._group), trial = self.plan.groups(), kind(data, options)
         self._is_normal, effects = isinstance(trial, Continuous) and trial.is_plain_normal, len(population.drawn)
         if self._is_normal and effects not in SPACINGS:
@@ -68,20 +74,17 @@ class HiddenCells(Dataset):
     def seen(self, x: np.ndarray, p: Values, rng: np.random.Generator) -> np.ndarray:
         """A trace's cell is drawn given its fitted rows. A cell of one row is any cell, lest its fit be circular."""
         nodes, cells, found = self._nodes, self._cells_of_rows, []
-        known = self.measurement.data.fitted & self._has_traces
+        known, count = self.measurement.data.fitted & self._has_traces, cells.max() + 1
         for member, own in enumerate(x):
             values = {key: value[member : member + 1] for key, value in p.items()}
-            draws = np.column_stack(
-                [rng.random(cells.max() + 1), rng.standard_normal((cells.max() + 1, len(nodes.scores)))]
-            )
+            draws = np.column_stack([rng.random(count), rng.standard_normal((count, len(nodes.scores)))])
             if self._is_normal:
                 self._normal(own, values, known, draws)
                 at, slopes = draws[cells, 0].astype(np.intp), nodes.slopes(own[..., 0])
                 moved = (slopes[self._group, :, at] * draws[cells, 1:]).sum(axis=1, keepdims=True)
                 # The tangent must not leave the range that the model can give.
-                found.append(
-                    np.clip(own[self._group, at] + moved, own.min(axis=1)[self._group], own.max(axis=1)[self._group])
-                )
+                least, most = own.min(axis=1)[self._group], own.max(axis=1)[self._group]
+                found.append(np.clip(own[self._group, at] + moved, least, most))
             else:
                 terms = np.zeros((len(draws), len(nodes.log_weights)))
                 if known.any():

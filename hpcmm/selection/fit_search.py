@@ -13,6 +13,7 @@ from hpcmm.selection.allowances import with_best_allowance
 from hpcmm.selection.candidate import CandidateError
 from hpcmm.selection.fitter import HOPELESS, RESTARTS, STARTS, Fitted, Fitter
 from hpcmm.selection.gmm import PILOT_CELLS, Fit, polish, search
+from hpcmm.selection.nuisances import Allowance
 from hpcmm.selection.result import TOO_MANY_PARAMETERS
 from hpcmm.selection.study import Study
 
@@ -34,6 +35,7 @@ def first_fits(study: Study, pool: Pool) -> Fitter:
         fit_all(_again)
     if any(fitter.fitted) and study.settings.allow_for:
         fit_all(_from_the_best)
+        fit_all(_held_out_alike)
     if not any(fitter.fitted):
         causes = (f"\n  {c.name}: {cause}" for c, cause in zip(study.candidates, fitter.failures, strict=True))
         raise InputError(f"No candidate can be fitted.{''.join(causes)}")
@@ -87,21 +89,37 @@ def _from_the_best(fitter: Fitter, index: int) -> Fitted | str:
     (leader, best), old = _best(fitter), fitter.fitted[index]
     if not old or leader == index or (best.allowance.free == fitter.nuisances[leader].least.free).all():
         return old or fitter.failures[index]
-    own, theirs = fitter.nuisances[index], fitter.nuisances[leader]
-    point = own.borrowed(old.main.point, theirs, best.point)
-    free = own.borrowed(own.least.free, theirs, best.allowance.free)
-    precision = own.borrowed(own.least.precision, theirs, best.allowance.precision)
+    own, (point, allowance) = fitter.nuisances[index], _with_the_bests_nuisances(fitter, index, old.main)
     rates = dict(zip(fitter.study.candidates[leader].parameters, best.point, strict=False))
     for place, name in enumerate(fitter.study.candidates[index].parameters):
         point[place] = np.clip(rates.get(name, point[place]), *own.bounds[:, place])
     with suppress(CandidateError):
-        objective = fitter.objective(index, fitter.main, replace(own.least, free=free, precision=precision))
+        objective = fitter.objective(index, fitter.main, allowance)
         if (start := polish(objective, fitter.weights.fitting, point, 0.005)).cost > old.main.priced + HOPELESS:
             return old
         found = _allowing(fitter, index, start)
         if isinstance(found, Fitted) and found.main.priced < old.main.priced:
             return found
     return old
+
+
+def _held_out_alike(fitter: Fitter, index: int) -> Fitted | str:
+    """The held-out criteria put no price on nuisances, so for them all candidates get those of the best."""
+    if not (old := fitter.fitted[index]):
+        return fitter.failures[index]
+    point, allowance = _with_the_bests_nuisances(fitter, index, old.main)
+    if np.array_equal([allowance.free, allowance.precision], [old.part.allowance.free, old.part.allowance.precision]):
+        return old
+    found = fitter.refit(index, old.main, replace(old.main, point=point, allowance=allowance))
+    return replace(found, main=old.main) if isinstance(found, Fitted) else old
+
+
+def _with_the_bests_nuisances(fitter: Fitter, index: int, fit: Fit) -> tuple[np.ndarray, Allowance]:
+    leader, best = _best(fitter)
+    own, theirs = fitter.nuisances[index], fitter.nuisances[leader]
+    free = own.borrowed(own.least.free, theirs, best.allowance.free)
+    precision = own.borrowed(own.least.precision, theirs, best.allowance.precision)
+    return own.borrowed(fit.point, theirs, best.point), replace(own.least, free=free, precision=precision)
 
 
 def _best(fitter: Fitter) -> tuple[int, Fit]:

@@ -65,6 +65,15 @@ def test_traces_with_gaps_in_any_order(noise, correlation):
     assert score(content, nodes=16) == pytest.approx(exact, abs=0.05)
 
 
+def test_names_may_begin_again_at_each_dose():
+    dishes = [traces.traces(4, seed).assign(dose=dose) for seed, dose in enumerate((0.06, 0.07))]
+    apart, together = (
+        [score(traces.scenario(table, set={"k_cut": "dose"})) for table in tables]
+        for tables in (dishes, [pd.concat(dishes)])
+    )
+    assert together[0] == pytest.approx(sum(apart))
+
+
 def test_fates():
     table = pd.DataFrame({"time": [20, 40] * 30, "value": ["dead", "alive", "alive", "dead", "dead"] * 12})
     fixed = {"categories": ["alive", "dead"], "steps": [], "slope": 8, "intercept": -0.6, "weights": 1}
