@@ -33,6 +33,7 @@ def _data_set(dataset: Dataset) -> str:
     details = [f"{len(dataset.table):,} observations", *([f"{options['noise']} noise"] if "noise" in options else [])]
     details += ["corrected by a noisy loading control"] * bool(options.get("loading_column"))
     details += [f"{name} differing by {column}, pooled in part" for name, column in dataset.spec.varies_by.items()]
+    details += ["with each cell's unmeasured values integrated out"] * dataset.is_integrated
     return f"{dataset.name} ({', '.join(details)}), as {kind.method}"
 
 

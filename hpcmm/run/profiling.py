@@ -88,9 +88,9 @@ def _profiles(job: Job, names: Sequence[str], level: float, seed: int, starts: i
         if climber.stopped_by:
             break
         tips = np.array([point, *(path.points[-1] for path in paths if path.values[-1] < value - threshold)])
-        unsolved = np.array([path.unsolved for path in paths if path.unsolved is not None])
+        unsolved = np.array([path.unsolved for path in paths if path.unsolved is not None]).reshape(-1, len(point))
         tips, unsolved = (problem.priors.from_natural(priors.to_natural(some)) for some in (tips, unsolved))
-        needed = job.auditor(problem).for_fits(tips, unsolved.reshape(-1, len(point)), AGREEMENT)
+        needed = job.auditor(problem).for_fits(tips, unsolved, AGREEMENT)
         if value < optima.values.max() + _HIGHER and needed == problem.precision:
             break
         points, problem = np.vstack([point, optima.points]), problem.with_precision(needed)

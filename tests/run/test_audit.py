@@ -40,6 +40,7 @@ def loose(tmp_path):
 def sloppy(loose, monkeypatch):
     """The same where warm-up's look at the solver sees nothing, so that all rests on the last audit."""
     monkeypatch.setattr("hpcmm.diagnostics.audit.sufficient_rtol", lambda log_weights, rtol: rtol)
+    monkeypatch.setenv("HPCMM_THREADS", "1")  # A further process, which a slow run recruits, would lack that change.
     return loose
 
 

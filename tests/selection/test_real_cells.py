@@ -47,7 +47,9 @@ def test_expected_readings_are_those_of_drawn_ones():
 def test_first_cells_get_back_the_moments_of_their_amounts():
     amounts, seen = amounts_and_readings(50_000)
     found = true_amounts(seen, np.ones(len(seen)), CYTOMETER, SCALE, len(seen))
-    assert_allclose(moments(SCALE.forward(found)), moments(SCALE.forward(amounts)), atol=0.035)
+    errors = np.abs(moments(SCALE.forward(found)) - moments(SCALE.forward(amounts)))
+    # The first column's variance is short by what three points add to that of its readings, which is 0.04.
+    assert (errors < [0.02, 0.02, 0.045, 0.01, 0.01]).all()
 
 
 @given(st.integers(0, 1000), st.sampled_from([0.0, 0.05]))
