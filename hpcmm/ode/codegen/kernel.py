@@ -110,4 +110,5 @@ def _target_machine() -> llvm.TargetMachine:
     llvm.initialize_native_asmprinter()
     cpu, features = host_cpu()
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(cpu, features, opt=2, reloc="pic", codemodel="small", jit=True)
+    # In a long-lived process, code and constants may be loaded over 2 GB apart, which a small code model cannot span.
+    return target.create_target_machine(cpu, features, opt=2, reloc="static", codemodel="large", jit=True)
