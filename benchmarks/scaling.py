@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -22,10 +23,10 @@ import numpy as np
 import hpcmm
 from hpcmm.cluster import Exchange, exchange, world
 from hpcmm.store import RunStore
-from hpcmm.text import aligned
 
 MPIEXEC = Path(sys.executable).with_name("mpiexec")
 LARGE = 1 << 20  # bytes
+PHASES = ("warm-up", "search", "sampling", "audit")
 
 
 class CriticalPath:
@@ -40,7 +41,14 @@ class CriticalPath:
             wait(request)
             self._mark = time.process_time()
 
-        exchange._wait = unclocked
+        def split(group, index):
+            """MPI spins in it, for as long as the others have no core."""
+            group.gather(None)
+            team = Exchange(group._communicator.Split(index, group.rank))
+            self._mark = time.process_time()
+            return team
+
+        exchange._wait, Exchange._split = unclocked, split
         for name in ("gather", "concatenate", "total"):
             setattr(Exchange, name, self._clocked(getattr(Exchange, name)))
 
@@ -73,10 +81,12 @@ def message_costs():
 
 
 def run(scenario, out, options, costs):
-    """Seconds from the first report of progress to the last; by the critical path if there are `costs`."""
-    clock, times = CriticalPath(*costs).read if costs else time.perf_counter, []
-    found = hpcmm.calibrate(scenario, out, progress=lambda _: times.append(clock()), **options)
-    return times and [times[-1] - times[0], found.steps]
+    """The steps, and each phase's seconds from the first report of progress; by the critical path if given `costs`."""
+    clock, reports, seconds = CriticalPath(*costs).read if costs else time.perf_counter, [], dict.fromkeys(PHASES, 0)
+    found = hpcmm.calibrate(scenario, out, progress=lambda report: reports.append((report.phase, clock())), **options)
+    for (phase, began), (_, ended) in pairwise(reports):
+        seconds[phase] += ended - began
+    return reports and [found.steps, *seconds.values()]
 
 
 def launched(ranks, *job):
@@ -90,8 +100,10 @@ def main():
     parser.add_argument("scenarios", nargs="*")
     parser.add_argument("--max-steps", type=int, help="by default, runs go on until they converge")
     parser.add_argument("--resume", help="a store of the scenario, from whose end those steps are taken")
+    parser.add_argument("--stop")
     parser.add_argument("--data-dir")
-    parser.add_argument("--wall", type=int, nargs="*", default=[2], help="numbers of ranks, by the wall clock")
+    parser.add_argument("--keep", help="a folder for the stores")
+    parser.add_argument("--wall", type=int, nargs="*", default=[1, 2], help="numbers of ranks, by the wall clock")
     parser.add_argument("--workers", type=int, nargs="*", default=[], help="numbers of workers, by the wall clock")
     parser.add_argument("--path", type=int, nargs="*", default=[2, 32], help="numbers of ranks, by the critical path")
     parser.add_argument("--job", type=json.loads, help=argparse.SUPPRESS)
@@ -99,21 +111,23 @@ def main():
     if given.job is not None:
         return (found := run(*given.job) if given.job else message_costs()) and print(json.dumps(found))
     costs = launched(2)
-    print(f"A message: {1e6 * costs[0]:.0f} µs, and {1e-9 / costs[1]:.1f} GB/s.")
-    layouts = [(1, 0, None), *((n, 0, None) for n in given.wall), *((1, n, None) for n in given.workers)]
+    print(f"A message: {1e6 * costs[0]:.0f} µs, and {1e-9 / costs[1]:.1f} GB/s. Speed-ups are over the first row.")
+    layouts = [*((n, 0, None) for n in given.wall), *((1, n, None) for n in given.workers)]
     for scenario in given.scenarios:
-        rows, seconds = [[Path(scenario).stem, "ranks", "workers", "steps", "seconds", "speed-up"]], []
+        name, totals = Path(scenario).stem, []
+        print(f"\n| {name} | ranks | workers | steps | {' | '.join(PHASES)} | seconds | speed-up |")
         for ranks, workers, used in (*layouts, *((n, 0, costs) for n in given.path)):
             with tempfile.TemporaryDirectory() as folder:
-                options = {"max_steps": given.max_steps, "workers": workers, "data_dir": given.data_dir}
+                out = f"{given.keep or folder}/{name}-{ranks}-{workers}{'-path' * bool(used)}.zarr"
+                options = {key: getattr(given, key) for key in ("max_steps", "stop", "data_dir")} | {"workers": workers}
                 if given.resume:  # The strict rule keeps a finished run going.
-                    before = RunStore(shutil.copytree(given.resume, f"{folder}/run.zarr")).status.steps
+                    before = RunStore(shutil.copytree(given.resume, out)).status.steps
                     options |= {"max_steps": before + given.max_steps, "stop": "strict"}
-                taken, steps = launched(ranks, scenario, f"{folder}/run.zarr", options, used)
-            seconds.append(taken)
-            method = "critical path" if used else "wall clock"
-            rows.append([method, ranks, workers, steps, f"{taken:.1f}", np.round(seconds[0] / taken, 2)])
-        print(aligned(rows), flush=True)
+                steps, *seconds = launched(ranks, scenario, out, options, used)
+            totals.append(sum(seconds))
+            cells = ["critical path" if used else "wall clock", ranks, workers, steps]
+            cells += [*np.round([*seconds, totals[-1]], 1), f"{totals[0] / totals[-1]:.2f}"]
+            print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
 if __name__ == "__main__":

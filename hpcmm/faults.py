@@ -5,6 +5,7 @@ from functools import wraps
 from typing import Any, TypeVar
 
 from hpcmm.errors import HpcmmError, InputError
+from hpcmm.team import ALONE, working_as
 
 Result = TypeVar("Result")
 
@@ -37,7 +38,8 @@ def naming_parameters(method: Callable[..., Result]) -> Callable[..., Result]:
             culprit, words = 0, "No parameter set causes this alone. The first of the batch was"
             for row in range(len(points)):
                 try:
-                    method(target, *(array[row : row + 1] for array in (points, *arrays)), **options)
+                    with working_as(ALONE):
+                        method(target, *(array[row : row + 1] for array in (points, *arrays)), **options)
                 except Exception:
                     culprit, words = row, "The parameters were"
                     break

@@ -32,6 +32,7 @@ class Exchange:
         self._communicator = communicator
         self.rank: int = communicator.rank if communicator else 0
         self.size: int = communicator.size if communicator else 1
+        self._teams: dict[int, Exchange] = {}
 
     def gather(self, item: Item) -> list[Item]:
         """Every rank's item, in rank order, on every rank."""
@@ -94,15 +95,27 @@ class Exchange:
         if count >= self.size:
             yield self
             return
-        with self.among(range(count) if self.rank < count else range(count, self.size)) as group:
-            yield group if self.rank < count else None
+        group = self._split(int(self.rank >= count))
+        yield group if self.rank < count else None
+        group._communicator.Free()
 
-    @contextmanager
-    def among(self, ranks: range) -> Iterator["Exchange"]:
-        """The group of some neighbours, which this rank is among. Every rank enters, each with its own group."""
-        group = self._communicator.Split(ranks.start, self.rank)
-        yield Exchange(group)
-        group.Free()
+    def team_among(self, count: int) -> tuple[int, "Exchange"]:
+        """Which of so many teams of neighbours this rank is in, and that team. It is kept until `disband`."""
+        index = next(index for index, ranks in enumerate(teams_of(self.size, count)) if self.rank in ranks)
+        if 1 < count < self.size and count not in self._teams:
+            self._teams[count] = self._split(index)
+        return index, self if count == 1 else self._teams.get(count, Exchange())
+
+    def disband(self) -> None:
+        """MPI has room for only some thousand groups."""
+        for team in self._teams.values():
+            team.disband()
+            team._communicator.Free()
+        self._teams = {}
+
+    def _split(self, index: int) -> "Exchange":
+        self.gather(None)  # MPI would spin while it waits for the last.
+        return Exchange(self._communicator.Split(index, self.rank))
 
 
 def to_records(arrays: Sequence[np.ndarray]) -> np.ndarray:
@@ -176,6 +189,6 @@ def _wait(request: Any) -> None:
             time.sleep(min(waited / 50, _LONGEST_NAP_SECONDS))
 
 
-def teams_of(ranks: int, chains: int) -> list[range]:
-    """The ranks that share each chain. There must be at least as many."""
-    return [range(*part) for part in split(ranks, chains)]
+def teams_of(ranks: int, count: int) -> list[range]:
+    """The ranks in each of so many teams. There must be at least as many."""
+    return [range(*part) for part in split(ranks, count)]

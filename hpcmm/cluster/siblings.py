@@ -10,8 +10,8 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
@@ -31,14 +31,17 @@ class _Fault:
 
 
 class PipeExchange(Exchange):
-    """The first rank has a pipe to each other one, and passes everything on. So has the first of each team."""
+    """The first rank has a pipe to each other one, and passes everything on. So has the first of each chain's team."""
 
-    def __init__(self, rank: int, size: int, pipes: list[Connection], in_team: Sequence[Connection] = ()) -> None:
-        self.rank, self.size, self._pipes, self._in_team = rank, size, pipes, list(in_team)
+    def __init__(self, rank: int, size: int, pipes: list[Connection], chains: int = 1, *in_team: Connection) -> None:
+        self.rank, self.size, self._pipes, self._chains, self._in_team = rank, size, pipes, chains, list(in_team)
 
-    @contextmanager
-    def among(self, ranks: range) -> Iterator[Exchange]:
-        yield PipeExchange(self.rank - ranks.start, len(ranks), self._in_team)
+    def team_among(self, count: int) -> tuple[int, Exchange]:
+        """Other teams than the chains' have no pipes, so their first ranks work alone."""
+        if count != self._chains or count == 1:
+            return (0, self) if count == 1 else (self.rank, Exchange())
+        index, ranks = next(team for team in enumerate(teams_of(self.size, count)) if self.rank in team[1])
+        return index, PipeExchange(self.rank - ranks.start, len(ranks), self._in_team) if ranks[1:] else Exchange()
 
     def total(self, arrays: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
         return self._reduced(arrays, lambda every: [np.sum(parts, axis=0) for parts in zip(*every, strict=True)])
@@ -67,14 +70,14 @@ class Siblings:
     """Starts so many for a run of these chains, and goes on meanwhile. Each calls `work(exchange, request, *given)`."""
 
     def __init__(self, count: int, chains: int, work: Callable[..., None], *given: Any) -> None:
-        self._job, self._has_asked, self._loaded = pack((work, given)), False, threading.Event()
+        self._job, self._has_asked, self._loaded = pack((chains, work, given)), False, threading.Event()
         ends: list[list[Connection]] = [[] for _ in range(1 + count)]
         links = [(0, rank) for rank in range(1, 1 + count)]
         links += [(team[0], rank) for team in teams_of(1 + count, chains) for rank in team[1:]]
         for link in links:
             for rank, end in zip(link, Pipe(), strict=True):
                 ends[rank].append(end)
-        self._exchange = PipeExchange(0, 1 + count, ends[0][:count], ends[0][count:])
+        self._exchange = PipeExchange(0, 1 + count, ends[0][:count], chains, *ends[0][count:])
         self._pipes, self._processes = ends[0][:count], list[subprocess.Popen[bytes]]()
         for own in ends[1:]:
             descriptors = [end.fileno() for end in own]
@@ -125,10 +128,10 @@ def _serve(*descriptors: str) -> None:
     threading.Thread(target=listen, daemon=True).start()
     with suppress(Exception):
         rank, size, job = pipe.recv()
-        work, arguments = unpack(job)
+        chains, work, arguments = unpack(job)
         pipe.send(None)
         try:
-            work(PipeExchange(rank, size, [pipe], in_team), request, *arguments)
+            work(PipeExchange(rank, size, [pipe], chains, *in_team), request, *arguments)
         except Exception as error:
             error.add_note(f"In another of the run's processes:\n{traceback.format_exc()}")
             for waiting in (pipe, *in_team):

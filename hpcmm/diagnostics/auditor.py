@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from hpcmm.cluster import Exchange
+from hpcmm.cluster.crew import Crew
 from hpcmm.diagnostics import cuts
 from hpcmm.experiment.precision import Precision
 from hpcmm.pool import Interruption, Pool
 from hpcmm.posterior.protocol import Posterior
 from hpcmm.sampler.target import evaluate
+from hpcmm.team import by_rows, working_as
 
 BATCH = 16
 
@@ -46,16 +48,17 @@ class Auditor:
 
     def _score(self, precision: Precision | None, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Log-likelihoods, which are -inf where the status is not 0; and the status."""
-        exchange, target = self._exchange, self._posterior.with_precision(precision).target(self._pool)
+        target, at_once = self._posterior.with_precision(precision).target(self._pool), BATCH * self._exchange.size
+
+        def score(batch: np.ndarray, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+            log_likelihood, _, status = evaluate(target, batch[rows])
+            return np.where(status, -np.inf, log_likelihood), status
+
         parts = [(np.empty(0), np.empty(0, np.int64))]
-        for start in range(0, len(points), BATCH * exchange.size):
-            part = parts[0]
-            if len(mine := points[start + BATCH * exchange.rank :][:BATCH]):
-                log_likelihood, _, status = evaluate(target, mine)
-                part = np.where(status, -np.inf, log_likelihood), status
-            gathered = exchange.gather((part, self._interrupted()))
-            if any(stop for _, stop in gathered):
+        for batch in (points[start : start + at_once] for start in range(0, len(points), at_once)):
+            with working_as(Crew(self._exchange)):
+                parts.append(by_rows(partial(score, batch), len(batch)))
+            if any(self._exchange.gather(self._interrupted())):
                 raise Interruption
-            parts += [part for part, _ in gathered]
         scores, statuses = zip(*parts, strict=True)
         return np.concatenate(scores), np.concatenate(statuses)

@@ -6,8 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from hpcmm.cluster import Exchange
+from hpcmm.cluster.crew import Crew
 from hpcmm.optimization.local import Searches, advance
-from hpcmm.pool import Pool, allotted_threads, interruptible, split
+from hpcmm.pool import Pool, allotted_threads, split
 from hpcmm.posterior.protocol import SmoothTarget
 from hpcmm.sampler.plan import COSTLY_CELLS
 from hpcmm.sampler.state import join
@@ -33,20 +34,21 @@ class Climber:
 
     def advance(self, searches: Searches, enough: np.ndarray | float) -> None:
         """One round, in place, of the searches whose pace is above `enough`."""
-        exchange, enough = self._exchange, np.broadcast_to(enough, searches.paces.shape)
+        crew, enough = Crew(self._exchange, self._wish), np.broadcast_to(enough, searches.paces.shape)
         active = np.flatnonzero(searches.paces > enough)
-        rows, found = active[exchange.rank :: exchange.size], []
-        if len(rows):
+
+        def advanced(rows: np.ndarray) -> Searches:
             began, blocks = time.perf_counter(), self._blocks(len(rows))
             calls = [(searches.only(rows[a:b]), enough[rows[a:b]]) for a, b in split(len(rows), blocks)]
             # In one block, the solves spread themselves.
-            with interruptible(self._wish):
-                found = list(self._pool.map(_advance, self._make if blocks > 1 else lambda _: self.target, calls))
+            found = list(self._pool.map(_advance, self._make if blocks > 1 else lambda _: self.target, calls))
             self._seconds_each = (time.perf_counter() - began) * len(calls) / len(rows)
-        for theirs, parts, wish in exchange.gather((rows, found, self._wish())):
-            self.stopped_by = self.stopped_by or wish
-            if parts:
-                searches.put(theirs, join(parts))
+            return join(found)
+
+        shares = [active[first :: crew.size] for first in range(min(crew.size, len(active)))]
+        for rows, found in zip(shares, crew.map(advanced, shares), strict=True):
+            searches.put(rows, found)
+        self.stopped_by = self.stopped_by or next(filter(None, self._exchange.gather(self._wish())), None)
 
     def _blocks(self, count: int) -> int:
         threads = allotted_threads() if self._seconds_each > _WORTH_A_THREAD else 1

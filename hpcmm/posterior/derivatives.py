@@ -11,6 +11,7 @@ import numpy as np
 from hpcmm.jit import compiled
 from hpcmm.posterior.grouping import Grouping
 from hpcmm.posterior.protocol import SmoothTarget
+from hpcmm.team import by_rows
 
 STEP = 1e-7  # of a coordinate's size: rounding and curvature then each cost about seven digits
 _SOLVED_VALUES, _CACHED_VALUES = 4_000_000, 50_000  # readings that are solved for at once, and scored at once
@@ -45,6 +46,10 @@ def linearise(
 
 def quick_derivatives(target: SmoothTarget, points: np.ndarray, grouping: Grouping) -> tuple[np.ndarray, np.ndarray]:
     """Gradients, which are NaN where there is no likelihood, and Fisher matrices, with far less scoring."""
+    return by_rows(lambda rows: _quick(target, points[rows], grouping), len(points))
+
+
+def _quick(target: SmoothTarget, points: np.ndarray, grouping: Grouping) -> tuple[np.ndarray, np.ndarray]:
     gradients, fishers = np.empty(points.shape), np.empty((*points.shape, points.shape[1]))
     values = (len(grouping.members) + 1) * max(target.width, points.shape[1])
     for solved in _pieces(len(points), _SOLVED_VALUES // values):

@@ -21,6 +21,7 @@ from hpcmm.sampler.plan import COSTLY_CELLS
 from hpcmm.sampler.target import Haste
 from hpcmm.scenario.schema import ParameterSpec
 from hpcmm.scenario.toml import validate
+from hpcmm.team import by_rows
 
 FUNCTION = "function.json"
 UNDEFINED = "undefined log-likelihood"
@@ -118,8 +119,11 @@ class FunctionTarget:
         # Only in a batch do further replicas come cheap.
         self.cells = 1 if posterior.batched else COSTLY_CELLS
 
-    @naming_parameters
     def solve(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return by_rows(lambda rows: self._solve_here(points[rows]), len(points))
+
+    @naming_parameters
+    def _solve_here(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         with limit_threads(1):
             calls = [(points[a:b],) for a, b in split(len(points), self._pool.blocks(len(points) * self._seconds_each))]
             found, seconds = zip(*self._pool.map(_timed, self._posterior, calls), strict=True)

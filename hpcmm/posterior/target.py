@@ -18,6 +18,7 @@ from hpcmm.posterior.protocol import Information
 from hpcmm.posterior.thresholds import TiedThresholds
 from hpcmm.priors.densities import Priors
 from hpcmm.sampler.target import GIVEN_UP, Haste
+from hpcmm.team import ALONE, working_as
 
 
 class ModelTarget:
@@ -55,7 +56,8 @@ class ModelTarget:
     @cached_property
     def has_fisher(self) -> bool:
         point = self.priors.draw(np.full((1, len(self.solved)), 0.5))
-        return bool(self.information(point, self.solve(point)[0]).terms.size)
+        with working_as(ALONE):
+            return bool(self.information(point, self.solve(point)[0]).terms.size)
 
     @cached_property
     def thresholds(self) -> TiedThresholds | None:

@@ -12,10 +12,11 @@ import numpy as np
 
 from hpcmm.pool import limit_threads, split
 from hpcmm.sampler import Sampler
+from hpcmm.team import working_as
 
 _WELL = 0.5  # the efficiency from which cores count as well used
 _TIMING_SECONDS, _MOST_TIMED_SOLVES = 0.1, 200_000
-_TIMED_RANKS = 4
+_TIMED_RANKS, _MESSAGE_SECONDS = 4, 1e-4
 _TRAJECTORY_SHARE = 0.6  # of a run's time, where it may have them
 # Evaluations to converge, over the square of the number of sampled parameters: the range of published problems.
 _EVALUATIONS = {"paper": (100, 5_000), "default": (300, 30_000), "strict": (1_500, 150_000)}
@@ -43,9 +44,10 @@ class _Understudy:
     def __init__(self, size: int) -> None:
         self.size, self.saved = size, 0.0
 
-    def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-        results, seconds = zip(*(_timed(function, item) for item in items), strict=True)
-        self.saved += sum(seconds) - max(seconds)
+    def map(self, function: Callable[[Any], Any], items: Sequence[Any], *, helped: bool = True) -> list[Any]:
+        began, mates = time.process_time(), max(1, helped * self.size // len(items))
+        results, seconds = zip(*(_timed(mates, function, item) for item in items), strict=True)
+        self.saved += time.process_time() - began - max(seconds) - _MESSAGE_SECONDS
         return list(results)
 
 
@@ -67,7 +69,7 @@ def capacity(sampler: Sampler) -> Capacity:
             if speed_ups[ranks] < _WELL * ranks:
                 break
         before = _evaluations(sampler)
-        reports, seconds = _timed(sampler.advance, range(chains), steps)
+        reports, seconds = _timed(1, sampler.advance, range(chains), steps)
         sampler.merge(reports, steps)
     each = seconds / max(_evaluations(sampler) - before, 1)
     least, size = sampler.state.warmup.end * usual / steps, len(sampler.target.solved)
@@ -75,10 +77,11 @@ def capacity(sampler: Sampler) -> Capacity:
     return Capacity(speed_ups, (low, max(high, 2 * low)))
 
 
-def _timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    """CPU time, since a login node may be busy."""
+def _timed(members: int, function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    """For a team of so many. It is CPU time, since a login node may be busy."""
     began = time.process_time()
-    return function(*arguments), time.process_time() - began
+    with working_as(team := _Understudy(members)):
+        return function(*arguments), time.process_time() - began - team.saved
 
 
 def _evaluations(sampler: Sampler) -> int:
@@ -90,8 +93,7 @@ def _step_seconds(sampler: Sampler, ranks: int, steps: int) -> float:
     chains, found = sampler.settings.chains, list[float]()
 
     def seconds(part: tuple[int, int]) -> float:
-        team = _Understudy(max(1, ranks // chains))
-        return _timed(sampler.advance, range(*part), steps, team)[1] - team.saved
+        return _timed(max(1, ranks // chains), sampler.advance, range(*part), steps)[1]
 
     while len(found) < 3 and sum(found) < _TIMING_SECONDS / 2:
         found.append(max(map(seconds, list(split(chains, ranks))[:_TIMED_RANKS])))
@@ -101,8 +103,8 @@ def _step_seconds(sampler: Sampler, ranks: int, steps: int) -> float:
 def _gradient_seconds(sampler: Sampler, ranks: int) -> float:
     """Of the first rank's replicas at the posterior; 0 if a run makes no trajectories."""
     plan, chains = sampler.plan, sampler.settings.chains
-    count = -(-chains * plan.twins // ranks)
+    count, members = -(-chains // ranks) * plan.twins, max(1, ranks // chains)
     if not plan.has_trajectories or chains * plan.twins * plan.solves_a_gradient * plan.cells > _MOST_TIMED_SOLVES:
-        return count * plan.has_trajectories
+        return count / members * plan.has_trajectories
     points = np.repeat(sampler.state.chains.points[:1, 0], count, axis=0)
-    return min(_timed(sampler.target.derivatives, points)[1] for _ in range(2))
+    return min(_timed(members, sampler.target.derivatives, points)[1] for _ in range(2))

@@ -1,7 +1,5 @@
 """Which chains a rank advances, and how the ranks' reports become one."""
 
-from contextlib import ExitStack
-
 import numpy as np
 
 from hpcmm.cluster.exchange import Exchange, teams_of
@@ -13,16 +11,15 @@ from hpcmm.sampler.tallies import Tallies
 class Division:
     """Each rank gets some `chains`. If there are more ranks, each chain gets a `team`, whose first reports for it."""
 
-    def __init__(self, everyone: Exchange, count: int, stack: ExitStack) -> None:
+    def __init__(self, everyone: Exchange, count: int) -> None:
         self._everyone, rank, size = everyone, everyone.rank, everyone.size
         if size <= count:
             parts = [range(*part) for part in split(count, size)]
             self.chains, self.team, self._reported = parts[rank], Exchange(), np.array(list(map(len, parts)))
         else:
-            teams = teams_of(size, count)
-            chain = next(index for index, team in enumerate(teams) if rank in team)
-            self.chains, self.team = range(chain, chain + 1), stack.enter_context(everyone.among(teams[chain]))
-            self._reported = np.isin(np.arange(size), [team[0] for team in teams]).astype(int)
+            chain, self.team = everyone.team_among(count)
+            self.chains = range(chain, chain + 1)
+            self._reported = np.isin(np.arange(size), [team[0] for team in teams_of(size, count)]).astype(int)
 
     def synchronised(self, own: Report, note: list[float]) -> tuple[Report, np.ndarray]:
         """The report of all chains; and the largest of all ranks' numbers at each place of their notes."""

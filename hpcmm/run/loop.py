@@ -6,7 +6,7 @@ and none of these changes a draw. Convergence is judged at steps that follow fro
 
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import asdict, replace
 from functools import partial
 
@@ -34,9 +34,10 @@ from hpcmm.run.scouting import Scout
 from hpcmm.run.threads import ThreadChoice
 from hpcmm.sampler import Sampler, Settings
 from hpcmm.sampler.state import combined
+from hpcmm.sampler.surrogate_transition import Workers
 from hpcmm.sampler.target import Haste
-from hpcmm.sampler.team import ALONE, Team, Workers
 from hpcmm.sampler.warmup import is_milestone
+from hpcmm.team import working_as
 from hpcmm.text import plain
 
 _CHECK_GROWTH = 1.04  # so a run is at most 4% longer than it had to be
@@ -80,7 +81,7 @@ class Loop:
         self._divide()
 
     def _divide(self) -> None:
-        self._division = Division(self._exchange, self._sampler.settings.chains, self._limits)
+        self._division = Division(self._exchange, self._sampler.settings.chains)
         self._round_steps, self._next_report = 1, 0.0
         self._thread_choice = ThreadChoice(allotted_threads())
 
@@ -132,26 +133,31 @@ class Loop:
             self._arrive(self._scout().first_survey())
         steps = min(self._round_steps, sampler.steps_left_in_round, sampler.settings.max_steps - sampler.step)
         warming, started = sampler.warming, time.monotonic()
-        chains, mates = self._division.chains, self._division.team
-        team: Team = Crew(mates) if mates.size > 1 else ALONE
+        advance, mates = partial(sampler.advance, self._division.chains), self._division.team
         if sampler.is_about_to_jump:  # It may take too long to wait for.
-            jump = partial(sampler.advance, chains, 1, Crew(mates, self._wish))
-            reports, steps, seconds = Crew(self._exchange).alone(jump), 1, _ROUND_SECONDS / self._round_steps
+            reports = Crew(self._exchange, self._wish).in_teams(partial(advance, 1), mates)
+            steps, seconds = 1, _ROUND_SECONDS / self._round_steps
         elif sampler.has_trajectory(steps):  # Threads pay here, however short the other steps are.
-            reports, seconds = sampler.advance(chains, steps, team), time.monotonic() - started
+            with working_as(Crew(mates)):
+                reports, seconds = advance(steps), time.monotonic() - started
         else:
-            with limit_threads(self._thread_choice.threads):
-                reports = sampler.advance(chains, steps, team)
+            with working_as(Crew(mates)), limit_threads(self._thread_choice.threads):
+                reports = advance(steps)
             self._thread_choice.record((seconds := time.monotonic() - started) / steps)
         note = [_WISHES.index(self._wish()), seconds]
         report, (strongest_wish, seconds) = self._division.synchronised(combined(reports), note)
-        draws = sampler.merge([report], steps)
+        with self._together():
+            draws = sampler.merge([report], steps)
         self._round_steps = max(1, int(steps * _ROUND_SECONDS / seconds))
         if self._recorder:
             self._recorder.add(draws, warming, sampler)
         if time.monotonic() >= self._next_report:
             self._report("warm-up" if sampler.warming else "sampling")
         return _WISHES[int(strongest_wish)]
+
+    def _together(self) -> AbstractContextManager:
+        """For what every rank works out from the same state."""
+        return working_as(Crew(self._exchange))
 
     def _workers(self) -> Workers:
         return Workers(self._pool, Quick(self._posterior, Haste()))
@@ -160,7 +166,8 @@ class Loop:
         return Scout(self._posterior, self._pool, Crew(self._exchange, self._wish), self._sampler)
 
     def _arrive(self, found: Survey) -> None:
-        self._sampler.arrive(found.modes())
+        with self._together():
+            self._sampler.arrive(found.modes())
         self._sampler.state.counts.outcomes[0, 0] += found.solves
 
     def _is_preview_due(self) -> bool:
@@ -189,7 +196,8 @@ class Loop:
     def _sharpen(self, precision: Precision | None) -> None:
         if precision != self._posterior.precision:
             self._adopt(precision)
-            self._sampler.retarget(self._posterior.target(self._pool), self._workers())
+            with self._together():
+                self._sampler.retarget(self._posterior.target(self._pool), self._workers())
             if self._recorder:
                 self._recorder.discount_draws(self._sampler)
 

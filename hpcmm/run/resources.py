@@ -64,6 +64,7 @@ def resources(
         yield Resources(exchange, pool, layout) if exchange and pool else None
         if exchange:
             exchange.gather(None)  # The first rank's scheduler must outlast the others' work.
+            exchange.disband()
 
 
 def _describe(ranks: list[Place], workers: list[Place]) -> str:

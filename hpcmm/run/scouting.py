@@ -15,6 +15,7 @@ from hpcmm.optimization.modes import INCUMBENTS, MOST_BASINS, Budget, Survey, su
 from hpcmm.pool import Pool
 from hpcmm.posterior.protocol import Posterior
 from hpcmm.sampler import Sampler
+from hpcmm.team import working_as
 
 _SEARCH_A_PARAMETER = 8000  # solves
 _SEARCH_SHARE, _SETTLING_SHARE, _EVIDENCE_SHARE = 0.03, 0.04, 0.4  # of the run's solves, if that is more
@@ -32,16 +33,19 @@ class Scout:
 
     def first_survey(self) -> Survey:
         points = self.sampler.state.chains.points[:INCUMBENTS, 0]
-        return self._survey(points, int(np.clip(points.shape[1] // 2, _LEAST_TRAJECTORIES, _MOST_AT_FIRST)))
+        # A run that makes no trajectories needs the basins only as places to go on from.
+        wanted = points.shape[1] // 2 * self.sampler.plan.has_trajectories
+        return self._survey(points, int(np.clip(wanted, _LEAST_TRAJECTORIES, _MOST_AT_FIRST)))
 
     def audit(
         self, draws: np.ndarray, heights: np.ndarray, searching: bool, has_failed: bool
     ) -> tuple[evidence.Evidence, dict[str, Any] | None, Survey | None]:
         """From (chain, draw, d) points and their log posterior: the evidence; and the audit's record and survey."""
         target, solves = self.sampler.target, self._solves
-        halves = evidence.halves_of(target, draws, self._seed)
         affordable = max(_EVIDENCE_SHARE * solves, min(_LEAST_EVIDENCE_CELLS / target.cells, 3 * solves))
-        weighed = evidence.estimate(target, halves, affordable, self.crew)
+        with working_as(self.crew):
+            halves = evidence.halves_of(target, draws, self._seed)
+            weighed = evidence.estimate(target, halves, affordable, self.crew)
         if not searching:
             return weighed, None, None
         each = MOST_BASINS * basins.LENGTH * (1 + target.solved.sum())
@@ -61,4 +65,5 @@ class Scout:
     def _survey(self, incumbents: np.ndarray, trajectories: int) -> Survey:
         solves = max(_SEARCH_A_PARAMETER * incumbents.shape[1], _SEARCH_SHARE * self._solves)
         budget = Budget(solves, min(_MORE_PATIENT * self.sampler.state.tuning.patience, 1.0), trajectories)
-        return survey(self.posterior, self.pool, self.crew, self._seed, incumbents, budget)
+        with working_as(self.crew):
+            return survey(self.posterior, self.pool, self.crew, self._seed, incumbents, budget)

@@ -20,10 +20,9 @@ from hpcmm.sampler.rounds import Round
 from hpcmm.sampler.settings import Settings
 from hpcmm.sampler.starting import Earlier, first_state, rescored, start
 from hpcmm.sampler.state import Draws, Outcome, Record, Report, combined
-from hpcmm.sampler.surrogate_transition import transition
+from hpcmm.sampler.surrogate_transition import Workers, transition
 from hpcmm.sampler.tallies import ACCEPTED, TRIED
 from hpcmm.sampler.target import Target
-from hpcmm.sampler.team import ALONE, Team, Workers, solve
 from hpcmm.sampler.travel import travel
 from hpcmm.sampler.uniforms import uniforms_from
 from hpcmm.sampler.walk import walk
@@ -80,10 +79,10 @@ class Sampler:
         """Whether any of so many next steps has one."""
         return any(map(self.state.tuning.trajectories.is_due, range(self.step, self.step + steps)))
 
-    def advance(self, chains: range, steps: int, team: Team = ALONE) -> list[Report]:
+    def advance(self, chains: range, steps: int) -> list[Report]:
         """Take at most `steps_left_in_round` steps with these chains, on the allotted threads.
 
-        All of a `team` make the same call, for one chain, and get the same report.
+        All of a team make the same call, for one chain, and get the same report.
         """
         if not 0 < steps <= self.steps_left_in_round:
             raise ValueError(f"cannot take {steps} steps with {self.steps_left_in_round} left in the round")
@@ -93,9 +92,7 @@ class Sampler:
         # Costly solves and surrogate transitions spread themselves over threads or workers.
         groups = split(len(chains), 1 if self.plan.costly else allotted_threads())
         self._readings = {chain: self._readings[chain] for chain in chains if chain in self._readings}
-        return list(
-            thread_map(lambda group: self._walk(shared, chains[group[0] : group[1]], steps, team), list(groups))
-        )
+        return list(thread_map(lambda group: self._walk(shared, chains[group[0] : group[1]], steps), list(groups)))
 
     def merge(self, reports: Sequence[Report], steps: int) -> Draws:
         """Take in the reports of all chains on these steps, in chain order. Gives the new draws."""
@@ -159,7 +156,7 @@ class Sampler:
     def _seed(self, *key: int) -> np.random.SeedSequence:
         return np.random.SeedSequence(self.seed, spawn_key=key)
 
-    def _walk(self, shared: Round, indices: range, steps: int, team: Team) -> Report:
+    def _walk(self, shared: Round, indices: range, steps: int) -> Report:
         def own(record: Record) -> Record:
             return type(record)(*(array[indices.start : indices.stop].copy() for array in record))
 
@@ -174,7 +171,7 @@ class Sampler:
         elif all(chain in self._readings for chain in indices):
             readings = np.concatenate([self._readings[chain] for chain in indices])
         else:
-            readings = solve(team, target, chains.points.reshape(-1, dimension))[0]
+            readings = target.solve(chains.points.reshape(-1, dimension))[0]
 
         shape = rungs, uniforms_needed(dimension, self.settings.pairs)
         streams = [self._stream(_ROUND, chain, number) for chain in indices]
@@ -183,7 +180,7 @@ class Sampler:
         prior_draws = np.column_stack([drawn, target.priors.log_density(drawn)]).reshape(steps, len(indices), -1)
         uniforms = uniforms_from(streams, shape, first * len(shared.sweeps))
 
-        walker = Metropolis(shared, target, chains, readings, counts.outcomes, team)
+        walker = Metropolis(shared, target, chains, readings, counts.outcomes)
 
         def on_surrogate(step: int, numbers: np.ndarray, prior_draw: np.ndarray) -> np.ndarray:
             seeds = [self._seed(_TRANSITION, chain, step) for chain in indices]

@@ -11,7 +11,6 @@ from hpcmm.sampler.rounds import Round
 from hpcmm.sampler.state import Chains
 from hpcmm.sampler.tallies import MOVE, SHIFT, Tallies, count_outcomes, record
 from hpcmm.sampler.target import Haste, Target
-from hpcmm.sampler.team import ALONE, Team, solve
 
 
 class Metropolis:
@@ -23,21 +22,14 @@ class Metropolis:
     """
 
     def __init__(
-        self,
-        shared: Round,
-        target: Target,
-        chains: Chains,
-        readings: np.ndarray,
-        outcomes: np.ndarray,
-        team: Team = ALONE,
+        self, shared: Round, target: Target, chains: Chains, readings: np.ndarray, outcomes: np.ndarray
     ) -> None:
-        self.team = team
         self.shared, self.target, self.chains, self.outcomes = shared, target, chains, outcomes
         self.readings, self.holders = readings, np.arange(len(readings))
         self._sitting_out = None
         if shared.patience < 1:
             self.target = target.hastened(Haste(shared.patience))
-            is_slow = solve(team, self.target, chains.points.reshape(len(readings), -1))[1] != 0
+            is_slow = self.target.solve(chains.points.reshape(len(readings), -1))[1] != 0
             self._sitting_out = is_slow if is_slow.any() else None
 
     def sweep(self, odds: np.ndarray, uniforms: np.ndarray, prior_draws: np.ndarray, tallies: Tallies) -> np.ndarray:
@@ -80,7 +72,7 @@ class Metropolis:
             ratio.log_factors[self._sitting_out[self.holders]] = -np.inf
 
     def _solve(self, candidates: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return solve(self.team, self.target, candidates.take(rows, axis=0)) if len(rows) else (self.readings[:0], rows)
+        return self.target.solve(candidates.take(rows, axis=0)) if len(rows) else (self.readings[:0], rows)
 
     def _shift_thresholds(self, proposal: Proposal, ratio: Ratio, rows: np.ndarray, readings: np.ndarray) -> None:
         shared, target, points = self.shared, self.target, proposal.candidates.take(rows, axis=0)

@@ -21,7 +21,8 @@ DIRECT_EVERY = 4  # steps; where the surrogate is wrong, direct moves still reac
 SHORTEST_TRANSITION, _LONGEST_TRANSITION = 6.0, 120
 _STRIDE = 50  # steps
 _TWINS, _SOLVES_IN_A_BATCH = (2, 4), 2400  # Fewer solves would be mostly Python.
-_CHEAP_SWEEPS = 3  # in each step, where solves are costly
+_CHEAP_SWEEPS, _MOVES_A_CHEAP_SWEEP = 3, 12  # in each step, where solves are costly; more after a long transition
+_CELLS_A_MEMBER, _SOLVES_A_MEMBER = 250, 40  # of a team, in one replica's solve and in its gradient
 
 
 class Plan:
@@ -41,27 +42,33 @@ class Plan:
         self.settings, self.cells = settings, target.cells
         self.costly = costly = target.cells >= COSTLY_CELLS
         surrogate = target.surrogate if costly and settings.tempered and settings.surrogate else None
-        # A transition may cost about as much as three true solves; screening saves two moves in five.
+        # A transition may cost about as much as six true solves; screening saves two moves in five.
         moves = (
-            np.clip(5 * target.cells / surrogate.cells, SHORTEST_TRANSITION, _LONGEST_TRANSITION) if surrogate else 0
+            np.clip(10 * target.cells / surrogate.cells, SHORTEST_TRANSITION, _LONGEST_TRANSITION) if surrogate else 0
         )
         self.longest_transition = float(moves)
         usual = DIRECT_EVERY if surrogate else 10 if costly or not settings.tempered else 50
         self.round_steps = settings.history_thin or usual
         self.thin = settings.thin or (1 if costly else 10)
         self.unsolved = ~target.solved & (costly and target.solved.any())
-        self.cheap_sweeps = _CHEAP_SWEEPS * int(self.unsolved.any())
+        # Each is followed by swaps, and between long transitions replicas should get through the ladder.
+        self.cheap_sweeps = max(_CHEAP_SWEEPS, int(moves) // _MOVES_A_CHEAP_SWEEP | 1) * int(self.unsolved.any())
         self.shifts_thresholds = settings.tempered and bool(target.thresholds)
         self.has_trajectories = settings.tempered and not surrogate
         self.stride = self.round_steps * (-(-_STRIDE // self.round_steps) if self.has_trajectories else 1)
         self.solves_a_gradient = 1 + int(target.solved.sum())
         solves = target.cells * self.solves_a_gradient * settings.chains
-        self.twins = int(np.clip(-(-_SOLVES_IN_A_BATCH // solves), *_TWINS)) if self.has_trajectories else 1
-        self.first_rungs = (settings.temperatures or (8 if costly else 16)) if settings.tempered else 1
-        self.team_size = self.first_rungs if costly else self.twins
+        twins = _TWINS[1] if surrogate else int(np.clip(-(-_SOLVES_IN_A_BATCH // solves), *_TWINS))
+        self.twins, rungs = twins if settings.tempered else 1, 9 if surrogate else 8 if costly else 16
+        self.first_rungs = (settings.temperatures or rungs) if settings.tempered else 1
+        if costly:
+            self.team_size = min(self.first_rungs, 8) * max(1, target.cells // _CELLS_A_MEMBER)
+        else:
+            helpers = target.cells * self.solves_a_gradient // _SOLVES_A_MEMBER
+            self.team_size = self.twins * int(np.clip(helpers, 1, min(target.cells, 4))) if settings.tempered else 1
         self.seeds = -(-max(settings.archive_seeds or 10 * dimension, 20) // settings.chains) * settings.chains
         self.warmup = Warmup.plan(
-            settings.warmup, dimension, self.round_steps, max(1, int(moves / 5)) * max(settings.chains, 4)
+            settings.warmup, dimension, self.round_steps, max(1, int(moves / 4)) * max(settings.chains, 4)
         )
         self.moves = repertoire(settings, self.unsolved, target.priors)
 

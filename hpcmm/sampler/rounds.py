@@ -10,6 +10,8 @@ from hpcmm.sampler.state import State
 from hpcmm.sampler.tallies import SHIFTED
 from hpcmm.sampler.tuning import earned_shares
 
+_SOLVED_IN_A_ROW = 3  # sweeps of a surrogate transition, between two cheap ones
+
 
 class Round:
     """A sweep is one move of every replica, given as the (rung, move) cumulative odds of each.
@@ -26,7 +28,9 @@ class Round:
         self.betas = cooled(tuning.betas, state.warmup.quarters(state.step - state.step % plan.round_steps))
         self.patience = patience_in_round(tuning.patience, state.step // plan.round_steps)
         self.sweeps = [move_odds(plan, tuning, False), *[move_odds(plan, tuning, True)] * plan.cheap_sweeps]
-        self.transition = [*self.sweeps[:2] * (int(tuning.transition) - 1), self.sweeps[0]] if tuning.transition else []
+        run = [self.sweeps[0]] * _SOLVED_IN_A_ROW
+        self.transition = [*run, *self.sweeps[1:2]] * (int(tuning.transition) // len(run) - 1) + run
+        self.transition *= bool(tuning.transition)
         self.proposers = [
             move.prepare(scales.copy(), tuning, state.archive, plan.settings)
             for move, scales in zip(plan.moves, tuning.scales.T, strict=True)

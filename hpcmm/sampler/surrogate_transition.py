@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcmm.pool import LocalPool, allotted_threads, split
+from hpcmm.pool import LocalPool, Pool, allotted_threads, split
 from hpcmm.sampler.acceptance import Ratio
 from hpcmm.sampler.metropolis import Metropolis
 from hpcmm.sampler.moves.base import uniforms_needed
@@ -17,10 +17,17 @@ from hpcmm.sampler.rounds import Round
 from hpcmm.sampler.state import Chains, blank_tallies
 from hpcmm.sampler.tallies import ACCEPTED, TRIED, Counts, Tallies
 from hpcmm.sampler.target import Target, evaluate
-from hpcmm.sampler.team import Workers
 from hpcmm.sampler.uniforms import uniforms_from
+from hpcmm.team import current_team
 
 _SECONDS_A_CELL = 1e-5  # for sizing a pool's blocks only
+
+
+class Workers(NamedTuple):
+    """A pool, and what can be sent to it to make the surrogate there."""
+
+    pool: Pool
+    make_surrogate: Callable[[None], Target]
 
 
 class Walked(NamedTuple):
@@ -55,8 +62,8 @@ def transition(
         given = shared, chains, seeds, prior_draws, bool(tallies.travel.size)
         return list(pool.map(_walked, make, [(own[a:b], *given) for a, b in parts]))
 
-    shares = [rows[a:b] for a, b in split(len(rows), walker.team.size)]
-    walked = [one for some in walker.team.map(spread, shares) for one in some]
+    shares = [rows[a:b] for a, b in split(len(rows), current_team().size)]
+    walked = [one for some in current_team().map(spread, shares) for one in some]
     candidates, ratio = here.copy(), Ratio(chains.log_prior.flatten(), *np.zeros((3, len(here))))
     for index, whole in enumerate((candidates, ratio.log_prior, ratio.log_factors)):
         whole[rows] = np.concatenate([one[index] for one in walked])

@@ -15,8 +15,8 @@ from hpcmm.sampler.metropolis import Metropolis
 from hpcmm.sampler.moves.base import ACCEPT
 from hpcmm.sampler.particles import Particles
 from hpcmm.sampler.tallies import ACCEPTED, TRIED, Tallies
-from hpcmm.sampler.team import by_rows
 from hpcmm.sampler.tuning import Trajectories
+from hpcmm.team import by_rows
 
 
 def travel(
@@ -33,7 +33,7 @@ def travel(
         given = landscape, tuning, candidates[rows[part]], list(map(np.random.default_rng, children[part]))
         return _jump(*given) if jumps else _roll(*given, length)
 
-    candidates[rows], log_factors, solves = by_rows(walker.team, move, len(rows), len(rows))
+    candidates[rows], log_factors, solves = by_rows(move, len(rows))
     walker.outcomes[:, 0] += solves.reshape(len(seeds), -1).sum(axis=1)
 
     ratio = Ratio(walker.target.priors.log_density(candidates), *np.zeros((3, len(candidates))))

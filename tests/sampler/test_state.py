@@ -7,7 +7,7 @@ from hpcmm.pool import limit_threads
 from hpcmm.sampler import Sampler, Settings, plan
 from hpcmm.sampler.moves.snooker import Snooker
 from hpcmm.sampler.tallies import ACCEPTED
-from hpcmm.sampler.team import ALONE
+from hpcmm.team import ALONE, working_as
 
 WIDE = {"prior": "normal", "mean": 0, "sd": 5}
 
@@ -27,9 +27,9 @@ def draws_of(target, options, steps, seed=3, rng=None):
             if rng.random() < 0.3:
                 checkpoint, sampler = sampler.checkpoint(), Sampler(target, options, seed)
                 sampler.restore(checkpoint)
-        with limit_threads(int(rng.integers(1, 4)) if rng else 1):
-            team = Several() if rng and rng.random() < 0.5 else ALONE
-            pieces.append(sampler.merge([one for part in parts for one in sampler.advance(part, count, team)], count))
+        team = Several() if rng and rng.random() < 0.5 else ALONE
+        with limit_threads(int(rng.integers(1, 4)) if rng else 1), working_as(team):
+            pieces.append(sampler.merge([one for part in parts for one in sampler.advance(part, count)], count))
     pieces = [piece._replace(log_likelihood=piece.log_likelihood[..., :4]) for piece in pieces]  # rungs come and go
     return [np.concatenate(field, axis=1) for field in zip(*pieces, strict=True)]
 
@@ -56,9 +56,9 @@ class Several:
 
     size = 3
 
-    def map(self, function, items):
-        assert len(items) <= self.size
-        return list(map(function, items))
+    def map(self, function, items, helped=True):
+        with working_as(ALONE):
+            return list(map(function, items))
 
 
 def test_warm_up_counts_the_moves_of_all_chains(toy):

@@ -51,6 +51,8 @@ def barrier_of(tuning: Tuning) -> float:
 
 def rungs_for(barrier: float, plan: Plan, short: bool = False) -> int:
     """With the twins. A `short` ladder is for a run in which other moves do the work."""
+    if plan.longest_transition:  # Hot rungs cost as much as twins, and all but the prior should divide among ranks.
+        return min(plan.twins * (1 + max(1, round(barrier / plan.twins))) + 1, _MOST_RUNGS)
     per_barrier = _RUNGS_PER_BARRIER * (_MORE_IF_CHEAP if plan.cells == 1 and not short else 1)
     return int(
         np.clip(
