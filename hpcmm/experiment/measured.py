@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
@@ -11,6 +12,7 @@ from hpcmm.experiment.cell_values import Layers, derived_name
 from hpcmm.experiment.conditions import Protocol, column_name
 from hpcmm.experiment.trajectories import Trajectories, Units
 from hpcmm.network import Formula, Network, parse
+from hpcmm.network.fluctuations import can_fluctuate, with_fluctuations
 from hpcmm.network.formula import names_in, substitute
 from hpcmm.ode.simulator import check_size
 from hpcmm.scenario.names import formula_of, respelled, target_of
@@ -76,6 +78,7 @@ class MeasuredCells:
         self.targets, self._positions = {*ties, *own}, {name: index for index, name in enumerate(network.parameters)}
         protocol = Protocol(began)
         self.trajectories = Trajectories(network, self._positions, protocol, None, units, outputs, {"rtol": rtol})
+        self._readings, self._units = formulas, units
         solved, self._factors = self.trajectories.simulator.species, list(factors)
         self.hidden = [name for name in hidden if name in solved or (name not in amounts and self.depends_on(name))]
 
@@ -86,16 +89,33 @@ class MeasuredCells:
         times: np.ndarray,
         condition: int = 0,
         factors: Mapping[str, np.ndarray] | None = None,
+        fluctuations: bool = False,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Readings (time, cell, column) and status (cell,), from `cells` (cell, column). `factors` go by `hidden`."""
-        count, width = cells.shape
-        check_size(count, width, len(times))
+        """Readings (time, cell, column) and status (cell,), from `cells` (cell, column). `factors` go by `hidden`.
+
+        With `fluctuations`, the columns are those of `with_fluctuations`.
+        """
+        count, trajectories = len(cells), self._fluctuating if fluctuations else self.trajectories
+        check_size(count, len(trajectories.simulator.observables), len(times))
         values = np.array([list({**self.network.parameters, **parameters}.values())])
         own = {_hidden_name(name): np.broadcast_to((factors or {}).get(name, 1.0), count) for name in self._factors}
         own |= {column_name(self.columns[index]): cells[:, index] for index in self.inputs}
         zeros = np.zeros(count, np.intp)
-        result = self.trajectories.solve_pairs(values, times, zeros, zeros + condition, own)
+        result = trajectories.solve_pairs(values, times, zeros, zeros + condition, own)
         return result.values.transpose(2, 0, 1), result.status
+
+    @property
+    def can_fluctuate(self) -> bool:
+        return can_fluctuate(self.network, self._readings)
+
+    @cached_property
+    def _fluctuating(self) -> Trajectories:
+        network, outputs = with_fluctuations(self.network, self._readings)
+        protocol = Protocol(self.trajectories.start)
+        found = Trajectories(network, self._positions, protocol, None, self._units, outputs, {"check": "none"})
+        # They are a small correction, and pass through zero.
+        found.simulator = found.simulator.hastened(1.0, 3.0, 1e-3, False)
+        return found
 
     def depends_on(self, parameter: str) -> bool:
         """Whether the parameter can change any column."""

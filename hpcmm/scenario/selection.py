@@ -23,7 +23,16 @@ _PAPER = {"scale": "raw", "weights": "diagonal", "noise": "none", "criterion": "
 
 
 Allowed = Literal[
-    "dropouts", "tube gain", "replicates", "stain", "background", "counting", "doublets", "variation", "non-responders"
+    "dropouts",
+    "tube gain",
+    "replicates",
+    "stain",
+    "background",
+    "counting",
+    "doublets",
+    "variation",
+    "non-responders",
+    "molecules",
 ]
 
 

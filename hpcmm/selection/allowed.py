@@ -19,6 +19,7 @@ _WORDS = {
     "enzyme": "a cv of {:.0%} between cells that {} share, as by one enzyme",
     "still": "{:.1%} of cells that do not change",
     "lacking": "{:.1%} of cells without {}",
+    "molecules": "the noise of few molecules, at an amount of {:.3g} each",
 }
 
 

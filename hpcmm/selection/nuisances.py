@@ -31,6 +31,7 @@ _BOUNDS = {
     "enzyme": (0, 1),
     "still": (0, 0.8),
     "lacking": (0, 0.8),
+    "molecules": (0, 1),
 }
 
 
@@ -51,6 +52,7 @@ class Effects(NamedTuple):
     variation: tuple[tuple[tuple[str, ...], float], ...]  # what varies together between cells, and its log's variance
     still: float  # the share of cells that do not change
     lacking: np.ndarray  # (hidden,) the share that have none of it
+    molecule: float  # the amount that one makes, if they are so few that it matters
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ class Nuisances:
         }
         shapes |= dict.fromkeys(("variation", "lacking"), (len(self._hidden),))
         shapes["enzyme"] = (len(self._driven),)
-        shapes |= dict.fromkeys(("first noise", "doublets", "still"), (1,))
+        shapes |= dict.fromkeys(("first noise", "doublets", "still", "molecules"), (1,))
         of = {kind: np.zeros(shapes.get(kind, columns)) for kind in _BOUNDS}
         for index in np.flatnonzero(own := point[self.rates :]):
             term = self.terms[index]
@@ -123,9 +125,8 @@ class Nuisances:
             for tube, gain in enumerate(np.exp(of["tube gain"] + of["stain"]))
         ]
         varying = zip([*zip(self._hidden), *self._driven], np.append(of["variation"], of["enzyme"]), strict=True)
-        return Effects(
-            cytometers, of["shift"], tuple(pair for pair in varying if pair[1] > 0), of["still"][0], of["lacking"]
-        )
+        variation = tuple(pair for pair in varying if pair[1] > 0)
+        return Effects(cytometers, of["shift"], variation, of["still"][0], of["lacking"], max(of["molecules"][0], 0))
 
     def borrowed(self, own: np.ndarray, other: "Nuisances", theirs: np.ndarray) -> np.ndarray:
         """`own` (coordinate,) with another candidate's values of the terms that both have."""
@@ -157,6 +158,9 @@ class Nuisances:
                 yield from (Term(kind, index, units[index], name) for index, name in columns if len(columns) > 1)
         if "doublets" in allowed:
             yield Term("doublets")
+        # Any that could use it and another that could not would be unequal.
+        if "molecules" in allowed and all(other.model.can_fluctuate for other in study.candidates):
+            yield Term("molecules", 0, low.min())
         labels = candidate.model.network.labels
         named = [(index, labels.get(name, name)) for index, name in enumerate(self._hidden)]
         named *= len(named) <= _MOST_NAMED

@@ -11,6 +11,7 @@ from hpcmm.ode import Status
 from hpcmm.selection.candidate import Candidate
 from hpcmm.selection.design import Series
 from hpcmm.selection.first_cells import true_amounts
+from hpcmm.selection.molecules import Fluctuations
 from hpcmm.selection.nuisances import Allowance, Effects, Nuisances
 from hpcmm.selection.sample import Sample
 from hpcmm.selection.study import Study
@@ -20,7 +21,7 @@ from hpcmm.selection.tangent import MOST_VALUES, Tangent
 JACOBIAN_CELLS, _NUISANCE_CELLS = 2_000, 700
 
 _LEAST_RESPONDERS = 0.05
-_STEEP = ("background", "scatter", "counting")  # A little of these changes the dimmest cells a lot.
+_STEEP = ("background", "scatter", "counting", "molecules")  # A little of these changes the dimmest cells a lot.
 
 
 @dataclass
@@ -107,13 +108,22 @@ class Objective:
             starts = true_amounts(*first, effects.cytometers[series.first], study.scale, self.cells)
             rates = np.exp(point[: self.rates] + effects.shifts[series.replicate])
             found.append(Tangent(partial(self._solve, series), rates, starts, study.scale, fitted_cells))
+            found[-1].fluctuations = self._fluctuations(series, rates, starts) if effects.molecule else None
         return found
 
-    def _solve(self, series: Series, rates: np.ndarray, cells: np.ndarray, factors: dict | None = None) -> np.ndarray:
+    def _fluctuations(
+        self, series: Series, rates: np.ndarray, cells: np.ndarray, factors: dict | None = None
+    ) -> Fluctuations:
+        scores = np.array([_scores(f"molecules of {column}", len(cells)) for column in self.study.columns])
+        return Fluctuations.of(self._solve(series, rates, cells, factors, True), scores)
+
+    def _solve(
+        self, series: Series, rates: np.ndarray, cells: np.ndarray, factors: dict | None = None, noise: bool = False
+    ) -> np.ndarray:
         """(time, cell, column), from the first snapshot's own time on."""
         values, times = dict(zip(self.candidate.parameters, rates, strict=True)), self.study.design.times
         found, status = self.candidate.model.solve(
-            values, cells, times[[series.first, *series.tubes]], series.condition, factors
+            values, cells, times[[series.first, *series.tubes]], series.condition, factors, noise
         )
         if not np.isfinite(found).all():
             failed, remedy = (
@@ -128,27 +138,40 @@ class Objective:
     ) -> Iterator[tuple[np.ndarray, float]]:
         """The amounts (time, cell, column) of responders and of each kind of non-responder, and their shares."""
         model, times = self.candidate.model, self.study.design.times[[series.first, *series.tubes]]
+        rows = self.sample.rows[series.first][: len(cells := known[start])]
+        tangent = self.tangents[self.study.design.series.index(series)] if self.tangents else None
+
+        def without(lacking: int | None) -> dict[str, np.ndarray]:
+            return {} if lacking is None else {model.hidden[lacking]: np.zeros(1)}
 
         def solved(sign: int, lacking: int | None) -> np.ndarray:
-            key = start, series.condition, times.tobytes(), rates.tobytes(), effects.variation, sign, lacking
+            turn = sign * bool(effects.variation)
+            key = start, series.condition, times.tobytes(), rates.tobytes(), effects.variation, turn, lacking
             if key not in known:
-                cells, factors = known[start], dict[str, np.ndarray]()
+                factors = dict[str, np.ndarray]()
                 for names, variance in effects.variation:
                     shared = np.exp(sign * np.sqrt(variance) * _scores(" ".join(names), len(cells)) - variance / 2)
                     factors |= {name: factors.get(name, 1) * shared for name in names}
-                factors |= {} if lacking is None else {model.hidden[lacking]: np.zeros(1)}
-                found, rows = None, self.sample.rows[series.first][: len(cells)]
-                if self.tangents and not factors:
-                    found = self.tangents[self.study.design.series.index(series)].amounts(rates, cells, rows)
+                factors |= without(lacking)
+                found = tangent.amounts(rates, cells, rows) if tangent and not factors else None
                 known[key] = self._solve(series, rates, cells, factors) if found is None else found
             return known[key]
 
+        def with_noise(sign: int, lacking: int | None) -> np.ndarray:
+            if not effects.molecule:
+                return solved(sign, lacking)
+            # They change little with the point, and cost many solves, so points near this one share them.
+            if (key := (series.tubes[0], lacking)) not in known:
+                near = tangent.fluctuations if tangent and lacking is None and tangent.reaches(rates) else None
+                known[key] = near.of_cells(rows) if near else self._fluctuations(series, rates, cells, without(lacking))
+            return known[key].added_to(solved(sign, lacking), effects.molecule, sign, self.study.scale)
+
         # With opposite draws for each cell, the moments are smooth in the variance, even at none.
-        signs = (1, -1) if effects.variation else (1,)
+        signs = (1, -1) if effects.variation or effects.molecule else (1,)
         shrink = (1 - _LEAST_RESPONDERS) / max(effects.still + effects.lacking.sum(), 1 - _LEAST_RESPONDERS)
         responders = 1 - shrink * (effects.still + effects.lacking.sum())
         for lacking, share in ((None, responders), *((i, shrink * s) for i, s in enumerate(effects.lacking) if s)):
-            yield from ((solved(sign, lacking)[1:], share / len(signs)) for sign in signs)
+            yield from ((with_noise(sign, lacking)[1:], share / len(signs)) for sign in signs)
         if effects.still:
             yield solved(1, None)[[0] * len(series.tubes)], shrink * effects.still
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from hpcmm.jit import compiled
 from hpcmm.measurement.moments import Scale
+from hpcmm.selection.molecules import Fluctuations
 
 MOST_VALUES = 4_000_000
 
@@ -20,6 +21,8 @@ _REACH = 0.16
 
 class Tangent:
     """`solve` gives the amounts (time, cell, column) from rates and `starts` (cell, column)."""
+
+    fluctuations: Fluctuations | None = None  # at the fit
 
     def __init__(
         self,
@@ -42,11 +45,14 @@ class Tangent:
         self._here = at(np.zeros(size))
         self._slopes = np.stack([(at(change) - self._here) / _STEP for change in _STEP * np.eye(size)], axis=1)
 
+    def reaches(self, rates: np.ndarray) -> bool:
+        return bool(np.abs(np.log(rates) - self._log_rates).max(initial=0) <= self._reach)
+
     def amounts(self, rates: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> np.ndarray | None:
         """Of the cells in these rows; None if they are too far from the fit."""
         by_rates = np.log(rates) - self._log_rates
         by_starts = (self._scale.forward(starts) - self._starts.take(rows, axis=0))[:, self._used]
-        if not max(np.abs(by_rates).max(initial=0), np.sqrt((by_starts**2).mean(axis=0).max())) <= self._reach:
+        if not (self.reaches(rates) and np.sqrt((by_starts**2).mean(axis=0).max()) <= self._reach):
             return None
         found = _followed(self._here, self._slopes, rows, by_rates, by_starts)
         found = found.reshape(-1, starts.shape[1], len(rows)).swapaxes(1, 2)

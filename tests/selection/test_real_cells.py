@@ -68,6 +68,7 @@ def test_dropouts_are_told_from_real_zeros(seed, share):
         ("non-responders", "lacking"),
         ("varying rates", "variation"),
         ("tube gain", "tube gain"),
+        ("Gillespie", "molecules"),
     ],
 )
 def test_a_feedback_is_found_through_a_nuisance(nuisance, kind):
