@@ -17,8 +17,7 @@ RUNS = [
     ("fluorescence_albeck2008", "default", [1], 600),
     ("fluorescence_albeck2008", "strict", [1], 600),
     ("ordinal_60s", "default", [1], 600),
-    ("nominal", "paper", [0], 3600),
-    ("mixed", "paper", [0], 3600),
+    *((study, rule, [0], 900) for rule in ("paper", "default") for study in ("nominal", "mixed")),
 ]
 
 

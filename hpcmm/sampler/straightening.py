@@ -11,6 +11,7 @@ from scipy.special import expit
 from hpcmm.sampler.chart import Chart
 from hpcmm.sampler.clustering import fit
 from hpcmm.sampler.mixture import Mixture
+from hpcmm.team import current_team
 
 _PIECES, _KNOTS = 8, 64  # of each coordinate's range, each with a stretch of its own; and of its table
 _BLUR = 0.5  # in pieces
@@ -23,14 +24,16 @@ _ROWS_A_COORDINATE = 4  # at least
 def charted(points: np.ndarray, held_out: np.ndarray, plain: Chart, known: Mixture) -> tuple[Chart, Mixture]:
     """The chart stays `plain` unless the `held_out` points gain by a stretch. `known` modes are in the plain chart."""
     rows, log_jacobians = plain.free(points)
-    mixture, score = fit(rows, held_out, known)
-    if not held_out.any() or (~held_out).sum() < _ROWS_A_COORDINATE * rows.shape[1]:
-        return plain, mixture
-    chart = _straightened(plain, rows[~held_out])
-    free, own_log_jacobians = chart.free(points)
-    better, own_score = fit(free, held_out, carried(known, chart))
-    gain = own_score - score + (log_jacobians - own_log_jacobians)[held_out].mean()
-    return (chart, better) if gain > _LEAST_GAIN else (plain, mixture)
+
+    def fitted(stretches: bool) -> tuple[Chart, Mixture, float]:
+        chart = _straightened(plain, rows[~held_out]) if stretches else plain
+        free, own_log_jacobians = chart.free(points)
+        mixture, score = fit(free, held_out, carried(known, chart))
+        return chart, mixture, score + (log_jacobians - own_log_jacobians)[held_out].sum() / max(held_out.sum(), 1)
+
+    may_stretch = held_out.any() and (~held_out).sum() >= _ROWS_A_COORDINATE * rows.shape[1]
+    found = current_team().map(fitted, [False, True][: 1 + may_stretch], helped=False)
+    return found[-1 if found[-1][2] > found[0][2] + _LEAST_GAIN else 0][:2]
 
 
 def carried(mixture: Mixture, chart: Chart) -> Mixture:

@@ -76,5 +76,7 @@ def test_steps_agree_with_scikit_learn_and_learn_from_known_rows(step, oracle):
     assert found == pytest.approx(expected * (np.sign(oracle.components_[:, 0]) if step == "pca" else 1))
 
 
-def test_a_constant_cannot_be_standardized():
-    assert np.isnan(apply_steps(["standardize"], np.full((1, 7, 1), 0.1), slice(None))).all()
+def test_a_constant_is_standardized_to_zero_and_has_no_range():
+    x = np.array([[[0.1, row] for row in range(7)]])
+    assert apply_steps(["standardize"], x, slice(None))[0] == pytest.approx(StandardScaler().fit_transform(x[0]))
+    assert np.isnan(apply_steps(["min-max"], np.full((1, 7, 1), 0.1), slice(None))).all()

@@ -1,7 +1,7 @@
 """A scenario's `steps`: transforms that rescale a data set's readings across its rows, anew at every evaluation.
 
 Readings are (batch, row, feature). Centres, ranges and axes come from the `known` rows alone. A transform that
-is undefined, such as standardising a constant, gives NaN.
+is undefined, such as the min-max of a constant, gives NaN.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,8 +16,9 @@ Known = np.ndarray | slice
 
 
 def _standardize(x: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """A feature in which the rows do not differ tells none apart, but the other features still may."""
     varies = np.ptp(known, axis=2, keepdims=True) > 0
-    return (x - known.mean(axis=2, keepdims=True)) / np.where(varies, known.std(axis=2, keepdims=True), np.nan)
+    return (x - known.mean(axis=2, keepdims=True)) / np.where(varies, known.std(axis=2, keepdims=True), np.inf)
 
 
 def _principal_components(x: np.ndarray, known: np.ndarray) -> np.ndarray:
