@@ -65,7 +65,7 @@ def remote_calls(done):
 
 
 @pytest.mark.parametrize(
-    ("ranks", "workers", "threads"), [(1, 1, "3"), (2, 2, "1"), (3, 0, "2"), (4, 0, ""), (7, 0, "1")]
+    ("ranks", "workers", "threads"), [(1, 1, "3"), (2, 2, "1"), (3, 0, "2"), (4, 0, ""), (9, 0, "1")]
 )
 def test_ranks_workers_and_threads_change_no_draw(launch, population, out, ranks, workers, threads):
     assert [calls > 0 for calls in remote_calls(launch(ranks, workers, threads=threads))] == [workers > 0] * ranks
