@@ -14,6 +14,8 @@ from hpcmm.experiment.precision import TIGHTEST_RTOL
 
 DRAWS = 256
 PREVIEW_DRAWS = 64
+# On the solver's error in a preview. After a surrogate's short warm-up it rests on few points, and true solves are few.
+SURROGATE_MARGIN = 10
 _SAFE_SPREAD = 0.2  # nats; an efficiency of 0.96
 _LEAST_EFFICIENCY = 0.8
 _LARGEST_SHIFT = 0.1  # the Monte Carlo error of a mean at the default rule's 100 effective draws

@@ -27,7 +27,7 @@ class Auditor:
     def for_start(self) -> Precision | None:
         return self._posterior.precision
 
-    def preview(self, points: np.ndarray, has_failures: bool) -> Precision | None:
+    def preview(self, points: np.ndarray, has_failures: bool, margin: float) -> Precision | None:
         return self._posterior.precision
 
     def judge(

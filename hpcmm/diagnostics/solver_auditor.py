@@ -49,7 +49,7 @@ class SolverAuditor(Auditor):
             precision = finer
         return precision
 
-    def preview(self, points: np.ndarray, has_failures: bool) -> Precision:
+    def preview(self, points: np.ndarray, has_failures: bool, margin: float) -> Precision:
         """A precision that should pass the audit, judged from a few points near the posterior."""
         precision = self._precision
         usual, status = self._score(precision, points)
@@ -59,7 +59,7 @@ class SolverAuditor(Auditor):
         if not audit.is_safe((scaled := self._accurate(precision, points)) - usual):
             precision, usual = precision._replace(check="scales"), scaled
         accurate = self._accurate(precision.tighter(100), points)
-        rtol = audit.sufficient_rtol(accurate - usual, precision.rtol)
+        rtol = audit.sufficient_rtol(margin * (accurate - usual), precision.rtol)
         while (finer := self._finer(precision)) != precision:
             coarse, accurate = accurate, self._accurate(finer.tighter(100), points)
             if audit.is_safe(accurate - coarse):

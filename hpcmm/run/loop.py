@@ -178,7 +178,8 @@ class Loop:
     def _preview_audit(self) -> None:
         """Choose the precision now, since failing the audit at the end would cost a second run."""
         points, self.status.previewed = self._sampler.state.archive.latest(audit.PREVIEW_DRAWS), True
-        self._sharpen(self._auditor().preview(points, self._has_failures()))
+        margin = audit.SURROGATE_MARGIN if self._sampler.plan.longest_transition else 1
+        self._sharpen(self._auditor().preview(points, self._has_failures(), margin))
 
     def _auditor(self, interrupted: Callable[[], bool] = bool) -> Auditor:
         posterior, given = self._posterior, (self._pool, self._exchange, interrupted)
