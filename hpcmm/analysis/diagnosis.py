@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from hpcmm.analysis.estimates import derived_draws, estimate, estimate_parameters
 from hpcmm.analysis.marginal_likelihood import stored_evidence
+from hpcmm.analysis.missed_moments import DRAWS, missed_moments
 from hpcmm.analysis.predictive import judge_censored
 from hpcmm.analysis.stored import RunLike, open_run
 from hpcmm.diagnostics.convergence import LEAST_DRAWS, RULES
@@ -145,6 +146,7 @@ def summary(
                 result.tables = result.tables or row_counts(run.problem)
                 result.derived = {name: estimate(draws) for name, draws in derived_draws(run).items()}
                 result.censored, result.misfits = judge_censored(run)
+                result.misfits += missed_moments(run.problem, run.sample(DRAWS))
                 result.discrepancy = run.discrepancy
             except InputError as error:
                 result.load_error = str(error)

@@ -33,7 +33,11 @@ def derived_name(species: str) -> str:
 
 
 def cell_values(
-    network: Network, layers: Layers, start: float, varied: Sequence[str] = (), means: Mapping[str, float] | None = None
+    network: Network,
+    layers: Layers,
+    start: float,
+    varied: Sequence[str] = (),
+    means: Mapping[str, Formula] | None = None,
 ) -> dict[str, Formula]:
     """What is set or varies, as formulas of parameters, of the names above and of any others in the layers.
 

@@ -3,6 +3,7 @@
 Each cell's z is frozen, so the likelihood is deterministic while the mean and the cv are sampled.
 """
 
+from collections.abc import Mapping
 from copy import copy
 
 import numpy as np
@@ -11,10 +12,13 @@ from hpcmm.errors import InputError, suggest
 from hpcmm.experiment.cell_values import factor_name, own_name
 from hpcmm.experiment.conditions import Conditions
 from hpcmm.measurement import Data, Parameter
+from hpcmm.network.formula import Formula, difference
 from hpcmm.priors.parameters import Parameters
 from hpcmm.scenario.names import target_of
 from hpcmm.scenario.schema import MAX_POPULATION, PopulationSpec
 from hpcmm.tables import Table
+
+_PLAIN_CHANNEL = {"gain": 1.0, "background": 0.0}
 
 
 class Population:
@@ -23,7 +27,8 @@ class Population:
     Attributes:
         scores: z, for what varies with a cv; `cv_columns` says where each cv is among the values.
         factors: fixed multiples of the mean.
-        amounts: values that replace the model's; `means` has the mean size of each.
+        amounts: values that replace the model's; `means` has the mean size of each, as a formula.
+        channels: for those that are an instrument's readings, the columns of its "gain" and "background".
         measured: the same, by their columns in the table.
         drawn: the targets whose z is drawn, and so belongs to no real cell.
     """
@@ -62,7 +67,9 @@ class Population:
         self.factors = {targets[name]: factor for name, factor in factors.items()}
         self.amounts = {targets[name]: self._column(column, positive=False) for name, column in spec.absolute.items()}
         self.measured = {column: self.amounts[targets[name]] for name, column in spec.absolute.items()}
-        self.means = {target: float(np.abs(own).mean()) for target, own in self.amounts.items()}
+        self._sizes = {target: float(np.abs(own).mean()) for target, own in self.amounts.items()}
+        self._read_from = {targets[name]: column for name, column in spec.absolute.items()}
+        self.channels, self._parameters = dict[str, Mapping[str, int]](), parameters
         self.targets, self.drawn = list(targets.values()), [targets[name] for name in spec.vary if not spec.synthetic]
 
         for key in sorted(spec.cv_of.keys() - scores.keys()):
@@ -85,6 +92,19 @@ class Population:
         if len(set(self._ids)) < self.size:
             raise InputError(f"{place}.cell: the column '{spec.cell}' names a cell twice. Give each its own name.")
 
+    def read_through(self, column: str, channel: Mapping[str, int]) -> None:
+        """A column is gain (amount + background). The first data set that says so decides."""
+        for target in (target for target, own in self._read_from.items() if own == column and channel):
+            self.channels.setdefault(target, channel)
+
+    @property
+    def means(self) -> dict[str, Formula]:
+        found, names = dict[str, Formula](self._sizes), list(self._parameters.columns)
+        for target, channel in self.channels.items():
+            gain, background = (names[channel[key]] if key in channel else none for key, none in _PLAIN_CHANNEL.items())
+            found[target] = ("max", difference(("/", self._sizes[target], gain), background), 0.0)
+        return found
+
     def at(self, scores: np.ndarray) -> "Population":
         """With these (drawn target, cell) independent scores in place of the drawn cells."""
         other = copy(self)
@@ -100,8 +120,11 @@ class Population:
             return {factor_name(target): np.exp(s * (self.scores[target][cell] - s / 2))}
         if target in self.factors:
             return {factor_name(target): self.factors[target][cell]}
-        own, mean = self.amounts[target][cell], self.means[target]
-        return {own_name(target): own, factor_name(target): own / mean if mean else np.ones(len(own))}
+        own, mean = self.amounts[target][cell], self._sizes[target]
+        if channel := self.channels.get(target):
+            gain, background = (values[replica, channel[k]] if k in channel else x for k, x in _PLAIN_CHANNEL.items())
+            own, mean = (np.maximum(readings / gain - background, 0) for readings in (own, mean))
+        return {own_name(target): own, factor_name(target): np.divide(own, mean, np.ones(len(own)), where=mean != 0)}
 
     def trait(self, target: str) -> np.ndarray:
         """(cell,) how each cell differs in the target, on a scale on which its effect is about straight."""

@@ -59,6 +59,7 @@ class Trajectories:
         self.used_columns = {columns[name] for name in (*self._positions, *used) if name in columns}
         if population:
             self.used_columns |= {population.cv_columns[t] for t in self.varied if t in population.cv_columns}
+            self.used_columns |= {c for target in self.varied for c in population.channels.get(target, {}).values()}
 
     def with_solver(self, solver: Mapping[str, Any]) -> "Trajectories":
         other = copy(self)

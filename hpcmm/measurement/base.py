@@ -175,6 +175,8 @@ class Measurement:
     # What the likelihood is of, if not of the values as they stand. Only likelihoods that agree in it are compared.
     scored_as: tuple = field(init=False, default=())
     signal_features: int | None = field(init=False, default=None)  # how many come before those that only give noise
+    # The columns of the `starts` that its own `gain` and `background` are in too, and their places in those.
+    first_channels: Mapping[str, int] = field(init=False, default_factory=dict)
     working_values: int = field(init=False, default=0)  # the numbers that one draw's prediction holds beyond its rows'
 
     def __post_init__(self) -> None:

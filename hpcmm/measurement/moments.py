@@ -13,9 +13,11 @@ ScaleName = Literal["auto", "raw", "log", "asinh"]
 MIN_CELLS = 50
 MAX_MOMENTS = 2_000
 SHRINKAGE = 0.01
+FAR_OFF = 3.0  # standard errors
 
 _BLOCK_VALUES = 2_000_000
 _FLOOR_SHARE = 1e-3
+_MISSES_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,12 @@ def pairs(columns: int) -> tuple[np.ndarray, ...]:
 def moment_names(columns: list[str]) -> list[str]:
     second = ((columns[i], columns[j]) for i, j in zip(*pairs(len(columns)), strict=True))
     return [f"mean({name})" for name in columns] + [f"var({a})" if a == b else f"cov({a}, {b})" for a, b in second]
+
+
+def worst_misses(errors: np.ndarray, names: list[str]) -> str:
+    """The largest of some sizes in standard errors, and the next few that are far off too."""
+    worst, *others = np.argsort(-errors)[:_MISSES_NAMED]
+    return "; ".join(f"{names[i]} by {errors[i]:.1f}" for i in (worst, *(i for i in others if errors[i] > FAR_OFF)))
 
 
 def mean_and_covariance(cells: np.ndarray, counts: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:

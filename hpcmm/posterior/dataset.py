@@ -140,6 +140,9 @@ class Dataset:
             key: planner.parameters.declare(name, key, default, extra.get(key), f"{place}.{key}")
             for key, default in defaults.items()
         }
+        for column, index in self.measurement.first_channels.items():
+            own = {key: columns[index] for key, columns in self.parameters.items() if key in ("gain", "background")}
+            planner.populations[str(spec.population)].read_through(column, own)
 
     def _described(self, whole: Table, planner: Planner, place: str) -> np.ndarray:
         return described(whole, self.spec, planner, place)

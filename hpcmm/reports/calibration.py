@@ -13,6 +13,7 @@ from hpcmm.analysis.figures import draws as draw_figures
 from hpcmm.analysis.figures import measurement, predictions
 from hpcmm.analysis.figures.style import MOST_PANELS
 from hpcmm.analysis.labels import dose_column, series_names
+from hpcmm.analysis.missed_moments import DRAWS, missed_moments
 from hpcmm.analysis.predictive import predict_data
 from hpcmm.analysis.saving import count_failed
 from hpcmm.analysis.stored import StoredRun
@@ -65,6 +66,8 @@ def _add_model_sections(page: Page, run: StoredRun, draws: int | None, pool: Poo
         fitted.append(Block(f"Not shown. {error}"))
         return
     add_fits(page, problem, data)
+    for finding in missed_moments(problem, run.sample(DRAWS)):
+        flag(page, finding)
     values = problem.values(run.sample(_CURVE_DRAWS))
     for name, dataset in problem.datasets.items():
         learned += _measurement(dataset, data[name], values)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from hpcmm.measurement.cytometer import SPREADS
-from hpcmm.measurement.moments import moment_names
+from hpcmm.measurement.moments import moment_names, worst_misses
 from hpcmm.scenario.selection import CRITERIA
 from hpcmm.selection.allowed import allowed_for, in_words
 from hpcmm.selection.fitter import Fitted, Fitter, Outcome
@@ -23,7 +23,6 @@ BAD_FIT_P_VALUE = 0.001
 SMALL_EFFECT = 0.1
 
 _MIN_RESAMPLES_FOR_INTERVALS = 10
-_MOMENTS_NAMED, _FAR_OFF = 3, 3.0
 _powers: WeakKeyDictionary[Fitter, Any] = WeakKeyDictionary()  # Each checkpoint concludes anew.
 
 
@@ -181,17 +180,13 @@ def _bad_fit(fitter: Fitter, index: int, candidates: dict[str, dict[str, Any]]) 
     assert found
     fit = candidates[study.candidates[index].name]
     errors = np.abs(found.main.difference) / np.maximum(fitter.weights.errors, np.finfo(float).tiny)
-    names = moment_names(study.columns)
-    worst = [
-        place for rank, place in enumerate(np.argsort(-errors)[:_MOMENTS_NAMED]) if not rank or errors[place] > _FAR_OFF
-    ]
-    off = (f"{names[i % len(names)]} at {study.design.later[i // len(names)].name} by {errors[i]:.1f}" for i in worst)
+    names = [f"{moment} at {tube.name}" for tube in study.design.later for moment in moment_names(study.columns)]
     widened = fitter.dispersion > 1 and study.settings.method != "paper"
     adequate = [name for name, other in candidates.items() if (other.get("p_value") or 0) >= BAD_FIT_P_VALUE]
     return (
         f"{'The selected' if adequate else 'Even the best'} candidate fits badly: chi-square "
         f"{fit['chi_square']:,.1f} on {fit['degrees_of_freedom']} degrees of freedom. In standard errors, it misses "
-        f"{'; '.join(off)}. "
+        f"{worst_misses(errors, names)}. "
         + f"Intervals are {np.sqrt(fitter.dispersion):.1f} times as wide for that. " * widened
         + (f"Look also at {_quoted(adequate, 'and')}." if adequate else "Do not take it for the mechanism.")
     )

@@ -6,6 +6,8 @@ from scipy.linalg import block_diag
 
 import hpcmm
 from hpcmm import InputError
+from hpcmm.analysis.missed_moments import missed_moments
+from hpcmm.measurement.cytometer import Cytometer
 from hpcmm.measurement.first_tube import FirstTube
 from hpcmm.measurement.moments import Scale, moments
 
@@ -64,11 +66,41 @@ def test_the_first_tubes_errors_are_carried_as_a_solve_would(cells):
         return np.log([a * 0.55, b * 0.82 + 0.4 * a]).T[None]
 
     tube = FirstTube({name: first[name].to_numpy() for name in "AB"}, ["A", "B"], scale)
-    (by_gain,), (by_noise,) = tube.effects((clean := later(first.A, first.B))[None], np.array([[0.1, 0.1]]))
+    cytometer = Cytometer(*np.array([[[1, 1]], [[0, 0]], [[0, 1.5]], [[100, 0]], [[0.01, 0.01]]]), np.zeros((1, 1)))
+    (by_gain,), (by_noise,), (by_counting,) = tube.effects((clean := later(first.A, first.B))[None], cytometer)
     brighter = moments(later(first.A * 1.01, first.B)) - moments(clean)
     np.testing.assert_allclose(by_gain[:, 0], brighter[0] / 0.01, atol=0.01)
     noisy = first * np.random.default_rng(7).lognormal(0, 0.1, first.shape)
     np.testing.assert_allclose(by_noise, (moments(later(noisy.A, noisy.B)) - moments(clean))[0], atol=0.0025)
+    rng = np.random.default_rng(8)
+    counted = moments(later(rng.normal(first.A, 10).clip(1), 1.5 * rng.poisson(first.B / 1.5))) - moments(clean)
+    np.testing.assert_allclose(by_counting, counted[0], rtol=0.3, atol=0.001)
+
+
+def test_the_first_tube_is_read_by_the_same_instrument(calibration, cells):
+    rng = np.random.default_rng(0)
+
+    def read(amounts):
+        return 40.0 * 4 * pd.DataFrame(rng.poisson((amounts + 20) / 4), columns=amounts.columns)
+
+    later = pd.concat(read(cells(time, 4000)).assign(t=time) for time in (1, 3))
+    background = {"prior": "uniform", "lower": 0, "upper": 50}
+    content = calibration(later, read(cells(0, 3000)), sd=0, gain=40, counting=4, background=[background, 20])
+    content["conditions"] = {"same": {"scale": {"A": 1}, "set": {"B": "B"}}}
+    content["data"]["flow"]["condition"] = "same"
+    best = hpcmm.optimize(content, starts=2, progress=False).parameters
+    assert [best[name] for name in ("k1", "k2", "flow_background_A")] == pytest.approx([0.6, 0.2, 20], rel=0.06)
+    assert best["flow_dispersion"] < 2
+
+
+@pytest.mark.parametrize("k2", [0.2, 0.4])
+def test_a_misfit_names_its_moments(calibration, cells, k2):
+    content = calibration(pd.concat([cells(time, 500).assign(t=time) for time in (1, 3)]), sd=0, tube_gain=0)
+    problem = hpcmm.load(content)
+    point = {"k1": 0.6, "k2": k2, "flow_dispersion": 1 if k2 == 0.2 else 4}
+    found = missed_moments(problem, np.array([[point[name] for name in problem.names]]))
+    assert len(found) == (k2 != 0.2)
+    assert all("4.0 times as wide" in line and "it misses mean(B) at time 3 by" in line for line in found)
 
 
 def test_nuisances_that_are_stated_are_found(calibration, cells):

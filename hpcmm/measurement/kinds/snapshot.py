@@ -27,6 +27,7 @@ from hpcmm.measurement.moments import (
     check_cells,
     check_moment_count,
     feature_covariance,
+    moment_names,
     moments,
     shrunk,
 )
@@ -40,6 +41,7 @@ _NUDGE = 1e-3
 class _Tubes(NamedTuple):
     """Some that are scored together, with their moments end to end."""
 
+    rows: np.ndarray  # the first of each
     groups: np.ndarray
     moments: np.ndarray
     covariance: np.ndarray
@@ -95,6 +97,7 @@ class SnapshotMoments(Measurement):
         self.scored_as = ("moments", repr(self.scale), options.replicate_column and replicates.tobytes())
         self._spread = float(np.median(self.scale.forward(sample).std(axis=0))) or 1.0
         self._first = FirstTube({} if is_old else data.starts, options.value, self.scale)
+        self.first_channels = self._first.channels
         if "non_responders" in data.declared and self._first.readings is None:
             raise InputError(
                 f"{data.place}: non-responders keep their first readings. Give the population a `file`, with each "
@@ -113,11 +116,9 @@ class SnapshotMoments(Measurement):
         noise, features = sampled_scale(0.1 * self._spread), self.data.features
         dispersion = {"prior": "log-normal", "median": 1, "sd_log10": 0.5, "lower": 1}
         optional = {
-            "gain": Parameter(1.0, None, features, positive=True),
-            "background": Parameter(0.0, None, features),
-            **{name: Parameter(0.0, None, features, positive=True) for name in ("background_sd", "counting")},
-            **{name: Parameter(0.0, positive=True) for name in ("doublets", "non_responders")},
-        }
+            name: Parameter(float(name == "gain"), None, [f"{name}_{f}" for f in features], name != "background")
+            for name in ("gain", "background", "background_sd", "counting")
+        } | {name: Parameter(0.0, positive=True) for name in ("doublets", "non_responders")}
         return {
             "sd": Parameter(noise.value, noise.prior, features, positive=True),
             "dispersion": Parameter(1.0, dispersion, positive=True),
@@ -141,6 +142,19 @@ class SnapshotMoments(Measurement):
 
     def write(self, simulated: np.ndarray) -> dict[str, np.ndarray]:
         return dict(zip(self.options.value, simulated.T, strict=True))
+
+    def misses(self, x: np.ndarray, p: Values) -> np.ndarray:
+        """(batch, moment) the predicted less the observed, in errors of sampling alone."""
+        x, found = self._first.kept(x, 2), []
+        for tubes in self._sets:
+            difference, covariance, *_ = self._differences(tubes, x[:, tubes.groups], p)
+            found.append(difference / np.sqrt(covariance.diagonal(0, 1, 2)))
+        return np.hstack(found)
+
+    def moments_and_rows(self) -> list[tuple[str, int]]:
+        """Each moment's name, and a row of its tube."""
+        names = moment_names(self.options.value)
+        return [(name, row) for tubes in self._sets for row in tubes.rows.tolist() for name in names]
 
     def _cytometer(self, p: Values) -> Cytometer:
         none = np.zeros_like(p["sd"])
@@ -169,23 +183,28 @@ class SnapshotMoments(Measurement):
         left = [misses - ((chances / total)[:, None] @ gains @ by.swapaxes(1, 2))[:, 0] for misses, by, gains in parts]
         return (most + np.log(total))[:, 0], np.hstack(left)
 
-    def _whitened(self, tubes: _Tubes, amounts: np.ndarray, p: Values) -> tuple[np.ndarray, ...]:
-        """The differences and H, in units in which the rest of the error is standard; and its density's log scale."""
-        batch, _, count, _ = amounts.shape
-        cloud = Cytometer(*(part[:, None] for part in self._cytometer(p))).read(amounts, np.ones(count), self.scale)
+    def _differences(self, tubes: _Tubes, amounts: np.ndarray, p: Values) -> tuple[np.ndarray, ...]:
+        """d; its covariance by sampling; and what the first tube's gains, and all of `sd` in it, would add."""
+        (batch, _, count, _), cytometer = amounts.shape, self._cytometer(p)
+        cloud = Cytometer(*(part[:, None] for part in cytometer)).read(amounts, np.ones(count), self.scale)
         values = cloud.values[:, :, :count]
         if "non_responders" in p:
             cloud = self._first.mixed(cloud, p["non_responders"])
-        by_first_gain, by_first_noise = self._first.effects(values, p["sd"])
+        by_gain, by_noise, by_counting = self._first.effects(values, cytometer)
         if self.data.rows.from_old_store:
             shared = tubes.covariance * tubes.cells
         else:
             shared = feature_covariance(values[:, :, :_CELLS_FOR_ERRORS])
-        sharing = len(self._sets)  # Each set's part in the errors that all have in common is bounded so.
-        covariance = p["dispersion"][..., None] ** 2 * (tubes.covariance + sharing * shared / count)
-        # The first tube has from none to all of the later ones' noise.
+        # The first tube has from none to all of the later ones' `sd`.
+        difference = cloud.moments().reshape(batch, -1) - by_counting - by_noise / 2 - tubes.moments
+        return difference, tubes.covariance + len(self._sets) * shared / count, by_gain, by_noise
+
+    def _whitened(self, tubes: _Tubes, amounts: np.ndarray, p: Values) -> tuple[np.ndarray, ...]:
+        """The differences and H, in units in which the rest of the error is standard; and its density's log scale."""
+        difference, covariance, by_first_gain, by_first_noise = self._differences(tubes, amounts, p)
+        batch, sharing = len(amounts), len(self._sets)  # Each set's part in the errors that all share is bounded so.
+        covariance = p["dispersion"][..., None] ** 2 * covariance
         covariance += sharing * by_first_noise[:, None] * by_first_noise[..., None] / 4
-        difference = cloud.moments().reshape(batch, -1) - by_first_noise / 2 - tubes.moments
         by_later_gain, identity = (
             np.broadcast_to(tubes.by_gain, (batch, *tubes.by_gain.shape)),
             np.eye(len(tubes.moments)),
@@ -207,5 +226,5 @@ class SnapshotMoments(Measurement):
             covariances.append(shrunk(feature_covariance(cells[None]), self.options.shrinkage, len(cells)) / len(cells))
             brighter = (self.scale.forward(readings * np.exp(gain)) for gain in _NUDGE * np.eye(readings.shape[1]))
             by_gain.append(np.column_stack([moments(other) - seen[-1] for other in brighter]) / _NUDGE)
-        groups = self.data.group[[rows[0] for rows in tubes]]
-        return _Tubes(groups, np.concatenate(seen), block_diag(*covariances), block_diag(*by_gain), len(tubes[0]))
+        firsts, joined = np.array([rows[0] for rows in tubes]), (block_diag(*covariances), block_diag(*by_gain))
+        return _Tubes(firsts, self.data.group[firsts], np.concatenate(seen), *joined, len(tubes[0]))
