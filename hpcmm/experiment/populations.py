@@ -12,6 +12,7 @@ from hpcmm.errors import InputError, suggest
 from hpcmm.experiment.cell_values import factor_name, own_name
 from hpcmm.experiment.conditions import Conditions
 from hpcmm.measurement import Data, Parameter
+from hpcmm.measurement.filters import matching
 from hpcmm.network.formula import Formula, difference
 from hpcmm.priors.parameters import Parameters
 from hpcmm.scenario.names import target_of
@@ -42,9 +43,12 @@ class Population:
         parameters: Parameters,
         place: str,
     ) -> None:
-        self.name, self.table, self._place = name, table, place
-        if (table is None) == (spec.cells is None) or (table is None and (spec.relative or spec.absolute or spec.cell)):
+        needs_file = spec.relative or spec.absolute or spec.cell or spec.where
+        if (table is None) == (spec.cells is None) or (table is None and needs_file):
             raise InputError(f"{place}: give either `cells` to draw, or a `file` with a row for each cell.")
+        if table is not None and spec.where and not len(table := table.subset(matching(table, spec.where))):
+            raise InputError(f"{place}.where picks no row of {table.name}. Check its columns and values.")
+        self.name, self.table, self._place = name, table, place
         self.size = spec.cells or len(table or ())
         named = [*spec.vary, *spec.relative, *spec.absolute]
         targets = {name: target_of(conditions.network, name, place) for name in named}
@@ -93,9 +97,9 @@ class Population:
             raise InputError(f"{place}.cell: the column '{spec.cell}' names a cell twice. Give each its own name.")
 
     def read_through(self, column: str, channel: Mapping[str, int]) -> None:
-        """A column is gain (amount + background). The first data set that says so decides."""
-        for target in (target for target, own in self._read_from.items() if own == column and channel):
-            self.channels.setdefault(target, channel)
+        """A column is gain (amount + background). The first data set that gives either decides."""
+        for target in (target for target, own in self._read_from.items() if own == column):
+            self.channels[target] = self.channels.get(target) or channel
 
     @property
     def means(self) -> dict[str, Formula]:
@@ -121,7 +125,7 @@ class Population:
         if target in self.factors:
             return {factor_name(target): self.factors[target][cell]}
         own, mean = self.amounts[target][cell], self._sizes[target]
-        if channel := self.channels.get(target):
+        if (channel := self.channels.get(target)) is not None:
             gain, background = (values[replica, channel[k]] if k in channel else x for k, x in _PLAIN_CHANNEL.items())
             own, mean = (np.maximum(readings / gain - background, 0) for readings in (own, mean))
         return {own_name(target): own, factor_name(target): np.divide(own, mean, np.ones(len(own)), where=mean != 0)}

@@ -9,7 +9,7 @@ import numpy as np
 
 from hpcmm.errors import InputError
 from hpcmm.measurement import Measurement, Values
-from hpcmm.measurement.filters import matching
+from hpcmm.measurement.filters import Filter, matching
 from hpcmm.posterior.dataset import Dataset
 from hpcmm.posterior.likelihood import Likelihood
 from hpcmm.scenario.kinds import find_kind, own_excerpt
@@ -54,12 +54,16 @@ def trimmed(problem: Likelihood) -> Sources:
     tables, specs, code = dict(sources.tables), dict(sources.scenario.data), {}
     for name, dataset in probe.datasets.items():
         key = f"data.{name}"
-        tables[key] = _without_rows(tables[key], dataset)
+        tables[key] = _without_rows(tables[key], dataset.spec.where, dataset.predicted)
         if own := own_excerpt(specs[name].kind, sources.code.get(key)):
             reference, excerpt = own
             specs[name] = specs[name].model_copy(update={"kind": reference})
             otherwise = sources.code.get(key) or stand_in("it does not work apart from its script")
             code[key] = excerpt if _works_alone(reference, excerpt, probe, dataset) else otherwise
+    for name, spec in sources.scenario.populations.items():
+        if spec.where:
+            table = tables[key := f"populations.{name}"]
+            tables[key] = _without_rows(table, spec.where, matching(table, spec.where))
     return replace(
         sources,
         scenario=sources.scenario.model_copy(update={"data": specs}),
@@ -73,7 +77,8 @@ def row_counts(problem: Likelihood) -> dict[str, RowCounts]:
     counts = {}
     for key, table in problem.sources.tables.items():
         data = problem.datasets[key.removeprefix("data.")] if key.startswith("data.") else None
-        used, missing, held_out = (len(data.table), data.missing, data.held_out) if data else (len(table), 0, 0)
+        used = len(data.table) if data else problem.populations[key.removeprefix("populations.")].size
+        missing, held_out = (data.missing, data.held_out) if data else (0, 0)
         counts[key] = RowCounts(used, missing, held_out, len(table) - used - missing - held_out, table.notes)
     return counts
 
@@ -115,10 +120,9 @@ def _results(measurement: Measurement, x: np.ndarray, p: Values) -> list:
     return results
 
 
-def _without_rows(table: Table, dataset: Dataset) -> Table:
+def _without_rows(table: Table, where: Filter, predicted: np.ndarray) -> Table:
     """Rows that are neither fitted nor predicted are emptied. They keep their places, since rows go by number."""
-    where = dataset.spec.where
-    data = [_emptied(cells, dataset.predicted) for cells in table.data]
+    data = [_emptied(cells, predicted) for cells in table.data]
     chosen = matching(table, where)
     for column, wanted in where.items():
         index = table.index(column)

@@ -118,6 +118,7 @@ class PopulationSpec(TableSource):
     relative: dict[str, str] = Field(default_factory=dict)
     absolute: dict[str, str] = Field(default_factory=dict)
     table_cv: FiniteFloat | None = Field(default=None, gt=0)
+    where: Filter = Field(default_factory=dict)
     cell: str | None = None
 
 

@@ -10,6 +10,7 @@ from hpcmm.analysis.missed_moments import missed_moments
 from hpcmm.measurement.cytometer import Cytometer
 from hpcmm.measurement.first_tube import FirstTube
 from hpcmm.measurement.moments import Scale, moments
+from hpcmm.scenario.sources import Sources
 
 
 @pytest.fixture
@@ -101,6 +102,22 @@ def test_a_misfit_names_its_moments(calibration, cells, k2):
     found = missed_moments(problem, np.array([[point[name] for name in problem.names]]))
     assert len(found) == (k2 != 0.2)
     assert all("4.0 times as wide" in line and "it misses mean(B) at time 3 by" in line for line in found)
+
+
+def test_a_gate_on_the_first_tube_is_all_that_a_store_keeps(calibration, cells):
+    first, later = cells(0, 400).assign(CD4=np.arange(400.0)), cells(1, 300).assign(t=1)
+    first.loc[399, "A"] = -5
+    gated = calibration(later, first)
+    gated["populations"]["start"]["where"] = {"CD4": {"above": 99.5}}
+    problem, by_hand = hpcmm.load(gated), hpcmm.load(calibration(later, first[100:]))
+    stored = Sources.from_bundle(problem.bundle())
+    scores = [one.log_likelihood(one.values())[0][0] for one in (problem, by_hand, type(problem)(stored))]
+    assert np.isfinite(scores[0]) and scores == pytest.approx([scores[0]] * 3)
+    assert np.isnan(stored.tables["populations.start"].numbers("A")[:100]).all()
+    assert problem.solve(problem.values())[0].min() == 0  # A negative reading is no amount.
+    gated["populations"]["start"]["where"] = {"CD4": {"above": 1000}}
+    with pytest.raises(InputError, match="where picks no row"):
+        hpcmm.load(gated)
 
 
 def test_nuisances_that_are_stated_are_found(calibration, cells):
