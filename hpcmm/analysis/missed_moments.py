@@ -26,6 +26,8 @@ def missed_moments(problem: Problem, points: np.ndarray) -> list[str]:
         moments, rows = zip(*snapshots.moments_and_rows(), strict=True)
         tubes = series_names(dataset, time_unit=problem.scenario.simulation.time_unit)[list(rows)]
         places = [f"{moment} at {tube}" if tube else moment for moment, tube in zip(moments, tubes, strict=True)]
+        if (column := snapshots.options.replicate_column) and column not in dataset.labels:
+            places = list(map("{} in {}".format, places, dataset.table.texts(column)[list(rows)]))
         found.append(
             f"The model fits {name} badly, and intervals are {np.median(dispersions):.1f} times as wide for that. In "
             f"standard errors, it misses {worst_misses(errors, places)}. It may lack a reaction, something that "

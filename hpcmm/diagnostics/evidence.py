@@ -146,8 +146,7 @@ def estimate(target: Target, halves: list[Half], solves: float, crew: Crew) -> E
     left, rungs, batches = solves * target.cells / a_rung, _FIRST_RUNGS, list[np.ndarray]()
     half_spent = left / 2
     while left >= rungs and not found.error <= (_GOAL if left > half_spent else _LATE_GOAL):
-        for half in halves:
-            _ = half.tuning  # All ranks share this, where each would need it whole.
+        crew.in_teams(lambda: [half.tuning for half in halves], crew.exchange)  # Else each rank would tune alone.
         batches, left = [*batches, batch(_PAIRS, rungs, len(batches))], left - rungs
         gap = _gap(np.concatenate(batches, axis=2))
         wanted = rungs * min(gap / _BEST_GAP, _MOST_GROWTH)

@@ -79,7 +79,8 @@ def _notes(tables: list[Table]) -> list[str]:
         for note in table.notes:
             files.setdefault(note, []).append(_label(table))
     return [
-        f"{'Every snapshot' if len(some) == len(tables) else ', '.join(some)}: {note}" for note, some in files.items()
+        f"{'Every snapshot' if len(some) == len(tables) else ', '.join(dict.fromkeys(some))}: {note}"
+        for note, some in files.items()
     ]
 
 
