@@ -113,8 +113,8 @@ class MeasuredCells:
         network, outputs = with_fluctuations(self.network, self._readings)
         protocol = Protocol(self.trajectories.start)
         found = Trajectories(network, self._positions, protocol, None, self._units, outputs, {"check": "none"})
-        # They are a small correction, and pass through zero.
-        found.simulator = found.simulator.hastened(1.0, 3.0, 1e-3, False)
+        # They are a small correction, and pass through zero. Where they cannot be had, a fit does without them.
+        found.simulator = found.simulator.hastened(0.2, 3.0, 1e-3, False)
         return found
 
     def depends_on(self, parameter: str) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import combinations_with_replacement
 
 from hpcmm.network.derivative import rate_of_change
-from hpcmm.network.formula import Formula, names_in, product, total
+from hpcmm.network.formula import Formula, names_in, product, rewrite, total
 from hpcmm.network.model import Network, Reaction
 
 MOST_SPECIES = 12  # The equations grow with their square.
@@ -29,7 +29,7 @@ def with_fluctuations(network: Network, outputs: Sequence[Formula]) -> tuple[Net
     def slopes(formula: Formula) -> dict[str, Formula]:
         used = names_in(formula)
         found = {x: rate_of_change(formula, lambda name, x=x: float(name == x)) for x in species if x in used}  # type: ignore[misc]
-        return {name: slope for name, slope in found.items() if slope != 0.0}
+        return {name: rewrite(slope, _finite_at_zero) for name, slope in found.items() if slope != 0.0}
 
     def covariance(first: str, second: str) -> str:
         return "covariance of {} and {}".format(*sorted((first, second)))
@@ -71,10 +71,15 @@ def _behind(network: Network, outputs: Sequence[Formula]) -> list[str]:
     return [name for name in network.species if name in wanted]
 
 
+def _finite_at_zero(part: tuple) -> Formula:
+    """A Hill term may bend without bound at none of a species, whose variance is then none too."""
+    return ("^", ("+", part[1], 1e-30), part[2]) if part[0] == "^" else part
+
+
 def _gross(rate: Formula) -> Formula:
     """A reversible reaction is often written as one net rate, but both of its ways add noise."""
     if isinstance(rate, tuple) and rate[0] in ("+", "*"):
         return (total if rate[0] == "+" else product)([_gross(part) for part in rate[1:]])
     if isinstance(rate, tuple) and rate[0] == "/":
-        return ("/", _gross(rate[1]), ("abs", rate[2]))
-    return abs(rate) if isinstance(rate, float) else ("abs", rate)
+        return ("/", _gross(rate[1]), rate[2])
+    return abs(rate) if isinstance(rate, float) else rate

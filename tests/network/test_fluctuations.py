@@ -45,6 +45,14 @@ def test_binding_agrees_with_the_master_equation():
     assert variance == pytest.approx(chances @ counts**2 - (chances @ counts) ** 2, rel=0.03)
 
 
+def test_a_hill_term_may_start_from_nothing():
+    """Much of A is there at once, so B is made at nearly the top rate, and is Poisson."""
+    hill = ("/", ("*", 5.0, ("^", "A", "n")), ("+", 1.0, ("^", "A", "n")))
+    network = Network({"A": 0.0, "B": 0.0}, {"n": 1.5}, (Reaction(1e4, {"A": 1.0}), Reaction(hill, {"B": 1.0})))
+    mean, _, variance = solved(network, ["B"])
+    assert [mean, variance] == pytest.approx(np.array([5 * TIMES] * 2), rel=0.01)
+
+
 def test_it_is_not_offered_with_events_or_many_species():
     names = [f"S{index}" for index in range(MOST_SPECIES + 1)]
     chain = tuple(Reaction(a, {a: -1.0, b: 1.0}) for a, b in pairwise(names))
