@@ -29,8 +29,8 @@ class Population:
         scores: z, for what varies with a cv; `cv_columns` says where each cv is among the values.
         factors: fixed multiples of the mean.
         amounts: values that replace the model's; `means` has the mean size of each, as a formula.
-        channels: for those that are an instrument's readings, the columns of its "gain" and "background".
         measured: the same, by their columns in the table.
+        channels: for those that are an instrument's readings, where its "gain" and "background" are among the values.
         drawn: the targets whose z is drawn, and so belongs to no real cell.
     """
 
