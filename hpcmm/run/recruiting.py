@@ -26,14 +26,18 @@ def can_be_shared(posterior: Posterior) -> bool:
     return bool(kinds) and all(kind.__module__.startswith("hpcmm.") for kind in kinds)
 
 
+def room_for_processes(growth: float) -> int:
+    """How many like this one fit, if each grows by so many bytes."""
+    return max(1, int(_MEMORY_SHARE * memory_limit() / (psutil.Process().memory_info().rss + growth)))
+
+
 class Recruiter:
     """Starts siblings once the run has proved not to be short. They call `work`, with `threads` and the `arguments`."""
 
     def __init__(self, footprint: Footprint, work: Callable[..., None], *arguments: Any) -> None:
-        cores, used = allotted_threads(), psutil.Process().memory_info().rss
-        room = int(_MEMORY_SHARE * memory_limit() / (used + footprint.peak(0, 1)))
+        cores, room = allotted_threads(), room_for_processes(footprint.peak(0, 1))
         # Equal shares of the chains, since all wait for the slowest.
-        self._chains, most = footprint.chains, min(cores, footprint.ranks, max(room, 1))
+        self._chains, most = footprint.chains, min(cores, footprint.ranks, room)
         counts = [n for n in range(1, most + 1) if self._chains % n == 0 or n % self._chains == 0]
         self._count = max(counts, key=lambda n: n * (cores // n) ** 0.8)
         self.threads, self._job = cores // self._count, (cores // self._count, *arguments)

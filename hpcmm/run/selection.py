@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 from hpcmm.cluster import fail_together, stop_signals, world
 from hpcmm.cluster.signals import StopRequest
 from hpcmm.errors import InputError, warn
-from hpcmm.pool import Pool
+from hpcmm.pool import LocalPool, Pool
 from hpcmm.run.agreement import require_same_command, require_same_parts
 from hpcmm.run.progress import StatusLine
+from hpcmm.run.resampling import local_bootstrap
 from hpcmm.run.resources import resources
 from hpcmm.selection import Fitter, Outcome, Selection, Study, bootstrap, conclude, first_fits, load_study
 from hpcmm.selection.comparison import coordinates, marginals, moment_table
@@ -111,7 +112,10 @@ class _Job:
             if self.path and not self.writer:
                 self._checkpoint(fitter)
             saved = time.monotonic()
-            with closing(bootstrap(fitter, pool, range(len(self.done), total))) as outcomes:
+            numbers, is_local = range(len(self.done), total), isinstance(pool, LocalPool)
+            with closing(
+                local_bootstrap(fitter, numbers) if is_local else bootstrap(fitter, pool, numbers)
+            ) as outcomes:
                 for item in outcomes:
                     self.done.append(item)
                     if self.writer:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from hpcmm.jit import compiled, inlined
 from hpcmm.measurement.moments import mean_and_covariance
 
 _BINS_A_BANDWIDTH = 8
@@ -32,9 +33,8 @@ class Marginal:
         middle, reach = ordered[len(ordered) // 2], spacing * _MAX_BINS / 2
         low, high = max(ordered[0], middle - reach), min(ordered[-1], middle + reach)
         self._origin, self._spacing = low - (margin + 1) * spacing, spacing
-        self._bins = bins = int((high - low) / spacing) + 2 * margin + 4
-        index, fraction = self._locate(np.clip(values, low, high))
-        mass = np.bincount(index, counts * (1 - fraction), bins) + np.bincount(index + 1, counts * fraction, bins)
+        mass = np.zeros(int((high - low) / spacing) + 2 * margin + 4)
+        _share_out(mass, self._origin, spacing, np.clip(values, low, high), counts)
         kernel = np.diff(ndtr((np.arange(-margin, margin + 2) - 0.5) / _BINS_A_BANDWIDTH))
         mass = np.convolve(mass / size, kernel, mode="same")
         self._density, self._distribution = mass / spacing, np.cumsum(mass) - mass / 2
@@ -45,14 +45,32 @@ class Marginal:
     def normal_scores(self, points: np.ndarray) -> np.ndarray:
         return ndtri(np.clip(self._read(self._distribution, points), 0.5 / self.size, 1 - 0.5 / self.size))
 
-    def _locate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        position = np.clip((points - self._origin) / self._spacing, 0, self._bins - 2)
-        index = position.astype(np.intp)
-        return index, position - index
-
     def _read(self, table: np.ndarray, points: np.ndarray) -> np.ndarray:
-        index, fraction = self._locate(points)
-        return table[index] + fraction * np.diff(table)[index]
+        return _interpolated(table, self._origin, self._spacing, points)
+
+
+@inlined
+def _located(point: float, origin: float, spacing: float, bins: int) -> tuple[int, float]:
+    position = (point - origin) / spacing
+    position = min(position, bins - 2.0) if position > 0 else 0.0
+    return int(position), position - int(position)
+
+
+@compiled
+def _share_out(mass: np.ndarray, origin: float, spacing: float, values: np.ndarray, counts: np.ndarray) -> None:
+    for place, value in enumerate(values):
+        index, fraction = _located(value, origin, spacing, len(mass))
+        mass[index] += counts[place] * (1 - fraction)
+        mass[index + 1] += counts[place] * fraction
+
+
+@compiled
+def _interpolated(table: np.ndarray, origin: float, spacing: float, points: np.ndarray) -> np.ndarray:
+    found = np.empty(len(points))
+    for place, point in enumerate(points):
+        index, fraction = _located(point, origin, spacing, len(table))
+        found[place] = table[index] + fraction * (table[index + 1] - table[index])
+    return found
 
 
 def whole_counts(counts: np.ndarray) -> np.ndarray:

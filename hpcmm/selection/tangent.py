@@ -39,11 +39,12 @@ class Tangent:
             moved = self._starts.copy()
             moved[:, self._used] += change[len(rates) :]
             found = scale.forward(solve(rates * np.exp(change[: len(rates)]), scale.inverse(moved)))
-            return found.swapaxes(0, 1).reshape(len(starts), -1)
+            return np.ascontiguousarray(found.swapaxes(1, 2)).reshape(-1, len(starts))
 
         size = len(rates) + len(self._used)
         self._here = at(np.zeros(size))
-        self._slopes = np.stack([(at(change) - self._here) / _STEP for change in _STEP * np.eye(size)], axis=1)
+        slopes = [(at(change) - self._here) / _STEP for change in _STEP * np.eye(size)]
+        self._slopes = np.stack(slopes, axis=1, dtype=np.float32)  # Reading them is most of a refit's cost.
 
     def reaches(self, rates: np.ndarray) -> bool:
         return bool(np.abs(np.log(rates) - self._log_rates).max(initial=0) <= self._reach)
@@ -63,15 +64,22 @@ class Tangent:
 def _followed(
     here: np.ndarray, slopes: np.ndarray, rows: np.ndarray, by_rates: np.ndarray, by_starts: np.ndarray
 ) -> np.ndarray:
-    """(time * column, cell)"""
-    found, own = np.empty((here.shape[1], len(rows))), np.empty(here.shape[1])
-    for cell, row in enumerate(rows):
-        for output in range(len(own)):
-            own[output] = here[row, output]
-        for index in range(slopes.shape[1]):
-            change = by_rates[index] if index < len(by_rates) else by_starts[cell, index - len(by_rates)]
-            for output in range(len(own)):
-                own[output] += change * slopes[row, index, output]
-        for output in range(len(own)):
-            found[output, cell] = own[output]
+    """(time * column, cell). It is quicker to follow all cells as vectors than to pick out the rows' slopes."""
+    found, own = np.empty((len(here), len(rows))), np.empty(here.shape[1], np.float32)
+    changes = np.zeros((by_starts.shape[1], len(own)), np.float32)
+    for index in range(len(changes)):
+        for cell, row in enumerate(rows):
+            changes[index, row] = by_starts[cell, index]
+    for output in range(len(here)):
+        own[:] = 0
+        for index in range(len(by_rates)):
+            slope, change = slopes[output, index], np.float32(by_rates[index])
+            for row in range(len(own)):
+                own[row] += change * slope[row]
+        for index in range(len(changes)):
+            slope, each = slopes[output, len(by_rates) + index], changes[index]
+            for row in range(len(own)):
+                own[row] += each[row] * slope[row]
+        for cell, row in enumerate(rows):
+            found[output, cell] = here[output, row] + own[row]
     return found
