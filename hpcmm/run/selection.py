@@ -113,9 +113,8 @@ class _Job:
                 self._checkpoint(fitter)
             saved = time.monotonic()
             numbers, is_local = range(len(self.done), total), isinstance(pool, LocalPool)
-            with closing(
-                local_bootstrap(fitter, numbers) if is_local else bootstrap(fitter, pool, numbers)
-            ) as outcomes:
+            outcomes = local_bootstrap(fitter, numbers) if is_local else bootstrap(fitter, pool, numbers)
+            with closing(outcomes):
                 for item in outcomes:
                     self.done.append(item)
                     if self.writer:
